@@ -1,0 +1,85 @@
+"""The two decorators that compile our code, and the disk cache behind them."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.extending import register_jitable
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a serial function that Python calls, without the GIL, and cache it on disk."""
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
+    return dispatcher
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call. It may not allocate, so it counts no references."""
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+
+
+class _DiskCache(NullCache):
+    """One checksummed file for each signature, keyed on all of this package.
+
+    Numba's own cache misses edits to a callee in another file, raises on a truncated file, and shares an
+    index file between signatures, for which processes that start together race.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            content = self._path(signature, context.codegen()).read_bytes()
+            digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            if hashlib.sha256(payload).digest() == digest:
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        _announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        path = self._path(signature, compiled.codegen)
+        payload = numba.core.serialize.dumps(compiled._reduce())
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+                draft.write(hashlib.sha256(payload).digest() + payload)
+            Path(draft.name).replace(path)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        target = (str(signature), codegen.magic_tuple(), getattr(numba.config, "BOUNDSCHECK", None))
+        return _folder() / f"{self._name}-{_fingerprint(target)}"
+
+
+@cache
+def _folder() -> Path:
+    root = os.environ.get("NEARKIN_CACHE_DIR") or platformdirs.user_cache_dir("nearkin")
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return Path(root) / _fingerprint((sources, sys.version, numba.__version__, np.__version__))
+
+
+def _fingerprint(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("nearkin").warning("nearkin: compiling for this processor; later runs skip this.")

@@ -1,0 +1,7 @@
+"""One exact search with one total order: nearer first, then the lower row number."""
+
+from nearkin.search.index import Index
+from nearkin.search.metrics import METRICS, Metric
+from nearkin.search.neighbors import Neighbors
+
+__all__ = ["METRICS", "Index", "Metric", "Neighbors"]

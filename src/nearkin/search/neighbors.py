@@ -1,0 +1,57 @@
+"""The one result type of k and radius searches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Neighbors:
+    """Query i has `rows[offsets[i]:offsets[i + 1]]`, nearer first, then by row number.
+
+    An undefined distance is NaN and comes last; its row is a real one, but must not vote.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def from_table(cls, distances: np.ndarray, rows: np.ndarray) -> Self:
+        """Wrap two arrays of shape (queries, k)."""
+        queries, k = distances.shape
+        return cls(distances.ravel(), rows.ravel(), np.arange(queries + 1) * k)
+
+    @classmethod
+    def concatenate(cls, blocks: Sequence[Self]) -> Self:
+        """Join the results of consecutive blocks of queries."""
+        if len(blocks) == 1:
+            return blocks[0]
+        return cls(
+            np.concatenate([block.distances for block in blocks]),
+            np.concatenate([block.rows for block in blocks]),
+            np.concatenate([[0], *(block.counts for block in blocks)]).cumsum(),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many neighbours each query has."""
+        return np.diff(self.offsets)
+
+    def table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and rows of a k search, each of shape (queries, k)."""
+        return self.distances.reshape(len(self), -1), self.rows.reshape(len(self), -1)
+
+    def ragged(self) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and rows as object arrays that hold one array for each query."""
+        spans = [slice(*ends) for ends in pairwise(self.offsets.tolist())]
+        return (
+            np.fromiter(map(self.distances.__getitem__, spans), object, len(spans)),
+            np.fromiter(map(self.rows.__getitem__, spans), object, len(spans)),
+        )

@@ -1,0 +1,64 @@
+"""Serial kernels run in blocks on our own threads, which survive a fork and let Ctrl-C through."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None is every core that the process may use, capped by OMP_NUM_THREADS; -1 is every core."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(1, cores + 1 + n_jobs)
+    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) else cores
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Cover range(total) with slices of at most `size`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+    """Return `work` of each task. The caller is one of the threads, so nested calls cannot deadlock."""
+    if threads == 1 or len(tasks) < 2:
+        return [work(task) for task in tasks]
+    waiting = list(range(len(tasks)))[::-1]
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    number = waiting.pop()
+                except IndexError:
+                    return
+                results[number] = work(tasks[number])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, nobody starts another task
+
+    helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[number] for number in range(len(tasks))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), thread_name_prefix="nearkin")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
