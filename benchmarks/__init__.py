@@ -1,0 +1,1 @@
+"""Measurements of nearkin. Run each from the repository root, as in `python -m benchmarks.race`."""
