@@ -1,0 +1,92 @@
+"""Running tallies over each query's neighbours, read off after chosen numbers of them.
+
+`stops` holds those numbers, ascending. Sums always run from the nearest neighbour outward, so the value at
+one stop has the same bits whatever the other stops are: a sweep over k cannot disagree with a prediction.
+A neighbour votes if its weight is positive and its distance is defined.
+"""
+
+import numpy as np
+
+from nearkin.kernels.jit import kernel, step
+
+LOWEST, SHRINK, DISTANCE, RANDOM = range(4)
+
+
+@kernel
+def running_winners(
+    distances: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    stops: np.ndarray,
+    labels: np.ndarray,
+    rule: int,
+    seed: int,
+    standings: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Set out[s, query] to the leading class, or to -1 if nobody has voted.
+
+    Classes rank by tally, then by the rule's merit, then lower first. A vote only lifts its own class, so
+    the new leader is that class or the old leader. `standings` is zeroed room for (tally, merit) of each.
+    """
+    for query in range(len(offsets) - 1):
+        start, end = offsets[query], offsets[query + 1]
+        at, leader, luck = start, -1, np.uint64(seed)
+        best_tally = best_merit = 0.0
+        for s in range(len(stops)):
+            stop = start + min(stops[s], end - start)
+            while at < stop:
+                if weights[at] > 0 and distances[at] == distances[at]:
+                    label = labels[rows[at]]
+                    tally, merit = standings[label, 0] + weights[at], 0.0
+                    if rule == SHRINK:  # the first to reach a tally led alone when it did
+                        merit = float(start - at)
+                    elif rule == DISTANCE:
+                        merit = standings[label, 1] + 1 / distances[at]
+                    elif rule == RANDOM:  # drawn from the distances, so that batching changes nothing
+                        luck = _scramble(luck + np.float64(distances[at]).view(np.uint64))
+                        merit = float(luck)
+                    standings[label, 0], standings[label, 1] = tally, merit
+                    wins_tie = merit > best_merit or (merit == best_merit and label < leader)
+                    if tally > best_tally or (tally == best_tally and wins_tie):
+                        leader, best_tally, best_merit = label, tally, merit
+                at += 1
+            out[s, query] = leader
+        for voter in range(start, at):
+            label = labels[rows[voter]]
+            standings[label, 0] = standings[label, 1] = 0.0
+
+
+@kernel
+def running_means(
+    distances: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    stops: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Set out[s, query, column] to the weighted mean of that column, or to NaN if nobody has voted."""
+    for query in range(len(offsets) - 1):
+        start, end = offsets[query], offsets[query + 1]
+        for column in range(values.shape[1]):
+            at, total, mass = start, 0.0, 0.0
+            for s in range(len(stops)):
+                stop = start + min(stops[s], end - start)
+                while at < stop:
+                    if weights[at] > 0 and distances[at] == distances[at]:
+                        total += weights[at] * values[rows[at], column]
+                        mass += weights[at]
+                    at += 1
+                out[s, query, column] = total / mass
+
+
+@step
+def _scramble(bits: np.uint64) -> np.uint64:
+    """One round of the SplitMix64 generator."""
+    bits += np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,0 +1,25 @@
+"""Functions of a search result: weights, votes, means, scores and density.
+
+Prediction and tuning both come here, so they cannot disagree. Nothing here needs scikit-learn.
+"""
+
+from nearkin.rules.scores import SCORES
+from nearkin.rules.sweep import sweep_means, sweep_winners
+from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, winners
+from nearkin.rules.weights import WEIGHTINGS, Ballots, Weighting, cast, search_size
+
+__all__ = [
+    "SCORES",
+    "TIE_BREAKS",
+    "WEIGHTINGS",
+    "Ballots",
+    "Weighting",
+    "cast",
+    "means",
+    "search_size",
+    "shares",
+    "spreads",
+    "sweep_means",
+    "sweep_winners",
+    "winners",
+]
