@@ -1,0 +1,108 @@
+"""Workloads drawn at random, to measure speed on data that nothing was tuned to.
+
+`draw(seed, number)` is the same on every machine; the race calls it `fresh-SEED-NUMBER`. Kinds of data and of
+search take turns, so that any 40 consecutive numbers hold every pairing.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.distance import cdist
+
+from benchmarks.workloads import Workload
+
+MOST_CELLS = 50_000_000
+MOST_ANSWERS = 10_000_000
+
+
+def _normal(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    return rng.standard_normal((rows, columns))
+
+
+def _uniform(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    return rng.random((rows, columns))
+
+
+def _copies(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    distinct = _normal(rng, max(20, rows // _log_uniform(rng, 3, 300)), columns)
+    return distinct[rng.integers(len(distinct), size=rows)]
+
+
+def _binary(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    return _uniform(rng, rows, columns) < rng.uniform(0.05, 0.5, columns)
+
+
+def _unequal_scales(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    return _normal(rng, rows, columns) * 10 ** rng.uniform(-3, 3, columns)
+
+
+def _heavy_tails(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    if rng.random() < 0.5:
+        return rng.standard_t(rng.uniform(1.5, 3), (rows, columns))
+    return rng.lognormal(0, rng.uniform(1, 2), (rows, columns))
+
+
+def _tight_clusters(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    centres = _normal(rng, _log_uniform(rng, 3, 300), columns) * _log_uniform(rng, 30, 1000)
+    return centres[rng.integers(len(centres), size=rows)] + _normal(rng, rows, columns)
+
+
+def _low_dimension(rng: Generator, rows: int, columns: int) -> np.ndarray:
+    hidden = rng.integers(1, min(columns, 12))
+    return _normal(rng, rows, hidden) @ _normal(rng, hidden, columns) + 0.01 * _normal(rng, rows, columns)
+
+
+KINDS = {
+    "normal": _normal,
+    "copies": _copies,
+    "binary": _binary,
+    "unequal scales": _unequal_scales,
+    "heavy tails": _heavy_tails,
+    "tight clusters": _tight_clusters,
+    "low intrinsic dimension": _low_dimension,
+    "uniform": _uniform,
+}
+SEARCHES = ("plain", "self", "radius", "plain", "sorted")
+
+
+def draw(seed: int, number: int) -> Workload:
+    """1,000 to 5 million rows, 2 to 2,000 columns and k from 1 to 200, sized to take a peer 2 s at most."""
+    rng = np.random.default_rng([seed, number])
+    kind, search = list(KINDS)[number % len(KINDS)], SEARCHES[number % len(SEARCHES)]
+    columns = _log_uniform(rng, 2, rng.choice([30, 2000, 2000]))
+    rows = _log_uniform(rng, 1000, min(5_000_000, MOST_CELLS // columns))
+    k = _log_uniform(rng, 1, 200)
+    while search == "self" and rows > _affordable_queries(rows, columns, k):
+        rows = int(rows * 0.9)
+    queries = int(min(rows, _affordable_queries(rows, columns, k)) * rng.uniform(0.2, 1))
+
+    points = KINDS[kind](rng, rows + queries, columns).astype(rng.choice(["float32", "float64"]))
+    workload = Workload(points[:rows], points[rows:], k=k, note=kind)
+    if search == "self":
+        return replace(workload, Q=None)
+    if search == "sorted":
+        return replace(workload, Q=workload.Q[np.lexsort(workload.Q.T[::-1])], note=f"{kind}, sorted queries")
+    return _with_radius(workload) if search == "radius" else workload
+
+
+def _log_uniform(rng: Generator, low: int, high: int) -> int:
+    return round(low * (high / low) ** rng.random())
+
+
+def _affordable_queries(rows: int, columns: int, k: int) -> int:
+    """How many queries a tree or a scan answers in 1.2 s, by a rough fit to peers on two cores."""
+    scan = rows * (columns + 40) * 1.5e-11 + k * 3e-7
+    tree = 4e-7 * 1.85 ** min(columns, 50) * (0.4 + 0.06 * k)
+    return int(1.2 / min(scan, tree))
+
+
+def _with_radius(workload: Workload) -> Workload:
+    """Ask for a radius that holds k rows on average, or more where distances tie."""
+    sample = workload.Q[:16]
+    distances = cdist(sample, workload.X).ravel()
+    wanted = workload.k * len(sample)
+    # The margin keeps tied rows off the boundary, which some peers exclude.
+    radius = float(np.partition(distances, wanted)[wanted]) * 1.001 + 1e-6
+    answers_each = np.count_nonzero(distances <= radius) / len(sample)
+    return replace(workload, Q=workload.Q[: int(MOST_ANSWERS / answers_each)], radius=radius)

@@ -1,0 +1,97 @@
+"""The 14 fixed workloads of the race. `WORKLOADS["gauss8"]()` builds one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks import datasets
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Find each query's k nearest rows of X or, given a radius, all within it. Q=None is a self-search."""
+
+    X: Any
+    Q: Any
+    metric: str = "euclidean"
+    k: int = 10
+    radius: float | None = None
+    note: str = ""
+
+    @property
+    def queries(self) -> Any:
+        return self.X if self.Q is None else self.Q
+
+    def __str__(self) -> str:
+        rows, columns = self.X.shape
+        parts = [
+            f"{rows:,} × {columns:,} {self.X.dtype}",
+            self.note,
+            "self-search" if self.Q is None else f"{self.Q.shape[0]:,} queries",
+            f"k={self.k}" if self.radius is None else f"radius {self.radius:.3g}",
+            "" if self.metric == "euclidean" else self.metric,
+        ]
+        return ", ".join(filter(None, parts))
+
+
+def _drawn(distribution: str, rows: int, columns: int, queries: int, dtype: type) -> Workload:
+    draw = getattr(np.random.default_rng(0), distribution)
+    return Workload(draw(size=(rows, columns)).astype(dtype), draw(size=(queries, columns)).astype(dtype))
+
+
+def _standardised(X: np.ndarray, Q: np.ndarray) -> Workload:
+    mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+    mean, spread = mean.astype(X.dtype), spread.astype(X.dtype)
+    return Workload((X - mean) / spread, (Q - mean) / spread)
+
+
+def _rows(split: datasets.Split) -> tuple[np.ndarray, np.ndarray]:
+    return split.X_train, split.X_test
+
+
+def _fashion(queries: int) -> tuple[np.ndarray, np.ndarray]:
+    X, Q = _rows(datasets.fashion())
+    return X.astype(np.float32), Q[:queries].astype(np.float32)
+
+
+def _embeddings(rows: int, columns: int, queries: int) -> Workload:
+    """300 normal clusters whose columns shrink slowly, as those of text embeddings do."""
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((300, columns), np.float32)
+    points = rng.standard_normal((rows + queries, columns), np.float32)
+    points += centres[rng.integers(len(centres), size=len(points))]
+    points *= np.arange(1, columns + 1) ** -0.3
+    return Workload(points[:rows], points[rows:], "cosine")
+
+
+def _documents(rows: int, vocabulary: int, queries: int) -> Workload:
+    """TF-IDF rows of 60 words each, drawn by Zipf's law."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    frequency = np.arange(1, vocabulary + 1) ** -1.15
+    words = np.random.default_rng(0).choice(vocabulary, (rows + queries, 60), p=frequency / frequency.sum())
+    cells = np.arange(len(words)).repeat(words.shape[1]), words.ravel()
+    counts = sparse.csr_matrix((np.ones(words.size), cells), shape=(len(words), vocabulary))
+    weighted = TfidfTransformer().fit_transform(counts)
+    return Workload(weighted[:rows], weighted[rows:], "cosine", note="sparse")
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "points3": lambda: _drawn("uniform", 1_000_000, 3, 500_000, np.float64),
+    "places": lambda: Workload(*_rows(datasets.places()), "haversine"),
+    "gauss8": lambda: _drawn("normal", 200_000, 8, 20_000, np.float64),
+    "shuttle": lambda: _standardised(*_rows(datasets.shuttle())),
+    "letter": lambda: _standardised(*_rows(datasets.letter())),
+    "landsat": lambda: _standardised(*_rows(datasets.landsat())),
+    "gauss32": lambda: _drawn("normal", 100_000, 32, 10_000, np.float32),
+    "gauss128": lambda: _drawn("normal", 100_000, 128, 4_000, np.float32),
+    "lognormal64": lambda: _drawn("lognormal", 100_000, 64, 5_000, np.float32),
+    "embed384": lambda: _embeddings(100_000, 384, 3_000),
+    "fashion": lambda: Workload(*_fashion(5_000)),
+    "fashion-scaled": lambda: _standardised(*_fashion(5_000)),
+    "fashion-l1": lambda: Workload(*_fashion(500), "manhattan"),
+    "tfidf": lambda: _documents(50_000, 50_000, 2_000),
+}
