@@ -1,0 +1,33 @@
+"""Tables as people have them: read them, decide what each column is, turn them into numbers, write results.
+
+read(source)                  -> Table     the cells as written, and the line of each row
+decide(table, target)         -> Schema    what each column is, and why
+schema.values(table)          -> array     one float a cell
+Encoder.fit(columns, values)  -> Encoder   from those values to the matrix that is searched
+"""
+
+from nearkin.tables.columns import Column
+from nearkin.tables.deciding import decide
+from nearkin.tables.encoder import Encoder
+from nearkin.tables.labels import UNSEEN, group_codes
+from nearkin.tables.reading import read, read_batches
+from nearkin.tables.schema import Decision, Schema
+from nearkin.tables.table import Table, TableWarning
+from nearkin.tables.writing import atomic_write, check_output, write
+
+__all__ = [
+    "UNSEEN",
+    "Column",
+    "Decision",
+    "Encoder",
+    "Schema",
+    "Table",
+    "TableWarning",
+    "atomic_write",
+    "check_output",
+    "decide",
+    "group_codes",
+    "read",
+    "read_batches",
+    "write",
+]

@@ -1,0 +1,152 @@
+"""Split a text file into cells, a block of lines at a time."""
+
+import csv
+import gzip
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import polars as pl
+
+from nearkin.tables.layout import HEAD_ROWS, Grid
+from nearkin.tables.limits import check_width
+
+BLOCK_CHARACTERS = 1 << 24
+SPACES = " "  # as a separator: any run of spaces and tabs
+SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the first, since a comma may be a decimal mark
+
+
+def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
+    """Yield every line of a text file as cells, blank lines and titles included."""
+    try:
+        with _open(path, encoding or "utf-8") as file:
+            text = _next_block(file).removeprefix("\ufeff")
+            if text[:1000].count("\0") > len(text[:1000]) / 4:  # UTF-16 can be valid UTF-8
+                raise UnicodeError
+            separator, width = _find_separator(list(islice(io.StringIO(text), HEAD_ROWS)), path.name)
+            line = 1
+            while text:
+                cells = _split_regular(text, separator, width)
+                if cells is None:
+                    cells, spans = _split_loose(text, file, separator, line, path.name)
+                else:
+                    spans = np.ones(len(cells), np.int64)
+                yield Grid(cells, line + np.cumsum(spans) - spans)
+                line += int(spans.sum())
+                text = _next_block(file)
+    except UnicodeError:
+        raise ValueError(
+            f"{path.name} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, such as "
+            "cp1252 (Western Windows), gbk (Chinese), shift_jis or utf-16."
+        ) from None
+
+
+def _open(path: Path, encoding: str) -> TextIO:
+    try:
+        if path.suffix.lower() == ".gz":
+            return gzip.open(path, "rt", encoding=encoding)
+        return path.open(encoding=encoding)
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is not the name of a text encoding.") from None
+
+
+def _next_block(file: TextIO) -> str:
+    text = file.read(BLOCK_CHARACTERS) + file.readline()
+    return text if not text or text.endswith("\n") else text + "\n"
+
+
+def _find_separator(lines: list[str], name: str) -> tuple[str, int]:
+    """Return the separator that cuts the most lines into equally many cells, and the most cells in a line."""
+    lines = [line for line in lines if line.strip()]
+    check_width(max(lines[0].count(mark) for mark in SEPARATORS) + 1 if lines else 0, name)
+    widths = {mark: _widths(lines, mark) for mark in SEPARATORS}
+
+    def agreement(mark: str) -> tuple[int, int]:
+        return max(((rows, width) for width, rows in widths[mark].items() if width > 1), default=(0, 1))
+
+    best = max(SEPARATORS, key=lambda mark: agreement(mark)[0])
+    if widths[best][1] > 0.75 * len(lines):
+        best = "\t"  # no separator, or spaces: a comma here and there is text
+    if best == "\t":
+        widths[SPACES] = _widths(lines, SPACES)
+        (rows, width), (tab_rows, tab_width) = agreement(SPACES), agreement(best)
+        if rows > max(tab_rows, 0.9 * len(lines)) and width > tab_width:
+            best = SPACES
+    width = max(widths[best], default=1)
+    check_width(width, name)
+    return best, width
+
+
+def _widths(lines: list[str], separator: str) -> Counter[int]:
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):  # the sample may end inside a quoted cell
+        widths.update(len(cells) for cells, _ in _records(iter(lines), separator))
+    return widths
+
+
+def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """Split a block with Polars, which is fast but needs one well-quoted row on each line; else None."""
+    if separator == SPACES:
+        return None
+    if '"' in text:
+        mark = re.escape(separator)
+        regular = rf'\A(?:(?:(?:"[^"\n]*")+|[^"\n{mark}]*)[\n{mark}])*\z'
+        if not pl.Series([text]).str.contains(regular).item():
+            return None
+    header = separator.join(map(str, range(width)))
+    try:
+        return pl.read_csv(f"{header}\n{text}".encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.ComputeError:  # a line with more cells than `width`
+        return None
+
+
+def _split_loose(
+    text: str, file: TextIO, separator: str, line: int, name: str
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """Split a block with the csv module, reading on in `file` to the end of its last row."""
+    rows, spans, remaining = [], [], text.count("\n")
+    try:
+        for cells, span in _records(chain(io.StringIO(text), file), separator):
+            rows.append(cells)
+            spans.append(span)
+            remaining -= span
+            if remaining <= 0:
+                break
+    except csv.Error as error:
+        raise ValueError(
+            f"Cannot read line {line + sum(spans)} of {name}: a quotation mark is not closed, "
+            f"or a cell is too long ({error})."
+        ) from None
+    lengths = np.array([len(cells) for cells in rows])
+    check_width(lengths.max(), name)
+    if lengths.max() * len(rows) > 20 * lengths.sum() + 1_000_000:  # padding would dwarf the file
+        longest = int(lengths.argmax())
+        raise ValueError(f"Line {line + sum(spans[:longest])} of {name} has far more cells than the others.")
+    width = max(lengths.max(), 1)
+    padded = [cells + [""] * (width - len(cells)) for cells in rows]
+    frame = pl.DataFrame(padded, schema={str(column): pl.String for column in range(width)}, orient="row")
+    return frame.select(pl.all().replace("", None)), np.array(spans)
+
+
+def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Yield each row's cells, and the number of lines that it takes."""
+
+    def reader(source: Iterable[str], strict: bool) -> "csv.Reader":
+        return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    for line in lines:
+        cells = next(reader([line], strict=False))
+        if cells and cells[-1].endswith("\n"):
+            # A cell runs on. Be strict now, or one stray quotation mark would swallow the rows below it.
+            rest = reader(chain([line], lines), strict=True)
+            yield next(rest), rest.line_num
+        else:
+            yield cells, 1

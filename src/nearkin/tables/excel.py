@@ -1,0 +1,70 @@
+"""Read one sheet of a workbook."""
+
+from dataclasses import replace
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from nearkin.tables.layout import Grid, cut_tables
+from nearkin.tables.table import Table
+from nearkin.tables.wording import listing, quote
+
+
+def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Table:
+    """Return the table on a sheet of the workbook at `blank.path`."""
+    try:
+        book = fastexcel.read_excel(str(blank.path))
+        texts = _choose_sheet(book, sheet, blank.name)
+        if sheet is None and len(book.sheet_names) > 1:
+            note = f"Read the sheet {quote(texts.name)}; --sheet chooses from {listing(book.sheet_names)}."
+            blank = replace(blank, notes=(note,))
+        cells = texts.to_polars()
+        cells.columns = [str(at) for at in range(cells.width)]
+        (table,) = cut_tables(iter([Grid(cells, np.arange(len(cells)) + 1)]), blank, header)
+        return _with_types(table, cells, book, texts.name) if len(table) else table
+    except fastexcel.FastExcelError as error:
+        raise ValueError(f"Cannot read {blank.name} as a workbook: {str(error).splitlines()[0]}") from None
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, sheet: str | int | None, file: str) -> fastexcel.ExcelSheet:
+    """Load as text the sheet asked for, or else the first that holds a table and not just a few notes."""
+
+    def load(name: str) -> fastexcel.ExcelSheet:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+
+    if sheet is not None:
+        names = {str(at): name for at, name in enumerate(book.sheet_names, 1)}
+        names |= {name.strip().casefold(): name for name in book.sheet_names}
+        if (name := names.get(str(sheet).strip().casefold())) is None:
+            raise ValueError(f"There is no sheet {quote(sheet)} in {file}, only {listing(book.sheet_names)}.")
+        return load(name)
+    passed = []
+    for loaded in map(load, book.sheet_names):
+        if loaded.visible == "visible" and loaded.width > 1 and loaded.width * loaded.height >= 50:
+            return loaded
+        passed.append(loaded)
+    return max(passed, key=lambda loaded: (loaded.visible == "visible", loaded.width, loaded.height))
+
+
+def _with_types(table: Table, texts: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str) -> Table:
+    """Load the data rows again with their types, since a number loaded as text is rounded."""
+    first, last = int(table.lines[0]), int(table.lines[-1])
+    typed = book.load_sheet(
+        sheet, header_row=None, skip_rows=first - 1, n_rows=last - first + 1, schema_sample_rows=None
+    ).to_polars()[table.lines - first]
+    texts = texts[table.lines - 1]
+    margin = next(at for at in range(texts.width) if texts.to_series(at).equals(table.frame.to_series(0)))
+    columns = [_narrow(typed.to_series(at), text) for at, text in enumerate(table.frame, margin)]
+    return replace(table, frame=pl.DataFrame(columns))
+
+
+def _narrow(typed: pl.Series, text: pl.Series) -> pl.Series:
+    """Undo the workbook's storing of whole numbers as floats, and of dates as times at midnight."""
+    if typed.dtype in (pl.String, pl.Null) or typed.null_count() > text.null_count():
+        return text
+    if typed.dtype.is_float() and ((typed == typed.round()) & (typed.abs() < 2**53)).all():
+        typed = typed.cast(pl.Int64)
+    elif typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
+        typed = typed.dt.date()
+    return typed.alias(text.name)

@@ -1,0 +1,76 @@
+"""Read cells as labels: which are missing, and which spellings mean the same."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.tables.table import Table
+
+UNSEEN = -1
+"""The code of a label that training did not have."""
+
+MISSING = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
+    + ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+)
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+
+_NUMBER = re.compile(r"[-+]?\d{1,20}([.,]\d{0,20})?(e[-+]\d\d)?")
+_FORMULA_GUARD = re.compile(r"^'(?=[-+=@])")
+
+
+def is_plain(cells: pl.Series) -> bool:
+    """Whether a column's cells are single values, and not lists, records or bytes."""
+    return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Return cells as trimmed strings, with null for a missing one."""
+    if not is_plain(cells):
+        raise ValueError(f"The column {cells.name!r} holds {cells.dtype}, and not numbers, dates or text.")
+    text = cells.dt.to_string("polars") if cells.dtype == pl.Duration else cells.cast(pl.String)
+    text = text.str.strip_chars(PADDING)
+    return text.set(text.is_in(list(MISSING)).fill_null(False), None)
+
+
+def find_levels(text: pl.Series) -> tuple[str, ...]:
+    """Return the distinct labels in order, each in its commonest spelling."""
+    counts = text.drop_nulls().alias("label").value_counts()
+    spellings = counts.sort("count", "label", descending=[True, False])["label"].to_list()
+    if all(len(spelling) <= 2 for spelling in spellings):
+        levels = spellings  # in short codes case has meaning, as in the genotypes AA, Aa and aa
+    else:
+        levels = list({label_key(spelling): spelling for spelling in reversed(spellings)}.values())
+    if all(_NUMBER.fullmatch(level) for level in levels):
+        return tuple(sorted(levels, key=lambda level: (Decimal(label_key(level)), level)))
+    return tuple(sorted(levels))
+
+
+def label_codes(text: pl.Series, levels: Sequence[str]) -> NDArray[np.float64]:
+    """Return each cell's position in `levels`: NaN if it is missing, and `UNSEEN` if it is not there."""
+    spellings = text.drop_nulls().unique().to_list()
+    codes = {level: code for code, level in enumerate(levels)}
+    if others := [spelling for spelling in spellings if spelling not in codes]:
+        by_key = {label_key(level): code for level, code in codes.items()}
+        codes |= {spelling: by_key.get(label_key(spelling), UNSEEN) for spelling in others}
+    found = np.array([*(codes[spelling] for spelling in spellings), np.nan])
+    return found[text.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()]
+
+
+def label_key(label: str) -> str:
+    """Return what is left of a label without its case, spacing, Unicode form or number format."""
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    if _NUMBER.fullmatch(key):
+        return f"{Decimal(key.replace(',', '.')).normalize():f}"
+    return _FORMULA_GUARD.sub("", key)
+
+
+def group_codes(table: Table, column: str | int) -> NDArray[np.int64]:
+    """Number the distinct values of a column from 0, in sorted order; each empty cell is a group alone."""
+    ranks = as_text(table.frame[table.find(column)]).rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
+    return np.where(ranks > 0, ranks, ranks.max(initial=0) + np.cumsum(ranks == 0)) - 1

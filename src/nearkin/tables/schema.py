@@ -1,0 +1,163 @@
+"""What training decided about a table's columns, applied to any later table."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.tables.columns import Column
+from nearkin.tables.labels import UNSEEN, as_text, label_key
+from nearkin.tables.table import Table, TableWarning
+from nearkin.tables.wording import count, listing, quote
+
+
+class Decision(NamedTuple):
+    """What one column is ("number", "category", "date" or "dropped"), and why."""
+
+    name: str
+    kind: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model uses, and how to read them. `decide` makes one.
+
+    Attributes
+    ----------
+    columns : tuple of Column
+        The columns that distances are measured on.
+    target : Column or None
+    task_reason : str
+        Why the target is taken as classes or as a quantity.
+    id : str or None
+        A dropped column that names the rows.
+    decisions : tuple of Decision
+        One for each column but the target, in the table's order.
+    header : tuple of str
+        The names of all the training table's columns.
+    has_header : bool
+        Whether those names were the table's own.
+    """
+
+    columns: tuple[Column, ...]
+    target: Column | None
+    task_reason: str
+    id: str | None
+    decisions: tuple[Decision, ...]
+    header: tuple[str, ...]
+    has_header: bool
+
+    @property
+    def task(self) -> str | None:
+        """Either "classification" or "regression"; None without a target."""
+        if self.target is None:
+            return None
+        return "classification" if self.target.kind == "category" else "regression"
+
+    @property
+    def used(self) -> list[str]:
+        """The names of the columns in use."""
+        return [column.name for column in self.columns]
+
+    @property
+    def dropped(self) -> dict[str, str]:
+        """The reason for leaving out each of the others."""
+        return {name: reason for name, kind, reason in self.decisions if kind == "dropped"}
+
+    def values(self, table: Table) -> NDArray[np.float64]:
+        """Return the used columns of a table, one float a cell.
+
+        Dates are days since 1970 and categories are codes. A missing cell is NaN, and a label that
+        training did not have is `UNSEEN`.
+        """
+        values = np.empty((len(self.columns), len(table)))
+        for column, name, row in zip(self.columns, self._require(table, self.used), values, strict=True):
+            row[:] = column.read(table, name)
+            if column.kind == "category" and 2 * (row == UNSEEN).sum() > len(row):
+                problem = f"The column {quote(name)} has {_describe_unseen(table, name, row, column)}"
+                warnings.warn(problem, TableWarning, stacklevel=2)
+        return np.ascontiguousarray(values.T)
+
+    def targets(self, table: Table) -> NDArray[np.float64]:
+        """Return the target of each row as `values` would.
+
+        Raises
+        ------
+        ValueError
+            If the table lacks the target, or if most of its labels are not training's.
+        """
+        if self.target is None:
+            raise ValueError("There is no target.")
+        (name,) = self._require(table, [self.target.name])
+        values = self.target.read(table, name)
+        if self.target.kind == "category" and (values == UNSEEN).sum() > (values >= 0).sum():
+            raise ValueError(
+                f"The target {quote(name)} has {_describe_unseen(table, name, values, self.target)}"
+            )
+        return values
+
+    def ids(self, table: Table) -> list[str] | None:
+        """Return the id of each row, or None if the table has no id column."""
+        name = self._locate(table, [self.id])[0] if self.id else None
+        return None if name is None else as_text(table.frame[name]).fill_null("").to_list()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the schema as data that JSON can hold."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Schema":
+        """Rebuild a schema from `to_dict`'s data, raising ValueError if that is damaged."""
+
+        def column(fields: dict[str, Any]) -> Column:
+            return Column(**fields | {"levels": tuple(fields["levels"])})
+
+        try:
+            return cls(
+                columns=tuple(map(column, data["columns"])),
+                target=None if data["target"] is None else column(data["target"]),
+                task_reason=str(data["task_reason"]),
+                id=None if data["id"] is None else str(data["id"]),
+                decisions=tuple(Decision(*map(str, fields)) for fields in data["decisions"]),
+                header=tuple(map(str, data["header"])),
+                has_header=bool(data["has_header"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"The description of the columns is not valid ({error!r}).") from None
+
+    def _locate(self, table: Table, names: list[str]) -> list[str | None]:
+        """Find training's columns in a table: by name, or by position if either has no header."""
+        if table.has_header and (self.has_header or all(map(table.match, self.used))):
+            return [table.match(name) for name in names]
+        inputs = [name for name in self.header if self.target is None or name != self.target.name]
+        for layout in (self.header, inputs, self.used):
+            if len(layout) == len(table.columns):
+                found = dict(zip(layout, table.columns, strict=True))
+                return [found.get(name) for name in names]
+        raise ValueError(
+            f"{table.name if not table.has_header else 'The training table'} has no header, so columns go by "
+            f"position, but {table.name} has {len(table.columns)} and training had {len(self.header)}."
+        )
+
+    def _require(self, table: Table, names: list[str]) -> list[str]:
+        found = self._locate(table, names)
+        if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
+            raise ValueError(
+                f"{table.name} lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. "
+                f"It has {listing(table.columns, 30)}."
+            )
+        return [name for name in found if name is not None]
+
+
+def _describe_unseen(table: Table, name: str, codes: NDArray[np.float64], column: Column) -> str:
+    rows = np.flatnonzero(codes == UNSEEN)
+    label = as_text(table.frame[name])[int(rows[0])]
+    known = {label_key(level) for level in column.levels}
+    cause = "; these end in a full stop" if label_key(label.removesuffix(".")) in known else ""
+    return (
+        f"{count(len(rows), 'label')} that training did not have, such as {quote(label)} on "
+        f"{table.place(rows[0])}. Training had {listing(column.levels, 6)}{cause}."
+    )

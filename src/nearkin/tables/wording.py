@@ -1,0 +1,20 @@
+"""Small pieces of the messages about tables."""
+
+from collections.abc import Sequence
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def quote(cell: object) -> str:
+    """Return a cell or a name in quotes, cut short, with control characters spelled out."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(cells: Sequence[object], most: int = 12) -> str:
+    """Return the first `most` cells in quotes, and how many more there are."""
+    rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
+    return ", ".join(map(quote, cells[:most])) + rest
