@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import statistics
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,16 +10,18 @@ import numpy as np
 
 from benchmarks.oracle import truths
 from benchmarks.peers import CONTENDERS, Found
-from benchmarks.stopwatch import Entry, Processes, measure, probe
+from benchmarks.stopwatch import HOPELESS, Entry, Processes, fastest, measure, probe
 from benchmarks.workloads import Workload
 
 CHECKED_QUERIES = 32
-WORTH_A_RUN = 2  # a setting runs in full if its estimate is within this many times the best
-HOPELESS = 4  # beyond this, a peer's other settings are not even probed
+LEAST_SECONDS = 0.5  # a short job is repeated for this long
+# Multiples of the best time so far.
+WORTH_A_RUN = 2  # by its estimate
+WORTH_ANOTHER_SETTING = 1.3  # by the peer's whole runs
 
 
 class Heat:
-    """Call `enter` for each group of rivals, then `check`. Use it in a `with` block."""
+    """In a `with` block, time whichever contenders are wanted, then `check` them all."""
 
     def __init__(
         self, workload: Workload, processes: Processes, repeats: int, announce: Callable[[str], None]
@@ -47,33 +48,32 @@ class Heat:
 
     def time_nearkin(self) -> Entry:
         """`NearestNeighbors` with its defaults."""
-        return self._measure(Entry("nearkin", {}), math.inf)
+        return self._measure(Entry("nearkin", {}))
 
     def time_backends(self) -> list[Entry]:
         """`Index` as the planner sets it up, and then with each back end forced."""
         planned, *forced = (Entry("Index", setting) for setting in CONTENDERS["Index"].settings)
-        best = self._measure(planned, math.inf).seconds
+        best = self._measure(planned).seconds
         for entry in forced:
-            if self._probe(entry, best).seconds < HOPELESS * best:
-                self._measure(entry, best)
+            if (
+                self._probe(entry, best).estimate < HOPELESS * best
+                or entry.setting["backend"] == planned.backend
+            ):
+                self._measure(entry)
         return [planned, *forced]
 
     def time_peers(self, names: list[str]) -> list[Entry]:
-        """Probe every peer, then run the promising settings in full, likeliest first."""
-        few_columns = self._workload.X.shape[1] < 12
-        able = [name for name in names if CONTENDERS[name].can_run(self._workload)]
-        entries, best = [], math.inf
-        # An early good estimate makes the later probes short.
-        for name in sorted(able, key=lambda name: CONTENDERS[name].is_tree != few_columns):
-            for setting in CONTENDERS[name].settings:
-                entries.append(self._probe(Entry(name, setting), best))
-                best = min(best, entries[-1].seconds)
-                if entries[-1].seconds > HOPELESS * best:
-                    break
-        best = math.inf
-        for entry in sorted(entries, key=lambda entry: entry.seconds):
-            if entry.seconds < WORTH_A_RUN * best:
-                best = min(best, self._measure(entry, best).seconds)
+        """Probe every peer, try the promising settings in full, and repeat whichever leads."""
+        entries = self._probe_peers(names)
+        for entry in sorted(entries, key=lambda entry: entry.estimate):
+            best = min(rival.seconds for rival in entries)
+            tried = [rival.seconds for rival in entries if rival.contender == entry.contender and rival.times]
+            if entry.estimate < WORTH_A_RUN * best and min(tried, default=0) < WORTH_ANOTHER_SETTING * best:
+                self._measure(entry, briefly=True)
+        while (leader := fastest(entries)) and (
+            len(leader.times) < self._repeats or sum(leader.times) < LEAST_SECONDS
+        ):
+            self._measure(leader)
         return entries
 
     def check(self) -> None:
@@ -88,15 +88,29 @@ class Heat:
         for (entry, _), recall in zip(self._answers, recalls, strict=True):
             entry.recall = float(recall.mean())
 
+    def _probe_peers(self, names: list[str]) -> list[Entry]:
+        few_columns = self._workload.X.shape[1] < 12
+        able = [name for name in names if CONTENDERS[name].can_run(self._workload)]
+        entries, best = [], math.inf
+        # The likely winners go first, since a good estimate makes the later probes short.
+        for name in sorted(able, key=lambda name: CONTENDERS[name].is_tree != few_columns):
+            for setting in CONTENDERS[name].settings:
+                entries.append(self._probe(Entry(name, setting), best))
+                best = min(best, entries[-1].estimate)
+                if entries[-1].estimate > HOPELESS * best:
+                    break
+        return entries
+
     def _probe(self, entry: Entry, best: float) -> Entry:
         self._announce(f"probing {entry.contender}")
-        entry.seconds = self._processes.call(probe, entry, self._path, best) or math.inf
+        entry.estimate = self._processes.call(probe, entry, self._path, best) or math.inf
         return entry
 
-    def _measure(self, entry: Entry, best: float) -> Entry:
+    def _measure(self, entry: Entry, briefly: bool = False) -> Entry:
         self._announce(f"timing {entry.contender}")
-        if result := self._processes.call(measure, entry, self._path, best, self._repeats, self._sample):
-            times, found = result
-            entry.seconds, entry.runs, entry.backend = statistics.median(times), len(times), found.backend
+        runs, seconds = (1, LEAST_SECONDS / 5) if briefly else (self._repeats, LEAST_SECONDS)
+        if result := self._processes.call(measure, entry, self._path, runs, seconds, self._sample):
+            entry.times, found = result
+            entry.backend = found.backend
             self._answers.append((entry, found))
         return entry

@@ -5,8 +5,10 @@ float32 loses neighbours), and cosine and haversine are reduced to Euclidean. Th
 need not sort a radius search or remove a row from its own neighbours.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,13 +36,18 @@ class Contender:
     package: str
     fit: Callable[..., Search]
     settings: tuple[dict[str, Any], ...] = ({},)
-    dtype: type | None = None
+    dtype: type = np.float32
     lacks: tuple[str, ...] = ()
     is_tree: bool = False
+    most_columns: float = math.inf
 
     def can_run(self, workload: Workload) -> bool:
-        needs = {workload.metric, "sparse" if sparse.issparse(workload.X) else "dense"}
-        return needs.isdisjoint(self.lacks) and (workload.radius is None or "radius" not in self.lacks)
+        needs = {
+            workload.metric,
+            "sparse" if sparse.issparse(workload.X) else "dense",
+            "nearest" if workload.radius is None else "radius",
+        }
+        return needs.isdisjoint(self.lacks) and workload.X.shape[1] <= self.most_columns
 
     def prepare(self, workload: Workload) -> Workload:
         """The workload as this contender is handed it."""
@@ -179,25 +186,18 @@ def _each(name: str, *values: Any) -> tuple[dict[str, Any], ...]:
     return tuple({name: value} for value in values)
 
 
-_LEAVES = _each("leaf", 32, 16, 64)
+_tree = partial(Contender, settings=_each("leaf", 32, 16, 64), lacks=("sparse",), is_tree=True)
 PEERS = {
-    "faiss": Contender("faiss-cpu", _faiss, _each("query_block", 4096, 512), np.float32, ("sparse",)),
-    "intelex": Contender("scikit-learn-intelex", _intelex, dtype=np.float32, lacks=("sparse", "radius")),
+    "faiss": Contender("faiss-cpu", _faiss, _each("query_block", 4096, 512), lacks=("sparse",)),
+    "intelex": Contender("scikit-learn-intelex", _intelex, lacks=("sparse", "radius")),
     "sparse_dot_topn": Contender(
-        "sparse-dot-topn",
-        _sparse_dot_topn,
-        dtype=np.float32,
-        lacks=("dense", "radius", "euclidean", "manhattan"),
+        "sparse-dot-topn", _sparse_dot_topn, lacks=("dense", "radius", "euclidean", "manhattan")
     ),
     "sklearn-brute": Contender("scikit-learn", _sklearn, _each("algorithm", "brute"), np.float64),
-    "pykdtree": Contender(
-        "pykdtree", _pykdtree, _LEAVES, np.float32, ("sparse", "radius", "manhattan"), True
-    ),
-    "napf": Contender("napf", _napf, _LEAVES, np.float32, ("sparse",), True),
-    "cKDTree": Contender("scipy", _ckdtree, _LEAVES, np.float64, ("sparse",), True),
-    "sklearn-tree": Contender(
-        "scikit-learn", _sklearn, _each("algorithm", "kd_tree"), np.float64, ("sparse",), True
-    ),
+    "pykdtree": _tree("pykdtree", _pykdtree, lacks=("sparse", "radius", "manhattan"), most_columns=127),
+    "napf": _tree("napf", _napf),
+    "cKDTree": _tree("scipy", _ckdtree, dtype=np.float64),
+    "sklearn-tree": _tree("scikit-learn", _sklearn, settings=_each("algorithm", "kd_tree"), dtype=np.float64),
 }
 CONTENDERS = PEERS | {
     "nearkin": Contender("nearkin", _nearkin),

@@ -6,6 +6,7 @@ if nearkin fails or gives a wrong answer. The peers come with the `benchmark` ex
 
 import argparse
 import json
+import math
 import os
 import re
 import sys
@@ -71,14 +72,16 @@ def _run(
 
 
 def _log(row: Row) -> None:
-    """Each contender's best time, with a tilde where it is only a probe's estimate, and any errors."""
+    """Each contender's best time, with a tilde where it is a probe's estimate or bound, and errors."""
     times: dict[str, str] = {}
-    for entry in sorted(row["entries"], key=lambda entry: (not entry["runs"], entry.get("seconds", 0))):
+    for entry in sorted(row["entries"], key=lambda e: (e.get("seconds", math.inf), e.get("estimate", 0))):
         label = entry["setting"].get("backend", entry["contender"])
         if "error" in entry:
             console.print(f"{row['name']}: {label} failed with {entry['error']}")
-        else:
-            times.setdefault(label, ("" if entry["runs"] else "~") + duration(entry["seconds"]))
+        elif label not in times:
+            times[label] = (
+                duration(entry["seconds"]) if "seconds" in entry else "~" + duration(entry["estimate"])
+            )
     console.print(f"{row['name']}: " + ", ".join(f"{label} {time}" for label, time in times.items()))
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from statistics import geometric_mean
 from typing import Any
 
-from benchmarks.stopwatch import Entry
+from benchmarks.stopwatch import Entry, fastest
 
 Row = dict[str, Any]
 
@@ -13,13 +13,13 @@ Row = dict[str, Any]
 def score(name: str, description: str, ours: Entry | None, peers: list[Entry], backends: list[Entry]) -> Row:
     """One workload's result. A key is absent where there is nothing to report."""
     row: Row = {"name": name, "description": description}
-    if fastest := _fastest(peers):
-        row |= {"peer": fastest.contender, "peer_seconds": fastest.seconds, "peer_recall": fastest.recall}
-    if ours and ours.runs:
+    if peer := fastest(peers):
+        row |= {"peer": peer.contender, "peer_seconds": peer.seconds, "peer_recall": peer.recall}
+    if ours and ours.times:
         row["seconds"] = ours.seconds
-        if fastest and ours.exact:
-            row["ratio"] = fastest.seconds / ours.seconds
-    if backends and backends[0].runs and (best := _fastest(backends[1:])):
+        if peer and ours.exact:
+            row["ratio"] = peer.seconds / ours.seconds
+    if backends and backends[0].times and (best := fastest(backends[1:])):
         row |= {
             "planned": backends[0].backend,
             "best_backend": best.setting["backend"],
@@ -27,16 +27,13 @@ def score(name: str, description: str, ours: Entry | None, peers: list[Entry], b
         }
     own = [ours, *backends] if ours else backends
     if own:  # a forced back end may refuse a workload; the planner's choice may not
-        row["exact"] = all(entry.exact for entry in own if entry.runs or entry not in backends[1:])
-    row["entries"] = [
-        {key: value for key, value in asdict(entry).items() if value not in (None, math.inf)}
-        for entry in own + peers
-    ]
-    return row
+        row["exact"] = all(entry.exact for entry in own if entry.times or entry not in backends[1:])
+    return row | {"entries": [_plain(entry) for entry in own + peers]}
 
 
-def _fastest(entries: list[Entry]) -> Entry | None:
-    return min((entry for entry in entries if entry.runs), key=lambda entry: entry.seconds, default=None)
+def _plain(entry: Entry) -> dict[str, Any]:
+    fields = asdict(entry) | {"seconds": entry.seconds}
+    return {key: value for key, value in fields.items() if value not in (None, math.inf, [])}
 
 
 def mean_ratio(rows: list[Row]) -> float | None:
@@ -71,10 +68,15 @@ def markdown(rows: list[Row]) -> str:
     shown = {key: column for key, column in _COLUMNS.items() if any(key in row for row in rows)}
     cells = [[title for title, _ in shown.values()]]
     cells += [[show(row[key]) if key in row else "" for key, (_, show) in shown.items()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells]
+    text = table(cells)
     if mean := mean_ratio(rows):
         least = min(rows, key=lambda row: row.get("ratio", math.inf))
-        lines += ["", f"Geometric mean {mean:.2f}×; least {least['ratio']:.2f}× ({least['name']})."]
-    return "\n".join(lines)
+        text += f"\n\nGeometric mean {mean:.2f}×; least {least['ratio']:.2f}× ({least['name']})."
+    return text
+
+
+def table(cells: list[list[str]]) -> str:
+    """A Markdown table whose first line is its header."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [cells[0], ["-" * width for width in widths], *cells[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

@@ -8,29 +8,42 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import CONTENDERS, Found
+from benchmarks.machine import CORES
+from benchmarks.peers import CONTENDERS, Found, Search
 from benchmarks.workloads import Workload
+
+HOPELESS = 3  # times the best so far
 
 
 @dataclass
 class Entry:
-    """One contender with one setting on one workload. With no runs, `seconds` is a probe's estimate."""
+    """One contender with one setting on one workload."""
 
     contender: str
     setting: dict[str, Any]
-    seconds: float = math.inf
-    runs: int = 0
+    estimate: float = math.inf
+    times: list[float] = field(default_factory=list)
     recall: float | None = None
     exact: bool | None = None
     backend: str | None = None
     error: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The median of its whole runs; infinite if it had none, or failed."""
+        return statistics.median(self.times) if self.times else math.inf
+
+
+def fastest(entries: list[Entry]) -> Entry | None:
+    """The fastest of those that ran in full."""
+    return min((entry for entry in entries if entry.times), key=lambda entry: entry.seconds, default=None)
 
 
 class Processes:
@@ -49,46 +62,54 @@ class Processes:
         except Exception as error:
             if isinstance(error, BrokenProcessPool):
                 del self._pools[entry.contender]
-            entry.error, entry.seconds = f"{type(error).__name__}: {error}", math.inf
+            entry.error, entry.times = f"{type(error).__name__}: {error}", []
             return None
 
 
 def probe(entry: Entry, path: Path, best: float) -> float:
-    """Estimate fit plus search from ever larger slices of the queries, given the best time so far."""
+    """Estimate fit plus search, given the best time so far. For a hopeless entry it may be a lower bound."""
     job, fit = _setup(entry, path)
-    rows, queries = job.X.shape[0], job.queries.shape[0]
     fit(replace(job, X=job.X[:1000]))(job.queries[:64])  # imports, and starts threads
+    fitting, search = timed(fit, replace(job, X=job.X[: max(job.k, job.X.shape[0] // 8)]))
+    if 8 * fitting > 0.25:  # fitting all the rows is dear, so see whether an eighth is already too slow
+        at_least = 8 * fitting + _estimate_search(search, job, best)
+        if at_least > HOPELESS * best:
+            return at_least
+    fitting, search = timed(fit, job)
+    return fitting + _estimate_search(search, job, best)
 
-    at_least = 16 * _timed(fit, replace(job, X=job.X[: max(job.k, rows // 16)]))[0]
-    if at_least > max(3 * best, 0.5):
-        return at_least
-    fitting, search = _timed(fit, job)
-    size, previous_size, previous = 8, 0, 0.0
+
+def _estimate_search(search: Search, job: Workload, best: float) -> float:
+    """Extrapolate from ever larger slices of the queries."""
+    queries = job.queries.shape[0]
+    size, previous_size, previous = 4, 0, math.inf
     while True:
-        size = min(size, queries)
         start = (queries - size) // 2  # sorted queries are least typical at the ends
-        seconds = _timed(search, job.queries[start : start + size])[0]
-        if size == queries or (previous_size and seconds > min(best / 4, 0.25)):
-            # The slope between two slices leaves out what a call costs whatever its size.
-            slope = max(seconds - previous, 0) / (size - previous_size)
-            return fitting + seconds + slope * (queries - size)
-        size, previous_size, previous = 4 * size, size, seconds
+        seconds = timed(search, job.queries[start : start + size])[0]
+        if size == queries:
+            return seconds
+        # A call has a fixed cost too, so wait until the time grows with the slice, and follow the slope.
+        if seconds > max(2 * previous, 0.01):
+            estimate = seconds + (seconds - previous) / (size - previous_size) * (queries - size)
+            # A small slice may keep only one core busy, so it can prove only a large gap.
+            if seconds > min(best / 6, 0.3) or estimate > 4 * CORES * best:
+                return estimate
+        size, previous_size, previous = min(4 * size, queries), size, seconds
 
 
 def measure(
-    entry: Entry, path: Path, best: float, repeats: int, sample: np.ndarray
+    entry: Entry, path: Path, runs: int, seconds: float, sample: np.ndarray
 ) -> tuple[list[float], Found]:
-    """Time whole runs, and return the answers to the sampled queries too.
-
-    A short job is repeated for half a second; a long one that is clearly behind `best` runs only once.
-    """
+    """Add whole runs until there are that many and they last that long. Also return the sampled answers."""
     job, fit = _setup(entry, path)
     if CONTENDERS[entry.contender].package == "nearkin":
         fit(job)(job.Q)  # loads or compiles whichever kernels this data needs
-    times: list[float] = []
-    while sum(times) < 0.5 or (len(times) < repeats and statistics.median(times) < 1.1 * best):
-        seconds, found = _timed(lambda: fit(job)(job.Q))
-        times.append(seconds)
+    times = entry.times
+    while True:
+        elapsed, found = timed(lambda: fit(job)(job.Q))
+        times.append(elapsed)
+        if len(times) >= runs and sum(times) >= seconds:
+            break
 
     def sampled(answers: Any) -> list[np.ndarray] | None:
         return None if answers is None else [np.array(answers[query], ndmin=1) for query in sample.tolist()]
@@ -96,7 +117,7 @@ def measure(
     return times, Found(sampled(found.rows), sampled(found.distances), found.backend)
 
 
-def _setup(entry: Entry, path: Path) -> tuple[Workload, Callable[[Workload], Any]]:
+def _setup(entry: Entry, path: Path) -> tuple[Workload, Callable[[Workload], Search]]:
     return _prepared(entry.contender, path), partial(CONTENDERS[entry.contender].fit, **entry.setting)
 
 
@@ -106,7 +127,8 @@ def _prepared(contender: str, path: Path) -> Workload:
         return CONTENDERS[contender].prepare(pickle.load(file))
 
 
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    """The seconds that a call takes, and its result."""
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
