@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.search import Index as Index
+    from nearkin.workflow import Model as Model
+    from nearkin.workflow import Similarity as Similarity
+    from nearkin.workflow import fit as fit
+    from nearkin.workflow import load as load
+    from nearkin.workflow import neighbors as neighbors
 
 __version__ = "0.1.0.dev0"
 
 _PUBLIC = {
     "search": ["Index"],
+    "workflow": ["Model", "Similarity", "fit", "load", "neighbors"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = list(_HOME)

@@ -1,0 +1,182 @@
+"""`fit`: the whole way from a raw table to a model."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nearkin.tables import Schema, Table, decide, group_codes, read
+from nearkin.tables.deciding import Names
+from nearkin.workflow.calibration import Calibration
+from nearkin.workflow.explaining import column_shares
+from nearkin.workflow.measures import measure_named
+from nearkin.workflow.model import Model
+from nearkin.workflow.notices import lone_predictors, score_notices
+from nearkin.workflow.options import Options, checked_options
+from nearkin.workflow.repeats import join_copies
+from nearkin.workflow.rows import Rows, canonical_order
+from nearkin.workflow.scoring import plain, scorecard
+from nearkin.workflow.tuning import Tuned, Tuner
+from nearkin.workflow.validation import HeldOut, Progress, validate
+
+_FEWEST_GROUPS = 3
+
+
+def fit(
+    table: Any,
+    target: str | int,
+    *,
+    use: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    task: str | None = None,
+    group: str | int | None = None,
+    k: int | Iterable[int] | None = None,
+    weights: str | Iterable[str] | None = None,
+    metric: str | Iterable[str] | None = None,
+    scale: str | Iterable[str] | None = None,
+    reduce: int | None = None,
+    column_weights: bool = True,
+    tie_break: str = "shrink",
+    scoring: str | None = None,
+    test_size: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+    **reading: Any,
+) -> Model:
+    """Tune a nearest-neighbour model on a table, and score the whole procedure on rows that it never saw.
+
+    Parameters
+    ----------
+    table : path, or pandas or Polars frame
+        A CSV, TSV, Excel or Parquet file, or a table in memory.
+    target : str or int
+        The column to predict. Like the columns below, it is a name or a position counted from 1.
+    use, drop, categorical : columns, optional
+        Use only these, leave these out, or treat these as categories.
+    task : {"classification", "regression"}, optional
+        By default the target's values decide.
+    group : column, optional
+        Rows that share a value here, such as one patient's visits, are held out together.
+    k : int or ints, optional
+        The numbers of neighbours to choose among. By default from 1 to 101.
+    weights : str or strs, optional
+        The weightings of votes to choose among: "uniform", "distance", or a kernel such as "triangular".
+    metric : str or strs, optional
+        The distances to choose among. By default "euclidean" and "manhattan".
+    scale : str or strs, optional
+        Among "standard", "robust", "minmax" and "none". "none" alone means the columns exactly as they are,
+        so nothing is learned or reduced.
+    reduce : int, optional
+        Search this many principal components; 0 for never. By default it is tuned on wide tables.
+    column_weights : bool
+        Whether to learn how much each column counts. The weights are kept only if held-out rows confirm them.
+    tie_break : {"shrink", "lowest", "distance", "random"}
+        How a tied vote is settled.
+    scoring : str, optional
+        The measure to tune for and report, by its name in scikit-learn. By default "accuracy" or "r2".
+    test_size : float, optional
+        Score on this share of the rows instead of by cross-validation. The model still learns from all rows.
+    seed : int
+        Fixes the folds, the split and the samples.
+    n_jobs : int, optional
+        The number of threads. By default every core. It never changes the result.
+    progress : callable, optional
+        Called as `progress(stage, done, total)`, possibly from another thread.
+    **reading
+        `sheet`, `encoding`, `header`, `decimal` and `day_first`, as in `nearkin.tables.read_batches`.
+
+    Returns
+    -------
+    Model
+        Its `summary` holds the score, the settings and the decision on each column.
+
+    Raises
+    ------
+    ValueError
+        If the table or an option cannot be used. The message names the cause.
+    """
+    options = checked_options(
+        k=k, weights=weights, metric=metric, scale=scale, reduce=reduce, column_weights=column_weights,
+        tie_break=tie_break, seed=seed, n_jobs=n_jobs,
+    )  # fmt: skip
+    table = read(table, **reading)
+    group = None if group is None else table.find(group)
+    schema = _decide(table, table.find(target), group, use=use, drop=drop, categorical=categorical, task=task)
+    rows, repeat_notes = join_copies(_labelled_rows(table, schema, group, options.seed))
+    _check_enough(rows, options)
+    measure = measure_named(scoring, rows.classes)
+
+    with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
+        tuned, scored, forecast, method = validate(
+            rows, Tuner(schema.columns, options, measure), test_size, progress
+        )
+    held_out = rows.take(scored)
+    card = scorecard(held_out, forecast, rows, measure, schema)
+    unlabelled = len(table) - len(rows)
+    summary = {
+        "file": table.name if table.path else None,
+        "target": table.find(target),
+        "task": schema.task,
+        "task_reason": schema.task_reason,
+        "rows": len(rows),
+        "rows_without_target": unlabelled,
+        **_choices(schema, tuned),
+        "validation": method + (f", keeping each {group} together" if group else ""),
+        "scored_rows": len(scored),
+        **card,
+        "notes": [
+            *table.notes,
+            *lone_predictors(rows, schema.columns),
+            *repeat_notes,
+            *score_notices(card, len(scored), unlabelled),
+        ],
+    }
+    calibration = Calibration.measure(tuned.predictor, held_out, forecast)
+    source = table.path.resolve() if table.path else None
+    return Model(schema, tuned.predictor, calibration, HeldOut(scored, forecast.predictions), summary, source)
+
+
+def _decide(table: Table, target: str, group: str | None, *, drop: Any, **choices: Any) -> Schema:
+    """Decide the columns, leaving out the one that names the groups."""
+    if group is None:
+        return decide(table, target, drop=drop, **choices)
+    if group == target:
+        raise ValueError(f"The target {target!r} cannot also be the group.")
+    drop = [drop] if isinstance(drop, str | int) else list(drop or ())
+    schema = decide(table, target, drop=[*drop, group], **choices)
+    decisions = (d._replace(reason="names the groups") if d.name == group else d for d in schema.decisions)
+    return replace(schema, decisions=tuple(decisions))
+
+
+def _labelled_rows(table: Table, schema: Schema, group: str | None, seed: int) -> Rows:
+    """The rows that have a target, in canonical order."""
+    groups = np.arange(len(table)) if group is None else group_codes(table, group)
+    rows = Rows.of(table, schema, groups)
+    shared = np.where(np.bincount(rows.groups)[rows.groups] > 1, rows.groups, -1)
+    return rows.take(canonical_order([*rows.values.T, rows.targets, shared], seed))
+
+
+def _check_enough(rows: Rows, options: Options) -> None:
+    groups = len(np.unique(rows.groups))
+    if groups < _FEWEST_GROUPS:
+        what = "rows with a target" if groups == len(rows) else "groups of rows to hold out"
+        raise ValueError(f"An honest score needs at least {_FEWEST_GROUPS} {what}; this table has {groups}.")
+    if options.ks and options.ks[-1] > rows.others:
+        raise ValueError(f"k={options.ks[-1]} is too large: a held-out row has only {rows.others:,} others.")
+
+
+def _choices(schema: Schema, tuned: Tuned) -> dict[str, Any]:
+    """What was decided about the columns and chosen by tuning, as plain data."""
+    shares = dict(zip(schema.used, column_shares(tuned.predictor).tolist(), strict=True))
+    return {
+        "used": schema.used,
+        "dropped": schema.dropped,
+        "columns": [d._asdict() | {"weight": shares.get(d.name)} for d in schema.decisions],
+        "settings": asdict(tuned.predictor.settings),
+        "sweep": [{"k": t.k, "weights": t.weights, "score": plain(t.score)} for t in tuned.sweep],
+        "sweep_rows": tuned.sweep_rows,
+    }

@@ -1,0 +1,71 @@
+"""The measures that `scoring` can name, with scikit-learn's names and meanings: higher is better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nearkin.rules import SCORES
+from nearkin.workflow.options import checked_name
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`function` takes the truth and the predictions, or the classes' shares of the vote if `of_shares`."""
+
+    name: str
+    function: Callable[[np.ndarray, np.ndarray], float]
+    of_shares: bool = False
+
+
+def _sklearn(function: str, truth: np.ndarray, predicted: np.ndarray, **keywords: object) -> float:
+    from sklearn import metrics
+
+    return float(getattr(metrics, function)(truth, predicted, **keywords))
+
+
+def _roc_auc(truth: np.ndarray, shares: np.ndarray) -> float:
+    """The mean over the classes present of each one's area against the rest."""
+    present = np.unique(truth)
+    if len(present) < 2:
+        return np.nan
+    return float(np.mean([_sklearn("roc_auc_score", truth == label, shares[:, label]) for label in present]))
+
+
+def _neg_log_loss(truth: np.ndarray, shares: np.ndarray) -> float:
+    return float(np.log(np.maximum(shares[np.arange(len(truth)), truth], np.finfo(float).eps)).mean())
+
+
+def neg_brier_score(truth: np.ndarray, shares: np.ndarray) -> float:
+    """Minus half the squared error of the shares, which for two classes is that of either one."""
+    return float(shares[np.arange(len(truth)), truth].mean() - (1 + np.square(shares).sum() / len(truth)) / 2)
+
+
+def _by_name(*measures: Measure) -> dict[str, Measure]:
+    return {measure.name: measure for measure in measures}
+
+
+_ERRORS = ("neg_mean_absolute_error", "neg_mean_squared_error", "neg_root_mean_squared_error")
+_REGRESSION = _by_name(*(Measure(name, SCORES[name]) for name in ("r2", *_ERRORS)))
+_CLASSES = _by_name(
+    *(Measure(name, SCORES[name]) for name in ("accuracy", "balanced_accuracy", "f1_macro")),
+    Measure("f1_weighted", partial(_sklearn, "f1_score", average="weighted", zero_division=0)),
+    Measure("matthews_corrcoef", partial(_sklearn, "matthews_corrcoef")),
+    Measure("roc_auc", _roc_auc, of_shares=True),
+    Measure("neg_log_loss", _neg_log_loss, of_shares=True),
+    Measure("neg_brier_score", neg_brier_score, of_shares=True),
+)
+_TWO_CLASSES = _CLASSES | _by_name(
+    *(
+        Measure(name, partial(_sklearn, f"{name}_score", labels=[1], average="macro", zero_division=0))
+        for name in ("f1", "precision", "recall")
+    )
+)
+
+
+def measure_named(name: str | None, classes: int) -> Measure:
+    """The measure for a target with this many classes (0 for a regression): by default accuracy or R²."""
+    measures = _REGRESSION if not classes else _TWO_CLASSES if classes == 2 else _CLASSES
+    default = next(iter(measures))
+    return measures[checked_name("scoring for this target", default if name is None else name, measures)]

@@ -1,0 +1,89 @@
+"""The settings that a fit may choose among, checked."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from nearkin import rules
+from nearkin.search import METRICS
+from nearkin.workflow.scaling import SCALINGS
+
+KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
+_WEIGHTINGS = ("uniform", "distance", "triangular")
+_METRICS = ("euclidean", "manhattan")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Candidates for each setting. `ks` and `reduce` are None where the size of the table decides."""
+
+    ks: tuple[int, ...] | None
+    weightings: tuple[str, ...]
+    metrics: tuple[str, ...]
+    scales: tuple[str, ...]
+    reduce: int | None
+    column_weights: bool
+    tie_break: str
+    seed: int
+    n_jobs: int | None
+
+
+def checked_options(
+    *,
+    k: int | Iterable[int] | None,
+    weights: str | Iterable[str] | None,
+    metric: str | Iterable[str] | None,
+    scale: str | Iterable[str] | None,
+    reduce: int | None,
+    column_weights: bool,
+    tie_break: str,
+    seed: int,
+    n_jobs: int | None,
+) -> Options:
+    """Turn the keywords of `fit` into candidates, or say which is wrong."""
+    scales = tuple(checked_name("scale", name, SCALINGS) for name in _several("scale", scale, SCALINGS))
+    as_they_are = scales == ("none",)
+    reduce = (0 if as_they_are else None) if reduce is None else checked_count("reduce", reduce, least=0)
+    weightings = _several("weights", weights, _WEIGHTINGS)
+    return Options(
+        ks=None if k is None else tuple(sorted(checked_count("k", one) for one in _several("k", k, ()))),
+        weightings=tuple(checked_name("weights", name, rules.WEIGHTINGS) for name in weightings),
+        metrics=tuple(checked_metric(name) for name in _several("metric", metric, _METRICS)),
+        scales=scales,
+        reduce=reduce,
+        column_weights=column_weights and not as_they_are and not reduce,
+        tie_break=checked_name("tie_break", tie_break, rules.TIE_BREAKS),
+        seed=checked_count("seed", seed, least=0) % 2**32,
+        n_jobs=n_jobs,
+    )
+
+
+def checked_name(option: str, name: Any, names: Collection[str]) -> str:
+    """The name, if it is one of `names`."""
+    if not isinstance(name, str) or name not in names:
+        raise ValueError(f"{option} must be one of {', '.join(names)}; got {name!r}.")
+    return name
+
+
+def checked_count(option: str, count: Any, least: int = 1) -> int:
+    """The count, if it is a whole number of at least `least`."""
+    if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
+        raise ValueError(f"{option} must be a whole number of {least} or more; got {count!r}.")
+    return int(count)
+
+
+def checked_metric(name: Any) -> str:
+    """The main name of a metric that measures a table's rows."""
+    return METRICS[checked_name("metric", name, [name for name in METRICS if name != "precomputed"])].name
+
+
+def _several(option: str, given: Any, default: Iterable[Any]) -> list[Any]:
+    if given is None:
+        return list(default)
+    values = (
+        list(dict.fromkeys(given)) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    if not values:
+        raise ValueError(f"{option} needs at least one value.")
+    return values

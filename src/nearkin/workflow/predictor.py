@@ -1,0 +1,122 @@
+"""A space, an index of the training rows in it, and the vote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearkin import rules
+from nearkin.search import Index, Neighbors
+from nearkin.search.threads import spans
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.space import Space
+
+_BLOCK_NEIGHBORS = 1 << 20
+# A fixed count, so that spreads from folds that chose different k are comparable.
+_SPREAD_NEIGHBORS = 15
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What tuning chooses. `scale`, `reduce` and `column_weights` describe the space."""
+
+    k: int
+    weights: str
+    metric: str
+    scale: str
+    tie_break: str
+    reduce: int | None = None
+    column_weights: bool = False
+    seed: int = 0
+
+
+class Forecast(NamedTuple):
+    """For each row: a class number or a value, how it came about, and the distance to the nearest row.
+
+    `support` is each class's share of the vote, or how far nearby targets lie from the predicted value.
+    """
+
+    predictions: np.ndarray
+    support: np.ndarray
+    nearest: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join the forecasts of several sets of rows."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Predictor:
+    """Predicts from arrays of values, as a Schema gives them."""
+
+    def __init__(self, rows: Rows, space: Space, settings: Settings, n_jobs: int | None = None) -> None:
+        self.rows, self.space, self.settings = rows, space, settings
+        self.index = Index(space.points(rows.values), settings.metric, n_jobs=n_jobs)
+
+    def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:
+        """A class number or a value for each row, optionally with another k."""
+        k, weighting = k or self.settings.k, self.settings.weights
+        size = rules.search_size(k, weighting)
+        parts = [self.sweep(self.search(block, size), weighting, [k])[0] for block in _blocks(values, size)]
+        return np.concatenate(parts) if parts else self.rows.targets[:0]
+
+    def forecast(self, values: np.ndarray) -> Forecast:
+        """Predictions with their support."""
+        if not len(values):
+            support = np.empty((0, self.rows.classes) if self.rows.classes else 0)
+            return Forecast(self.rows.targets[:0], support, np.empty(0))
+        size = self.search_size()
+        return Forecast.concatenate(
+            [self.decide(self.search(block, size)) for block in _blocks(values, size)]
+        )
+
+    def search_size(self, available: int | None = None) -> int:
+        """How many neighbours `decide` wants."""
+        wanted = 0 if self.rows.classes else min(_SPREAD_NEIGHBORS, available or len(self.rows))
+        return max(wanted, rules.search_size(self.settings.k, self.settings.weights))
+
+    def search(self, values: np.ndarray, size: int, skip: np.ndarray | None = None) -> Neighbors:
+        """The nearest training rows, leaving out the group `skip[i]` for row i."""
+        groups = None if skip is None else self.rows.groups
+        return self.index.nearest(self.space.points(values), size, groups=groups, skip=skip)
+
+    def decide(self, found: Neighbors) -> Forecast:
+        """The forecast that follows from these neighbours."""
+        k, weighting = self.settings.k, self.settings.weights
+        distances, rows = found.table()
+        predictions = self.sweep(found, weighting, [k])[0]
+        if self.rows.classes:
+            support = self.shares(found, weighting, k)
+        else:
+            errors = self.rows.targets[rows[:, :_SPREAD_NEIGHBORS]] - predictions[:, None]
+            support = np.abs(errors).mean(axis=1)
+        return Forecast(predictions, support, distances[:, 0])
+
+    def sweep(self, found: Neighbors, weighting: str, ks: Sequence[int]) -> np.ndarray:
+        """The predictions for each k."""
+        rows, columns = self.rows, self.index.shape[1]
+        if np.isnan(found.table()[0][:, 0]).any():
+            raise ValueError(
+                f"The {self.settings.metric} distance is undefined for some rows; use another metric."
+            )
+        if not rows.classes:
+            return rules.sweep_means(found, weighting, ks, rows.targets, columns=columns)
+        tie_break, seed = self.settings.tie_break, self.settings.seed
+        return rules.sweep_winners(
+            found, weighting, ks, rows.targets, rows.classes, tie_break, seed, columns=columns
+        )
+
+    def shares(self, found: Neighbors, weighting: str, k: int) -> np.ndarray:
+        """Each class's share of the vote."""
+        return rules.shares(self.ballots(found, weighting, k), self.rows.targets, self.rows.classes)
+
+    def ballots(self, found: Neighbors, weighting: str, k: int) -> rules.Ballots:
+        """The voters and their weights."""
+        return rules.cast(found, weighting, k, columns=self.index.shape[1])
+
+
+def _blocks(values: np.ndarray, size: int) -> list[np.ndarray]:
+    return [
+        values[block] for block in spans(len(values), max(1, _BLOCK_NEIGHBORS // (size + values.shape[1])))
+    ]

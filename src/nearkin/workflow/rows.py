@@ -1,0 +1,113 @@
+"""Training rows in an order that depends only on their content, and the ways to split them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearkin.tables import UNSEEN, Schema, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Labelled rows: `values` and `targets` as a Schema gives them, and where each row came from.
+
+    Rows with the same number in `groups` are always held out together. `classes` is 0 for a regression.
+    """
+
+    values: np.ndarray
+    targets: np.ndarray
+    classes: int
+    groups: np.ndarray
+    lines: np.ndarray
+    ids: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, table: Table, schema: Schema, groups: np.ndarray) -> Self:
+        """The rows of a table that have a target. A class that the schema lacks gets the next number."""
+        targets, ids = schema.targets(table), schema.ids(table)
+        labelled = ~np.isnan(targets)
+        if not labelled.any():
+            raise ValueError(f"No row of {table.name} has a target.")
+        classes = len(schema.target.levels) if schema.target else 0
+        if classes:
+            targets = np.where(labelled & (targets != UNSEEN), targets, classes).astype(np.int64)
+        names = None if ids is None else np.array(ids, object)
+        return cls(schema.values(table), targets, classes, groups, table.lines, names).take(labelled)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """The given rows."""
+        return replace(
+            self,
+            values=self.values[rows],
+            targets=self.targets[rows],
+            groups=self.groups[rows],
+            lines=self.lines[rows],
+            ids=None if self.ids is None else self.ids[rows],
+        )
+
+    def head(self, count: int) -> Self:
+        """The first rows, which in canonical order are a random sample."""
+        return self.take(slice(count))
+
+    @property
+    def others(self) -> int:
+        """How many rows outside its own group every row can count on."""
+        return len(self) - int(np.bincount(self.groups).max())
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """Masks that part the groups into at most `count` folds, with each class spread evenly."""
+        group, strata = self._strata()
+        turn = np.argsort(np.argsort(strata, kind="stable")) % count
+        return [turn[group] == fold for fold in range(min(count, len(strata)))]
+
+    def split(self, share: float) -> np.ndarray:
+        """A mask of whole groups that hold about this share of the rows, and of each class."""
+        group, strata = self._strata()
+        order = np.argsort((_occurrence(strata) + 0.5) / np.bincount(strata)[strata], kind="stable")
+        last = np.searchsorted(np.bincount(group)[order].cumsum(), round(share * len(self), 6))
+        return np.isin(group, order[: last + 1])
+
+    def _strata(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's group, numbered by first appearance, and the class of each group's first row."""
+        _, first, group = np.unique(self.groups, return_index=True, return_inverse=True)
+        strata = self.targets[np.sort(first)] if self.classes else np.zeros(len(first), np.int64)
+        return np.argsort(np.argsort(first))[group], strata
+
+
+def canonical_order(columns: list[np.ndarray], seed: int) -> np.ndarray:
+    """A shuffle that gives the same sequence of records however the file was ordered.
+
+    Sorting would not do: ties in distance go to the earlier row, so the order must say nothing about the
+    target. Equal records are scattered too, or the first k of many ties would all be of one class.
+    """
+    keys = fingerprints(columns)
+    return np.argsort(_mix(_mix(keys + _occurrence(keys).astype(np.uint64)) + np.uint64(seed)), kind="stable")
+
+
+def fingerprints(columns: list[np.ndarray]) -> np.ndarray:
+    """A 64-bit hash of each row, in which all NaNs are equal, and so are 0 and -0."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys = _mix(keys + np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64))
+    return keys
+
+
+def _mix(keys: np.ndarray) -> np.ndarray:
+    """One step of SplitMix64."""
+    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> 31)
+
+
+def _occurrence(keys: np.ndarray) -> np.ndarray:
+    """How many earlier entries equal each one."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return counts

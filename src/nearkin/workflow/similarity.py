@@ -1,0 +1,96 @@
+"""The most similar rows of a table, with no target."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.search import Index
+from nearkin.tables import Encoder, Table, decide, read
+from nearkin.tables.deciding import Names
+from nearkin.workflow.options import checked_count, checked_metric, checked_name
+from nearkin.workflow.scaling import SCALINGS, scaled
+
+
+class Similarity:
+    """An index of a table's rows, with columns decided, filled and scaled as `fit` does it.
+
+    Parameters
+    ----------
+    table : path, or pandas or Polars frame
+    use, drop, categorical : columns, optional
+        Use only these, leave these out, or treat these as categories.
+    metric : str
+        The name of a distance.
+    scale : {"standard", "robust", "minmax", "none"}
+        How numbers and dates are scaled.
+    n_jobs : int, optional
+        The number of threads. By default every core.
+    **reading
+        `sheet`, `encoding`, `header`, `decimal` and `day_first`, as in `nearkin.tables.read_batches`.
+
+    Attributes
+    ----------
+    schema : Schema
+        The decision on each column.
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        *,
+        use: Names = (),
+        drop: Names = (),
+        categorical: Names = (),
+        metric: str = "euclidean",
+        scale: str = "standard",
+        n_jobs: int | None = None,
+        **reading: Any,
+    ) -> None:
+        metric, scale = checked_metric(metric), checked_name("scale", scale, SCALINGS)
+        table = read(table, **reading)
+        self.schema = decide(table, use=use, drop=drop, categorical=categorical)
+        values = self.schema.values(table)
+        encoder = Encoder.fit(self.schema.columns, values)
+        self._space = scaled(encoder, values, scale)
+        self._index = Index(self._space.points(values), metric, n_jobs=n_jobs)
+        self._names = self._name_rows(table)
+
+    def neighbors(self, query: Any = None, k: int = 5, **reading: Any) -> pl.DataFrame:
+        """Return the k rows most like each row of `query`, or with none, like each of the table's own.
+
+        Returns
+        -------
+        polars.DataFrame
+            k rows for each query, nearest first: its `line` and `id`, the `rank` from 1, `neighbor_line`,
+            `neighbor_id` and the `distance`. Ids appear where the table has them.
+        """
+        available = len(self._names) - (query is None)
+        if checked_count("k", k) > available:
+            raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
+        if query is None:
+            names, found = self._names, self._index.nearest(None, k)
+        else:
+            query = read(query, **reading)
+            names, found = (
+                self._name_rows(query),
+                self._index.nearest(self._space.points(self.schema.values(query)), k),
+            )
+        asking, rank = np.divmod(np.arange(len(found.rows)), k)
+        answers = self._names[found.rows].select(pl.all().name.prefix("neighbor_"))
+        return names[asking].with_columns(pl.Series("rank", rank + 1), *answers, distance=found.distances)
+
+    def _name_rows(self, table: Table) -> pl.DataFrame:
+        lines, ids = pl.DataFrame({"line": table.lines}), self.schema.ids(table)
+        return lines if ids is None else lines.with_columns(pl.Series("id", ids, pl.String))
+
+
+def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> pl.DataFrame:
+    """Return the k rows of `table` most like each row of `query`, or with none, like each of its own.
+
+    The options are those of `Similarity`, and the result is that of `Similarity.neighbors`.
+    """
+    reading = {
+        name: options[name] for name in ("encoding", "header", "decimal", "day_first") if name in options
+    }
+    return Similarity(table, **options).neighbors(query, k, **reading)
