@@ -7,6 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.estimators import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from nearkin.estimators import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators import KNNImputer as KNNImputer
+    from nearkin.estimators import LocalOutlierFactor as LocalOutlierFactor
+    from nearkin.estimators import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearkin.estimators import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from nearkin.estimators import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.search import Index as Index
     from nearkin.workflow import Model as Model
     from nearkin.workflow import Similarity as Similarity
@@ -17,6 +30,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 _PUBLIC = {
+    "estimators": [
+        "KNNImputer",
+        "KNeighborsClassifier",
+        "KNeighborsClassifierCV",
+        "KNeighborsRegressor",
+        "KNeighborsRegressorCV",
+        "KNeighborsTransformer",
+        "LocalOutlierFactor",
+        "NearestNeighbors",
+        "RadiusNeighborsClassifier",
+        "RadiusNeighborsRegressor",
+        "RadiusNeighborsTransformer",
+        "kneighbors_graph",
+        "radius_neighbors_graph",
+    ],
     "search": ["Index"],
     "workflow": ["Model", "Similarity", "fit", "load", "neighbors"],
 }

@@ -3,9 +3,10 @@
 Prediction and tuning both come here, so they cannot disagree. Nothing here needs scikit-learn.
 """
 
+from nearkin.rules.density import k_distances, mean_reach, outlier_factors
 from nearkin.rules.scores import SCORES
 from nearkin.rules.sweep import sweep_means, sweep_winners
-from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, winners
+from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, voter_means, winners
 from nearkin.rules.weights import WEIGHTINGS, Ballots, Weighting, cast, search_size
 
 __all__ = [
@@ -15,11 +16,15 @@ __all__ = [
     "Ballots",
     "Weighting",
     "cast",
+    "k_distances",
+    "mean_reach",
     "means",
+    "outlier_factors",
     "search_size",
     "shares",
     "spreads",
     "sweep_means",
     "sweep_winners",
+    "voter_means",
     "winners",
 ]

@@ -53,9 +53,8 @@ def _class_counts(truth: np.ndarray, predicted: np.ndarray, weight: np.ndarray |
     """For each class: its rows that were predicted rightly, all its rows, and the rows given to it."""
     classes = max(truth.max(), predicted.max()) + 1
     right = (truth == predicted) * (1.0 if weight is None else weight)
-    return [
-        np.bincount(*counted, classes) for counted in ((truth, right), (truth, weight), (predicted, weight))
-    ]
+    counted = [(truth, right), (truth, weight), (predicted, weight)]
+    return [np.bincount(labels, weights, classes) for labels, weights in counted]
 
 
 SCORES: dict[str, Callable[..., float]] = {

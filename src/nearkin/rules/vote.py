@@ -52,16 +52,19 @@ def means(ballots: Ballots, values: np.ndarray, *, ks: np.ndarray | None = None)
     `values` holds a number, or a row of them, for each training row. `ks` is as in `winners`.
     """
     stops = _EVERYONE if ks is None else ks
-    table = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+    table = np.ascontiguousarray(values if values.ndim == 2 else values[:, None], np.float64)
     out = np.empty((len(stops), len(ballots.offsets) - 1, table.shape[1]))
     vote.running_means(*ballots, stops, table, out)
-    out = out.reshape(out.shape[:2] + values.shape[1:])
+    out = out if values.ndim == 2 else out[..., 0]
     return out[0] if ks is None else out
+
+
+def voter_means(ballots: Ballots, values: np.ndarray) -> np.ndarray:
+    """`means` of values that belong to each voter rather than to each training row."""
+    return means(ballots._replace(rows=np.arange(len(values))), values)
 
 
 def spreads(ballots: Ballots, values: np.ndarray) -> np.ndarray:
     """The weighted standard deviation of the voters' values about `means`."""
-    squares = (values[ballots.rows] - means(ballots, values)[ballots.queries]) ** 2
-    if not len(squares):
-        return means(ballots, values)
-    return np.sqrt(means(ballots._replace(rows=np.arange(len(squares))), squares))
+    deviations = values[ballots.rows] - means(ballots, values)[ballots.queries]
+    return np.sqrt(voter_means(ballots, deviations**2))

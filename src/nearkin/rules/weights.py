@@ -117,12 +117,14 @@ def _kernel(name: str, distances: np.ndarray, k: int, columns: int) -> np.ndarra
 
 
 def _called(function: Callable[[np.ndarray], np.ndarray], voters: Neighbors, k: int | None) -> np.ndarray:
-    """The function sees what `kneighbors` or `radius_neighbors` returns, and may write to it."""
+    """The function sees what `kneighbors` or `radius_neighbors` returns. It may return None for uniform."""
     scratch = Neighbors(voters.distances.copy(), voters.rows, voters.offsets)
-    if k is None:
-        weights = np.concatenate([np.asarray(part, np.float64) for part in function(scratch.ragged()[0])])
-    else:
-        weights = np.asarray(function(scratch.table()[0]), np.float64).ravel()
+    given = function(scratch.ragged()[0] if k is None else scratch.table()[0])
+    if given is None:
+        given = np.ones_like(voters.distances)
+    elif k is None:
+        given = np.concatenate(list(given))
+    weights = np.asarray(given, np.float64).ravel()
     if weights.shape != voters.distances.shape:
         raise ValueError("The weights function must return one weight for each distance.")
     if (weights < 0).any():

@@ -1,0 +1,144 @@
+"""The one place where an estimator checks its rows, builds its `Index` and searches it."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.metrics import DistanceMetric
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.estimators import metric as metrics
+from nearkin.search import METRICS, Index, Neighbors
+
+SEARCH_PARAMETERS: dict[str, list] = {
+    "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+    "radius": [Interval(Real, 0, None, closed="both"), None],
+    "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
+    "leaf_size": [Interval(Integral, 1, None, closed="left")],
+    "p": [Interval(Real, 0, None, closed="right"), None],
+    "metric": [StrOptions({*METRICS, "pyfunc"}), callable, DistanceMetric],
+    "metric_params": [dict, None],
+    "n_jobs": [Integral, None],
+}
+
+
+def constraints(*, without: str, **more: list) -> dict[str, list]:
+    """What scikit-learn checks the parameters against: those of a search but one, and more."""
+    return {name: allowed for name, allowed in SEARCH_PARAMETERS.items() if name != without} | more
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
+    """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them."""
+
+    _parameter_constraints: ClassVar[dict[str, list]] = SEARCH_PARAMETERS
+
+    def _set_search(
+        self,
+        algorithm: str,
+        leaf_size: int,
+        metric: Any,
+        p: float,
+        metric_params: dict | None,
+        n_jobs: int | None,
+    ) -> None:
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _training_rows(self, X: Any) -> Any:
+        """Check the parameters and X, and note its columns. `Index` checks the values, and copies them."""
+        self._validate_params()
+        self.__dict__.pop("_index", None)  # a fit that fails must not leave half of an older one in use
+        if hasattr(X, "_fit_X"):  # a fitted estimator
+            X = X._fit_X
+        elif hasattr(X, "query_radius"):  # an Index, KDTree or BallTree
+            X = X.data if sparse.issparse(X.data) else np.asarray(X.data)
+        if not _is_plain(X):
+            return self._validated(X, reset=True)
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        return X
+
+    def _build(self, X: Any) -> None:
+        metric, params = metrics.effective_metric(self.metric, self.p, self.metric_params)
+        metrics.check_algorithm(self.algorithm, metric, params)
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.n_samples_fit_ = X.shape[0]
+        self._refusal = metrics.late_refusal(self.algorithm, metric, X)
+        given = {name: value for name, value in params.items() if value is not None or callable(metric)}
+        self._index = Index(
+            X, "euclidean" if self._refusal else metric, metric_params=given, n_jobs=self.n_jobs
+        )
+
+    @property
+    def _fit_X(self) -> Any:
+        """The training rows, under the name by which other libraries ask for them."""
+        return self._index.data
+
+    def _query_rows(self, X: Any) -> Any:
+        """Check X against the fit. Plain rows skip scikit-learn's checks, which outlast a small search."""
+        if "_index" not in vars(self):
+            check_is_fitted(self)
+        if self._refusal:
+            raise ValueError(self._refusal)
+        if X is None:
+            return None
+        names = vars(self).get("feature_names_in_")
+        if names is None:
+            rows = np.asarray(X) if type(X) is list else X
+        else:
+            rows = np.asarray(X) if list(getattr(X, "columns", ())) == names.tolist() else None
+        if _is_plain(rows) and rows.shape[1] == self.n_features_in_:
+            return rows
+        if sparse.issparse(X):
+            metrics.check_sparse_query(self.algorithm, self._fit_X)
+        return self._validated(X, reset=False)
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        if self.metric == "precomputed" and sparse.issparse(X):
+            metrics.check_graph_format(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+    def _nearest(self, Q: Any, k: int, **hidden: Any) -> Neighbors:
+        """`Index.nearest` for checked rows, with scikit-learn's words for a k that is too large."""
+        needed, queries = (k + 1, self._fit_X) if Q is None else (k, Q)
+        if needed > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if Q is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
+            )
+        if self.metric == "precomputed" and sparse.issparse(queries):
+            metrics.check_graph_size(queries, needed)
+        return self._index.nearest(Q, k, **hidden)
+
+    def _within(self, Q: Any, radius: Any) -> Neighbors:
+        return self._index.within(Q, radius)
+
+    def _within_blocks(self, Q: Any, radius: Any) -> Iterator[Neighbors]:
+        return self._index.within_blocks(Q, radius)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        return tag_input(super().__sklearn_tags__(), self.metric)
+
+
+def tag_input(tags: Tags, metric: Any) -> Tags:
+    """Declare the input that a metric takes."""
+    tags.input_tags.sparse = True
+    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
+    tags.input_tags.allow_nan = isinstance(metric, str) and metric in METRICS and METRICS[metric].allows_nan
+    return tags
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"

@@ -1,0 +1,203 @@
+"""A grid search in which one neighbour search serves every k and weighting."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import product
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin import rules
+from nearkin.estimators.base import tag_input
+from nearkin.estimators.folds import Fold, HoldOut
+from nearkin.estimators.voting import check_row_weights, check_targets, weights_are_not_repeats
+
+_DEFAULT_LARGEST_K = 30
+
+
+class GridSearch(MultiOutputMixin, BaseEstimator):
+    """What `KNeighborsClassifierCV` and `KNeighborsRegressorCV` share."""
+
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
+
+    _estimator: ClassVar[type]
+    _quick_scores: ClassVar[tuple[str, ...]]  # names in `rules.SCORES`; the first is the default
+
+    def __init__(
+        self,
+        n_neighbors: Any = None,
+        *,
+        weights: Any = ("uniform", "distance"),
+        metric: Any = "minkowski",
+        cv: Any = None,
+        scoring: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.cv = cv
+        self.scoring = scoring
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @weights_are_not_repeats
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Score every setting on held-out rows, then fit the best on all rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            The training rows, or with metric="precomputed" the distances between them.
+        y : array-like of shape (rows,) or (rows, outputs)
+            Their targets.
+        groups : array-like of shape (rows,), optional
+            Rows with the same value are held out together. A `cv` splitter gets them as in `GridSearchCV`.
+        sample_weight : array-like of shape (rows,), optional
+            A factor for each row's votes, and for its part in the scores.
+        """
+        metrics, weightings = _listed("metric", self.metric), _listed("weights", self.weights)
+        for metric, weighting in product(metrics, weightings):
+            self._model(metric=metric, weights=weighting)._validate_params()
+        rows = self._model(metric=metrics[0])._training_rows(X)
+        y = check_targets(self, rows, y)
+        row_weights = check_row_weights(sample_weight, len(y))
+        held_out = HoldOut(self.cv, rows, y, groups, row_weights, is_classifier(self))
+        spare = max(rules.search_size(0, weighting) for weighting in weightings)
+        ks = self._ks(held_out.room - spare, len(y))
+        size = min(max(ks) + spare, held_out.room)
+        scores = [
+            [self._scores(fold, ks, weightings) for fold in held_out.folds(self._model(metric=metric), size)]
+            for metric in metrics
+        ]
+        grid = {"metric": metrics, "n_neighbors": ks, "weights": weightings}
+        if not _is_list(self.metric):
+            del grid["metric"]
+        self._record(grid, np.concatenate(scores, axis=1).T)
+        self.best_estimator_ = self._model(**{"metric": metrics[0], **self.best_params_}).fit(
+            X, y, row_weights
+        )
+        return self
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Return `best_estimator_.kneighbors` of the same arguments."""
+        return self._best().kneighbors(X, n_neighbors, return_distance)
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `best_estimator_.kneighbors_graph` of the same arguments."""
+        return self._best().kneighbors_graph(X, n_neighbors, mode)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.best_estimator_.feature_names_in_
+
+    def _best(self) -> Any:
+        if not hasattr(self, "best_estimator_"):
+            check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def _model(self, **settings: Any) -> Any:
+        own = ("n_neighbors", "weights", "metric", "cv", "scoring")
+        return self._estimator(
+            **{k: v for k, v in self.get_params(deep=False).items() if k not in own}, **settings
+        )
+
+    def _ks(self, largest: int, rows: int) -> list[int]:
+        if self.n_neighbors is None:
+            ks = list(range(1, max(1, min(_DEFAULT_LARGEST_K, largest)) + 1))
+        else:
+            ks = _listed("n_neighbors", self.n_neighbors)
+        if not all(isinstance(k, Integral) and int(k) > 0 for k in ks):
+            raise ValueError(f"n_neighbors must hold whole numbers above 0, got {self.n_neighbors!r}.")
+        limit = (
+            f"With n_samples = {rows}, holding rows out leaves room for n_neighbors up to {max(largest, 0)}."
+        )
+        if min(ks) > largest:
+            raise ValueError(limit)
+        if max(ks) > largest:
+            warnings.warn(f"{limit} Larger ones score NaN.", stacklevel=3)
+        return [int(k) for k in ks]
+
+    def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
+        """The score of each k and weighting, in the order of `cv_results_`."""
+        scores, size = np.full((len(ks), len(weightings)), np.nan), fold.found.offsets[1]
+        name = self._quick_scores[0] if self.scoring is None else self.scoring
+        for column, weighting in enumerate(weightings):
+            possible = [rules.search_size(k, weighting) <= size for k in ks]
+            tried = np.compress(possible, ks).tolist()
+            if name in self._quick_scores and fold.y.ndim == 1:
+                truth, predictions, answered = self._sweep(fold, weighting, tried)
+                scores[possible, column] = [
+                    rules.SCORES[name](truth, predicted, fold.row_weights) if complete else np.nan
+                    for predicted, complete in zip(predictions, answered, strict=True)
+                ]
+            else:
+                scores[possible, column] = [self._ask_scorer(fold, k, weighting) for k in tried]
+        return scores.ravel()
+
+    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
+        """The truth and each k's predictions for `rules.SCORES`, and whether each k answered every row."""
+        raise NotImplementedError
+
+    def _ask_scorer(self, fold: Fold, k: int, weighting: rules.Weighting) -> float:
+        """The scorer hands the finished search to the model in place of X, so nothing is searched again."""
+        fold.model.n_neighbors, fold.model.weights = k, weighting
+        weighted = {} if fold.row_weights is None else {"sample_weight": fold.row_weights}
+        return check_scoring(fold.model, self.scoring)(fold.model, fold.found, fold.y, **weighted)
+
+    def _record(self, grid: dict[str, list], scores: np.ndarray) -> None:
+        """Store scores of shape (settings, splits) as `GridSearchCV` does."""
+        settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+        means = np.ascontiguousarray(scores).mean(axis=1)
+        if np.isnan(means).all():
+            raise ValueError(
+                "No setting has a score: the folds are too small for it, or some row has no voter."
+            )
+        losses = np.where(np.isnan(means), np.inf, -means)
+        self.cv_results_ = {
+            **{f"param_{name}": _column([setting[name] for setting in settings]) for name in grid},
+            "params": settings,
+            **{f"split{number}_test_score": split for number, split in enumerate(scores.T)},
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32),
+        }
+        self.n_splits_, self.best_index_ = scores.shape[1], int(losses.argmin())
+        self.best_params_, self.best_score_ = settings[self.best_index_], means[self.best_index_]
+
+    def __sklearn_tags__(self) -> Tags:
+        first = next(iter(self.metric), None) if _is_list(self.metric) else self.metric
+        return tag_input(super().__sklearn_tags__(), first)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _listed(name: str, value: Any) -> list:
+    values = list(value) if _is_list(value) else [value]
+    if not values:
+        raise ValueError(f"{name} lists nothing to try.")
+    return values
+
+
+def _column(values: list) -> np.ma.MaskedArray:
+    return np.ma.MaskedArray(values, mask=False, dtype=int if isinstance(values[0], int) else object)

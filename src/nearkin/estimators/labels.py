@@ -1,0 +1,100 @@
+"""Class labels in, votes counted, labels out: the part that both classifiers share."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from nearkin import rules
+from nearkin.estimators.voting import Voter
+
+TIE_PARAMETERS: dict[str, list] = {
+    "tie_break": [StrOptions(set(rules.TIE_BREAKS))],
+    "random_state": ["random_state"],
+}
+
+
+class Classifier(ClassifierMixin, Voter):
+    """Keeps, for each output, its classes and the class number of each training row."""
+
+    tie_break: str
+    random_state: Any
+
+    def _learn(self, y: np.ndarray) -> None:
+        if y.ndim == 2 and y.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        if y.dtype.kind not in "iubU":  # these are always classes, and the check sorts them once more
+            check_classification_targets(y)
+        columns = y.reshape(len(y), -1).T
+        self._outputs = [np.unique(column, return_inverse=True) for column in columns]
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_ = self._for_each_output([classes for classes, _ in self._outputs])
+        self._seed = (
+            int(check_random_state(self.random_state).randint(2**31)) if self.tie_break == "random" else 0
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the most votes, of shape (queries,) or (queries, outputs).
+
+        With X=None, each training row is predicted from the others.
+        """
+        labels = [
+            self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
+        ]
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the votes, of shape (queries, classes); a list for several outputs.
+
+        With X=None, each training row is predicted from the others.
+        """
+        tables = self._poll(X, self._shares)
+        for output, shares in enumerate(tables):
+            silent = np.flatnonzero(~shares.any(axis=1))
+            if len(silent):
+                shares[silent] = self._outputs[output][0] == self._label_without_votes(output, silent)
+        return self._for_each_output(tables)
+
+    def _winners(self, ballots: rules.Ballots) -> list[np.ndarray]:
+        return [
+            rules.winners(ballots, labels, len(classes), self.tie_break, self._seed)
+            for classes, labels in self._outputs
+        ]
+
+    def _shares(self, ballots: rules.Ballots) -> list[np.ndarray]:
+        return [rules.shares(ballots, labels, len(classes)) for classes, labels in self._outputs]
+
+    def _labels(self, output: int, winners: np.ndarray) -> np.ndarray:
+        classes = self._outputs[output][0]
+        if winners[winners.argmin()] < 0:  # -1 picks the label that is appended
+            classes = np.append(classes, self._label_without_votes(output, np.flatnonzero(winners < 0)))
+        return classes[winners]
+
+    def _label_without_votes(self, output: int, queries: np.ndarray) -> Any:
+        """The label of queries for which nobody votes, or an error."""
+        raise NotImplementedError
+
+    def _for_each_output(self, values: list) -> Any:
+        return values if self.outputs_2d_ else values[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def with_class_weight(row_weights: np.ndarray | None, class_weight: Any, y: np.ndarray) -> np.ndarray | None:
+    """Each row's weight times that of its class."""
+    if class_weight is None:
+        return row_weights
+    factors = compute_sample_weight(class_weight, y)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError("class_weight must be finite and not negative.")
+    return factors if row_weights is None else factors * row_weights

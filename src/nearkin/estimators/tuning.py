@@ -1,0 +1,164 @@
+"""Estimators that choose their own k, weighting and metric."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from nearkin import rules
+from nearkin.estimators.classification import KNeighborsClassifier
+from nearkin.estimators.folds import Fold
+from nearkin.estimators.grid import GridSearch
+from nearkin.estimators.labels import with_class_weight
+from nearkin.estimators.regression import KNeighborsRegressor
+
+
+class KNeighborsClassifierCV(ClassifierMixin, GridSearch):
+    """A `KNeighborsClassifier` that scores every k and weighting from one search for each metric.
+
+    Parameters
+    ----------
+    n_neighbors : int or sequence of int, optional
+        The values of k to try. By default 1 to 30, or as many as the rows allow.
+    weights : str, callable or a sequence of them, default=("uniform", "distance")
+        The weightings to try.
+    metric : str, callable or a sequence of them, default="minkowski"
+        The metrics to try.
+    cv : int, splitter or iterable of splits, optional
+        As in `GridSearchCV`. By default each row, or each of the `groups` given to `fit`, is predicted from
+        all the others, and those predictions are scored together.
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name. By default accuracy, in which each row counts by its
+        `class_weight`: plain accuracy would undo those weights by choosing a small k.
+    tie_break, class_weight, random_state
+        As in `KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric_params, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    best_estimator_ : KNeighborsClassifier
+        The best settings, fitted on all rows. Of settings that tie, the first listed wins.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_
+        As in `GridSearchCV`, without the times.
+    classes_, n_features_in_, feature_names_in_
+        Those of `best_estimator_`.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [10], [11], [12]], [0, 1, 0, 0, 1, 1, 1]
+    >>> KNeighborsClassifierCV([1, 3], weights="uniform").fit(X, y).best_params_
+    {'n_neighbors': 3, 'weights': 'uniform'}
+    """
+
+    _estimator = KNeighborsClassifier
+    _quick_scores = ("accuracy", "balanced_accuracy", "f1_macro")
+
+    def __init__(
+        self,
+        n_neighbors: Any = None,
+        *,
+        weights: Any = ("uniform", "distance"),
+        metric: Any = "minkowski",
+        cv: Any = None,
+        scoring: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+        tie_break: str = "lowest",
+        class_weight: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            weights=weights,
+            metric=metric,
+            cv=cv,
+            scoring=scoring,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    @property
+    def classes_(self) -> Any:
+        return self.best_estimator_.classes_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return `best_estimator_.predict(X)`."""
+        return self._best().predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return `best_estimator_.predict_proba(X)`."""
+        return self._best().predict_proba(X)
+
+    def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
+        if self.scoring is None:
+            fold = fold._replace(row_weights=with_class_weight(fold.row_weights, self.class_weight, fold.y))
+        return super()._scores(fold, ks, weightings)
+
+    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
+        model = fold.model
+        classes, labels = model._outputs[0]
+        winners = rules.sweep_winners(
+            fold.found,
+            weighting,
+            ks,
+            labels,
+            len(classes),
+            model.tie_break,
+            model._seed,
+            **model._vote_options(),
+        )
+        return _class_numbers(classes, fold.y), winners, winners.min(axis=1) >= 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class KNeighborsRegressorCV(RegressorMixin, GridSearch):
+    """A `KNeighborsRegressor` that scores every k and weighting from one search for each metric.
+
+    Parameters
+    ----------
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name. By default, R².
+    n_neighbors, weights, metric, cv, algorithm, leaf_size, p, metric_params, n_jobs
+        As in `KNeighborsClassifierCV`.
+
+    Attributes
+    ----------
+    best_estimator_ : KNeighborsRegressor
+        The best settings, fitted on all rows.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, n_features_in_, feature_names_in_
+        As in `KNeighborsClassifierCV`.
+    """
+
+    _estimator = KNeighborsRegressor
+    _quick_scores = ("r2", "neg_mean_absolute_error", "neg_mean_squared_error", "neg_root_mean_squared_error")
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return `best_estimator_.predict(X, return_std)`."""
+        return self._best().predict(X, return_std)
+
+    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
+        means = rules.sweep_means(fold.found, weighting, ks, fold.model._y, **fold.model._vote_options())
+        return fold.y.astype(np.float64), means, ~np.isnan(means).any(axis=1)
+
+
+def _class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The position of each label in `classes`; a label that is not there gets a number of its own."""
+    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+    unseen = classes[numbers] != y
+    numbers[unseen] = len(classes) + np.unique(y[unseen], return_inverse=True)[1]
+    return numbers

@@ -1,0 +1,151 @@
+"""What classifiers and regressors share: checked targets, and votes counted block by block."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from nearkin import rules
+from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.nearest import KNeighborsMixin, RadiusNeighborsMixin
+from nearkin.search import Neighbors
+from nearkin.search.threads import run, spans, thread_count
+
+K_WEIGHTS = [StrOptions(set(rules.WEIGHTINGS)), callable, None]
+RADIUS_WEIGHTS = [StrOptions({"uniform", "distance"}), callable, None]
+
+# Numbers of neighbours: held at once, and counted by one thread at a time.
+_BLOCK, _PIECE = 1 << 22, 1 << 17
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def weights_are_not_repeats(fit: Fit) -> Fit:
+    """Take `sample_weight` without listing it in the signature that scikit-learn inspects.
+
+    To scikit-learn, listing it promises that a weight of 2 equals a repeated row and a weight of 0 an absent
+    one. Bagging then weighs rows instead of drawing them, which would leave every model the same neighbours.
+    """
+    signature = inspect.signature(fit)
+    listed = [parameter for name, parameter in signature.parameters.items() if name != "sample_weight"]
+    fit.__signature__ = signature.replace(parameters=listed)  # type: ignore[attr-defined]
+    return fit
+
+
+class Voter(NeighborsBase):
+    """An estimator that answers from its neighbours' targets."""
+
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
+
+    weights: rules.Weighting
+
+    @weights_are_not_repeats
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, columns)
+            The training rows, or with metric="precomputed" the distances between them.
+        y : array-like of shape (rows,) or (rows, outputs)
+            Their targets.
+        sample_weight : array-like of shape (rows,), optional
+            A factor for each row's votes. It does not change who the neighbours are.
+        """
+        X = self._training_rows(X)
+        y = check_targets(self, X, y)
+        self._row_weights = check_row_weights(sample_weight, len(y))
+        self._learn(y)
+        self._build(X)
+        return self
+
+    def _learn(self, y: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        raise NotImplementedError
+
+    def _voters(self) -> int | None:
+        """How many neighbours vote, if not all that are found."""
+        return None
+
+    def _vote_options(self) -> dict[str, Any]:
+        return {"columns": self.n_features_in_, "row_weights": self._row_weights}
+
+    def _poll(self, X: Any, decide: Callable[[rules.Ballots], list[np.ndarray]]) -> list[np.ndarray]:
+        """Apply `decide`, which returns arrays with one row a query, to the ballots of X.
+
+        X may be a finished search, so that tuning can score many settings on one.
+        """
+        blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X))
+        k, options = self._voters(), self._vote_options()
+
+        def count(found: Neighbors) -> list[np.ndarray]:
+            return decide(rules.cast(found, self.weights, k, **options))
+
+        answers = []
+        for found in blocks:
+            if len(found.rows) <= _PIECE:
+                answers.append(count(found))
+            else:
+                threads = 1 if callable(self.weights) else thread_count(self.n_jobs)
+                answers += run(count, _pieces(found), threads)
+        return (
+            answers[0] if len(answers) == 1 else [np.concatenate(part) for part in zip(*answers, strict=True)]
+        )
+
+
+class KVoter(Voter, KNeighborsMixin):
+    """The k nearest vote."""
+
+    def _voters(self) -> int:
+        return self._count(None)
+
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        k = self._voters()
+        size = rules.search_size(k, self.weights)
+        if size > k == self.n_samples_fit_ - (Q is None):
+            raise ValueError(f"weights={self.weights!r} needs one more training row than n_neighbors = {k}.")
+        if Q is None or Q.shape[0] * size <= _BLOCK:
+            return [self._nearest(Q, size)]
+        return (self._nearest(Q[span], size) for span in spans(Q.shape[0], _BLOCK // size + 1))
+
+
+class RadiusVoter(Voter, RadiusNeighborsMixin):
+    """All within the radius vote."""
+
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        return self._within_blocks(Q, self.radius)
+
+
+def check_targets(estimator: Any, X: Any, y: Any) -> np.ndarray:
+    """y as an array with a row for each row of X."""
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
+    check_consistent_length(X, y)
+    return y
+
+
+def check_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """`sample_weight` as a new array of floats."""
+    if sample_weight is None:
+        return None
+    weights = np.array(np.asarray(sample_weight), np.float64)
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight must have shape ({rows},), got {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise ValueError("sample_weight must be finite, not negative, and hold at least one non-zero weight.")
+    return np.broadcast_to(weights, rows).copy()
+
+
+def _pieces(found: Neighbors) -> list[Neighbors]:
+    pieces = []
+    for span in spans(len(found), len(found) * _PIECE // len(found.rows) + 1):
+        offsets = found.offsets[span.start : span.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        pieces.append(Neighbors(found.distances[entries], found.rows[entries], offsets - offsets[0]))
+    return pieces
