@@ -10,7 +10,7 @@ from nearkin.tables.columns import Column
 from nearkin.tables.deciding import decide
 from nearkin.tables.encoder import Encoder
 from nearkin.tables.labels import UNSEEN, group_codes
-from nearkin.tables.reading import read, read_batches
+from nearkin.tables.reading import read, read_batches, read_row
 from nearkin.tables.schema import Decision, Schema
 from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.writing import atomic_write, check_output, write
@@ -29,5 +29,6 @@ __all__ = [
     "group_codes",
     "read",
     "read_batches",
+    "read_row",
     "write",
 ]

@@ -32,6 +32,8 @@ class Column:
         The type in which `decode` returns those labels.
     unit : str
         A currency sign or unit that is written beside the numbers.
+    decimal_comma : bool
+        Whether training's numbers had a comma for their decimal mark.
     day_first : bool or None
         Whether training's dates had the day before the month, if that arose.
     """
@@ -41,6 +43,7 @@ class Column:
     levels: tuple[str, ...] = ()
     label_type: str = "text"
     unit: str = ""
+    decimal_comma: bool = False
     day_first: bool | None = None
 
     def __post_init__(self) -> None:
@@ -68,9 +71,10 @@ class Column:
         if self.kind == "date":
             (values, strays), _ = parse_dates(table, name, self.day_first)
         else:
-            values, strays = parse_numbers(table, name, self.unit)
+            values, strays = parse_numbers(table, name, self.unit, self.decimal_comma)
         if len(strays):
-            problem = f"The column {quote(name)} has {describe_strays(table, name, strays, self.kind)}"
+            problem = f"The column {quote(name)} of {table.name} has "
+            problem += describe_strays(table, name, strays, self.kind)
             if len(strays) > np.isfinite(values).sum():
                 raise ValueError(f"{problem}.")
             warnings.warn(f"{problem}; read as missing.", TableWarning, stacklevel=2)
@@ -106,6 +110,6 @@ class Column:
 
 def describe_strays(table: Table, name: str, rows: NDArray[np.intp], kind: str) -> str:
     """Count the cells of a column that are not of its kind, and say where the first few are."""
-    places = [f"{quote(table.frame[name][int(row)])} on {table.place(row)}" for row in rows[:3]]
+    places = [f"{quote(table.frame[name][int(row)])} on {table.line(row)}" for row in rows[:3]]
     cells = count(len(rows), f"cell that is not a {kind}", f"cells that are not {kind}s")
     return f"{cells}: {', '.join(places)}{', ...' if len(rows) > 3 else ''}"

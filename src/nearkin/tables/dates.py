@@ -46,16 +46,15 @@ def parse_dates(table: Table, name: str, habit: bool | None = None) -> tuple[Par
     text = as_text(cells)
     parts = text.str.extract_groups(_DATE).struct.unnest()
     day_first, month_first = _days(parts["day"], "%d-%m"), _days(parts["day"], "%m-%d")
-    order = table.day_first
+    order = habit if table.day_first is None else table.day_first
     if day_first.null_count() != month_first.null_count():
         order = day_first.null_count() < month_first.null_count()
-    elif order is None and (unclear := day_first != month_first).any():
-        if (order := habit) is None:
-            row = unclear.arg_true()[0]
-            raise ValueError(
-                f"In the column {quote(name)}, the day and month of {quote(text[row])} on {table.place(row)} "
-                "are ambiguous. Give --day-first or --month-first."
-            )
+    if order is None and (unclear := day_first != month_first).any():
+        row = unclear.arg_true()[0]
+        raise ValueError(
+            f"In the column {quote(name)}, the day and month of {quote(text[row])} on {table.place(row)} "
+            "are ambiguous. Give --day-first or --month-first."
+        )
     days = (day_first if order else month_first).to_numpy()
     values = (days * 86_400.0 + _seconds(parts)) / 86_400
     return Parsed(values, np.flatnonzero(np.isnan(values) & text.is_not_null().to_numpy())), order

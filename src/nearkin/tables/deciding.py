@@ -97,7 +97,8 @@ def decide(
         Decision(name, column.kind if column else "dropped", reason)
         for name, (column, reason, _) in verdicts.items()
     )
-    id_name = next((name for name, verdict in verdicts.items() if verdict.is_id), None)
+    ids = [name for name, verdict in verdicts.items() if verdict.is_id]
+    id_name = max(ids, key=identifiers.is_named_as_id, default=None)
     return Schema(
         columns, goal.column, goal.reason, id_name, decisions, tuple(table.columns), table.has_header
     )
@@ -128,7 +129,7 @@ def _decide_input(table: Table, name: str, keep: bool) -> Verdict:
             return Verdict(None, reason, is_id=True)
         if identifiers.are_codes(name, present):
             return _decide_text(table, name, None, keep, "named as a code")
-    show = show_date if column.kind == "date" else "{:,.10g}".format
+    show = show_date if column.kind == "date" else _show_number
     facts = [f"{show(present[0])} to {show(present[-1])}" + (f" ({column.unit})" if column.unit else "")]
     if missing := len(table) - len(present) - len(parsed.strays):
         facts.append(f"{missing:,} missing")
@@ -137,21 +138,26 @@ def _decide_input(table: Table, name: str, keep: bool) -> Verdict:
     return Verdict(column, ", ".join(facts))
 
 
+def _show_number(number: float) -> str:
+    return f"{number:,.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+
+
 def _read_measure(table: Table, name: str) -> tuple[Column | None, Parsed]:
     """Read a column as numbers or as dates; the Column is None if it holds neither."""
     cells = table.frame[name]
     if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
         return None, Parsed(np.empty(0), np.arange(0))
+    number = Column(name, "number", decimal_comma=cells.dtype == pl.String and table.decimal_marks == ",")
     if cells.dtype not in (pl.Date, pl.Datetime):
         parsed = parse_numbers(table, name)
         if _are_numbers(parsed, cells):
-            return Column(name, "number"), parsed
+            return number, parsed
     if holds_dates(cells):
         dates, day_first = parse_dates(table, name)
         if cells.dtype != pl.String or 2 * len(dates.strays) < np.isfinite(dates.values).sum():
             return Column(name, "date", day_first=day_first), dates
     if (unit := find_unit(as_text(cells))) and _are_numbers(bare := parse_numbers(table, name, unit), cells):
-        return Column(name, "number", unit=unit), bare
+        return replace(number, unit=unit), bare
     return None, parsed
 
 
@@ -172,7 +178,8 @@ def _are_numbers(parsed: Parsed, cells: pl.Series) -> bool:
 def _decide_text(table: Table, name: str, parsed: Parsed | None, keep: bool, why: str = "") -> Verdict:
     text = as_text(table.frame[name])
     if parsed and 0 < len(parsed.strays) <= np.isfinite(parsed.values).sum():
-        why = f"numbers mixed with {describe_strays(table, name, parsed.strays[:], 'number')}"
+        word = int(parsed.strays[0])
+        why = f"mixes numbers with text such as {quote(text[word])} on {table.line(word)}"
     if not keep and (found := identifiers.text_as_id(name, text.drop_nulls())):
         reason, is_id = found
         return Verdict(None, f"{reason}; {why}" if why else reason, is_id)
@@ -205,17 +212,22 @@ def _decide_target(table: Table, name: str, task: str | None) -> Verdict:
                 "dates" if column else f"text such as {quote(as_text(table.frame[name]).drop_nulls().max())}"
             )
             raise ValueError(f"The target {quote(name)} holds {held}, but regression needs numbers.")
-        return _as_classes(table, name, as_text(table.frame[name]), "as asked" if task else "it holds labels")
+        return _as_classes(table, name, as_text(table.frame[name]), "")
 
     present = parsed.values[~np.isnan(parsed.values)]
     distinct = np.unique(present)
     is_whole = bool((distinct == np.round(distinct)).all())
     is_few = len(distinct) <= FEW_VALUES and len(present) >= 2 * len(distinct)
     is_named = identifiers.is_named_as_class(name) and len(present) >= 5 * len(distinct)
-    reason = "as asked" if task else f"it holds {count(len(distinct), 'different number')}"
+    reason = "" if task else count(len(distinct), "different number")
     are_classes = len(distinct) <= 2 or (is_whole and (is_few or is_named))
     if len(distinct) > 1 and (task == "regression" or (task is None and not are_classes)):
         return Verdict(column, reason)
+    if len(parsed.strays) and task is None:
+        raise ValueError(
+            f"The target {quote(name)} has {describe_strays(table, name, parsed.strays, 'number')}. "
+            "Correct or empty such cells, or give --task classification to make classes of them."
+        )
     return _as_classes(table, name, as_text(table.frame[name]), reason)
 
 

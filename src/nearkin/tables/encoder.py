@@ -110,7 +110,7 @@ def _levels(cells: NDArray[np.float64]) -> tuple[int, ...]:
 def _place_levels(levels: int) -> NDArray[np.float64]:
     """Return a point for each of so many levels, and a last one for any other level."""
     if levels <= 2:
-        return np.array([0.0, 1.0][:levels] + [0.5])[:, None]
+        return np.append(np.arange(levels), 0.5)[:, None]
     if levels <= OWN_FEATURES + SHARED_FEATURES:
         return np.eye(levels + 1, levels) * np.sqrt(0.5)
     points = np.zeros((levels + 1, OWN_FEATURES + SHARED_FEATURES))

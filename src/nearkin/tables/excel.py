@@ -1,5 +1,6 @@
 """Read one sheet of a workbook."""
 
+import logging
 from dataclasses import replace
 
 import fastexcel
@@ -9,6 +10,8 @@ import polars as pl
 from nearkin.tables.layout import Grid, cut_tables
 from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
+
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks on every empty column
 
 
 def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Table:

@@ -66,7 +66,7 @@ def text_as_id(name: str, text: pl.Series) -> tuple[str, bool] | None:
     words = float(distinct.str.count_matches(r"\S+").to_numpy().mean())
     share = f"{len(distinct):,} different values in {len(text):,} cells"
     if len(distinct) == len(text) >= 5 or len(distinct) > max(20, len(text) / 2):
-        what = "free text" if words >= 5 else "names or free text" if words > 1.5 else "an id"
+        what = "free text" if words >= 5 else "names or free text" if words > 1.5 else "ids or codes"
         return f"{what}: {share}", words < 5 and len(distinct) > 0.9 * len(text)
     if len(distinct) > max(5, len(text) / 20) and words >= (3 if _PROSE.search(_words(name)) else 8):
         return f"free text: {share}", False

@@ -14,14 +14,12 @@ from nearkin.tables.table import Table
 UNSEEN = -1
 """The code of a label that training did not have."""
 
-MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
-    + ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
-)
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING = {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N", *_SHEET_ERRORS}
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 _NUMBER = re.compile(r"[-+]?\d{1,20}([.,]\d{0,20})?(e[-+]\d\d)?")
-_FORMULA_GUARD = re.compile(r"^'(?=[-+=@])")
+_DECORATION = re.compile(r"^'(?=[-+=@])|(?<=\w)\.$")  # the apostrophe that guards a formula, or a full stop
 
 
 def is_plain(cells: pl.Series) -> bool:
@@ -53,21 +51,27 @@ def find_levels(text: pl.Series) -> tuple[str, ...]:
 
 def label_codes(text: pl.Series, levels: Sequence[str]) -> NDArray[np.float64]:
     """Return each cell's position in `levels`: NaN if it is missing, and `UNSEEN` if it is not there."""
-    spellings = text.drop_nulls().unique().to_list()
+    distinct = text.drop_nulls().unique()
+    spellings = distinct.to_list()
     codes = {level: code for code, level in enumerate(levels)}
     if others := [spelling for spelling in spellings if spelling not in codes]:
         by_key = {label_key(level): code for level, code in codes.items()}
         codes |= {spelling: by_key.get(label_key(spelling), UNSEEN) for spelling in others}
     found = np.array([*(codes[spelling] for spelling in spellings), np.nan])
-    return found[text.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()]
+    return found[positions_in(text, distinct)]
+
+
+def positions_in(text: pl.Series, distinct: pl.Series) -> NDArray[np.int64]:
+    """Return each cell's position among the column's distinct values, or -1 for a null."""
+    return text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def label_key(label: str) -> str:
-    """Return what is left of a label without its case, spacing, Unicode form or number format."""
+    """Return what is left of a label without its case, spacing, Unicode form, full stop or number format."""
     key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     if _NUMBER.fullmatch(key):
         return f"{Decimal(key.replace(',', '.')).normalize():f}"
-    return _FORMULA_GUARD.sub("", key)
+    return _DECORATION.sub("", key)
 
 
 def group_codes(table: Table, column: str | int) -> NDArray[np.int64]:

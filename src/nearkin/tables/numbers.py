@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.tables.labels import as_text
+from nearkin.tables.labels import as_text, positions_in
 from nearkin.tables.table import Table
 from nearkin.tables.wording import quote
 
@@ -25,8 +25,12 @@ class Parsed(NamedTuple):
     strays: NDArray[np.intp]
 
 
-def parse_numbers(table: Table, name: str, unit: str = "") -> Parsed:
-    """Read a column as numbers, ignoring `unit` beside them."""
+def parse_numbers(table: Table, name: str, unit: str = "", had_commas: bool = False) -> Parsed:
+    """Read a column as numbers, ignoring `unit` beside them.
+
+    After training that `had_commas` for decimals, 1.234 is in doubt unless the table shows its mark.
+    """
+    marks = table.decimal_marks or (".," if had_commas else "")
     cells = table.frame[name]
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6
@@ -37,8 +41,8 @@ def parse_numbers(table: Table, name: str, unit: str = "") -> Parsed:
     numbers = cells.cast(pl.Float64, strict=False)
     values = numbers.to_numpy(writable=True)
     is_stray = np.zeros(len(values), bool)
-    if cells.dtype == pl.String and (table.decimal == "," or numbers.null_count() > cells.null_count()):
-        values, is_stray = _parse_text(as_text(cells), unit, table)
+    if cells.dtype == pl.String and ("," in marks or numbers.null_count() > cells.null_count()):
+        values, is_stray = _parse_text(as_text(cells), unit, table, marks)
     is_stray |= np.abs(values) > LARGEST
     values[is_stray] = np.nan
     return Parsed(values + 0.0, np.flatnonzero(is_stray))  # adding 0 turns -0 into 0
@@ -52,45 +56,47 @@ def find_unit(text: pl.Series) -> str:
     return str(commonest) if commonest and (units == commonest).sum() >= 0.9 * len(units) else ""
 
 
-def find_decimal_mark(frame: pl.DataFrame) -> str | None:
-    """Return the decimal mark that the first rows of a table show, if they show one."""
-    columns = [
-        column for column in frame.head(max(50_000 // max(frame.width, 1), 5)) if column.dtype == pl.String
-    ]
-    return _shown_mark(pl.concat(columns).str.strip_chars(" $€£%")) if columns else None
+def find_decimal_marks(frame: pl.DataFrame) -> str:
+    """Return the decimal marks that the first rows of a table show beyond doubt."""
+    head = frame.head(max(50_000 // max(frame.width, 1), 5))
+    columns = [column for column in head if column.dtype == pl.String]
+    return _shown_marks(pl.concat(columns).str.strip_chars(" $€£%")) if columns else ""
 
 
-def _shown_mark(text: pl.Series) -> str | None:
+def _shown_marks(text: pl.Series) -> str:
     point, comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
     points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    return "." if points > commas else "," if commas > points else None
+    return "." * (points > commas / 20) + "," * (commas > points / 20)  # a rare one is a slip
 
 
-def _parse_text(text: pl.Series, unit: str, table: Table) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def _parse_text(
+    text: pl.Series, unit: str, table: Table, marks: str
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the numbers of a column that has more in it than plain numbers, and a mask of its strays."""
     numbers = text.cast(pl.Float64, strict=False)
-    if table.decimal != "," and numbers.null_count() == text.null_count():
+    if "," not in marks and numbers.null_count() == text.null_count():
         return numbers.to_numpy(writable=True), np.zeros(len(text), bool)
 
-    is_filled = ~text.str.to_lowercase().is_in(_NO_NUMBER).fill_null(True) & text.is_not_null()
-    bare = text.str.normalize("NFKC").str.replace("−", "-", literal=True)
+    distinct = text.drop_nulls().unique()
+    bare = distinct.str.normalize("NFKC").str.replace("−", "-", literal=True)
     if unit:
         bare = bare.str.replace(unit, "", literal=True).str.strip_chars()
-    bare = bare.str.replace(r"^\(([\d.,]+\.\d\d)\)$", "-${1}")  # a loss in accounts
+    bare = bare.str.replace(r"^(?:\(([\d.,]+)\)|(\d[\d.,]*)-)$", "-${1}${2}")  # (5) and 5- in accounts
     by_point = _read(bare, _WITH_POINT, bare.str.replace_all("[, '’]", ""))
     by_comma = _read(bare, _WITH_COMMA, bare.str.replace_all("[. '’]", "").str.replace(",", "."))
-    mark = _shown_mark(bare) or table.decimal
-    numbers = by_comma.fill_null(by_point) if mark == "," else by_point.fill_null(by_comma)
+    marks = _shown_marks(bare) or marks
+    numbers = by_comma.fill_null(by_point) if marks == "," else by_point.fill_null(by_comma)
     numbers = numbers.fill_null(bare.cast(pl.Float64, strict=False))
-    is_stray = is_filled & numbers.is_null()
-    unclear = (by_point != by_comma) & bare.str.contains(",", literal=True)
-    if mark is None and unclear.any() and 2 * is_stray.sum() < is_filled.sum():
-        row = unclear.arg_true()[0]
+    is_stray = numbers.is_null() & ~distinct.str.to_lowercase().is_in(_NO_NUMBER)
+    unclear = distinct.filter((by_point != by_comma) & (bare.str.contains(",") | bool(marks)))
+    if len(marks) != 1 and len(unclear) and is_stray.sum() < len(distinct) / 2:
+        row = text.is_in(unclear.to_list()).arg_true()[0]
         raise ValueError(
-            f"In the column {quote(text.name)}, the comma of {quote(text[row])} on {table.place(row)} may "
-            "mark thousands or decimals. Give --decimal . for thousands, or --decimal , for decimals."
+            f"In the column {quote(text.name)}, {quote(text[row])} on {table.place(row)} may have thousands "
+            "or decimals. Name the decimal mark with --decimal . or --decimal ,"
         )
-    return numbers.to_numpy(writable=True), is_stray.to_numpy(writable=True)
+    at = positions_in(text, distinct)
+    return np.append(numbers.to_numpy(), np.nan)[at], np.append(is_stray.to_numpy(), False)[at]
 
 
 def _read(text: pl.Series, pattern: str, digits: pl.Series) -> pl.Series:

@@ -14,8 +14,9 @@ from nearkin.tables.delimited import read_grids
 from nearkin.tables.frames import to_polars
 from nearkin.tables.layout import cut_tables
 from nearkin.tables.limits import check_width
-from nearkin.tables.numbers import find_decimal_mark
+from nearkin.tables.numbers import find_decimal_marks
 from nearkin.tables.table import Table
+from nearkin.tables.wording import count
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -33,6 +34,16 @@ def read(source: Any, **options: Any) -> Table:
         lines=np.concatenate([batch.lines for batch in batches]),
         notes=tuple(note for batch in batches for note in batch.notes),
     )
+
+
+def read_row(source: Any, row: int, **options: Any) -> Table:
+    """Read one row of data, counted from 1, and no further. The other arguments are `read_batches`'s."""
+    passed = 0
+    for batch in read_batches(source, **options):
+        if passed < row <= passed + len(batch):
+            return batch.take([row - passed - 1])
+        passed += len(batch)
+    raise ValueError(f"There is no row {row:,}: {batch.name} has {count(passed, 'row')}, counted from 1.")
 
 
 def read_batches(
@@ -71,8 +82,9 @@ def read_batches(
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
     for table in _batches(source, sheet, encoding, header):
-        decimal = decimal or table.decimal or find_decimal_mark(table.frame)
-        yield replace(table, decimal=decimal, day_first=table.day_first if day_first is None else day_first)
+        decimal = decimal or table.decimal_marks or find_decimal_marks(table.frame)
+        order = table.day_first if day_first is None else day_first
+        yield replace(table, decimal_marks=decimal, day_first=order)
 
 
 def _batches(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.tables.columns import Column
-from nearkin.tables.labels import UNSEEN, as_text, label_key
+from nearkin.tables.labels import UNSEEN, as_text
 from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.wording import count, listing, quote
 
@@ -31,7 +31,7 @@ class Schema:
         The columns that distances are measured on.
     target : Column or None
     task_reason : str
-        Why the target is taken as classes or as a quantity.
+        What made a target of numbers classes or a quantity, if that was not given.
     id : str or None
         A dropped column that names the rows.
     decisions : tuple of Decision
@@ -93,10 +93,11 @@ class Schema:
             raise ValueError("There is no target.")
         (name,) = self._require(table, [self.target.name])
         values = self.target.read(table, name)
-        if self.target.kind == "category" and (values == UNSEEN).sum() > (values >= 0).sum():
-            raise ValueError(
-                f"The target {quote(name)} has {_describe_unseen(table, name, values, self.target)}"
-            )
+        if self.target.kind == "category":
+            if (values == UNSEEN).sum() > (values >= 0).sum():
+                problem = _describe_unseen(table, name, values, self.target)
+                raise ValueError(f"The target {quote(name)} has {problem}")
+            _warn_of_full_stops(table, name, self.target)
         return values
 
     def ids(self, table: Table) -> list[str] | None:
@@ -154,10 +155,19 @@ class Schema:
 
 def _describe_unseen(table: Table, name: str, codes: NDArray[np.float64], column: Column) -> str:
     rows = np.flatnonzero(codes == UNSEEN)
-    label = as_text(table.frame[name])[int(rows[0])]
-    known = {label_key(level) for level in column.levels}
-    cause = "; these end in a full stop" if label_key(label.removesuffix(".")) in known else ""
     return (
-        f"{count(len(rows), 'label')} that training did not have, such as {quote(label)} on "
-        f"{table.place(rows[0])}. Training had {listing(column.levels, 6)}{cause}."
+        f"{count(len(rows), 'label')} that training did not have, such as "
+        f"{quote(as_text(table.frame[name])[int(rows[0])])} on {table.place(rows[0])}. "
+        f"Training had {listing(column.levels, 6)}."
     )
+
+
+def _warn_of_full_stops(table: Table, name: str, column: Column) -> None:
+    labels = as_text(table.frame[name]).drop_nulls().unique().sort()
+    for label in labels.filter(labels.str.ends_with(".")):
+        if label not in column.levels and label[:-1] in column.levels:
+            problem = f"Labels of {quote(name)} in {table.name} end in a full stop, which was ignored"
+            warnings.warn(
+                f"{problem}: {quote(label)} counts as {quote(label[:-1])}.", TableWarning, stacklevel=3
+            )
+            return

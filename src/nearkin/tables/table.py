@@ -36,8 +36,8 @@ class Table:
         Whether that file is text, whose cells have no types.
     has_header : bool
         False if the columns had no names, and so are called column_1, column_2 and so on.
-    decimal : {".", ","} or None
-        The decimal mark, if it was given or the table shows it.
+    decimal_marks : {"", ".", ",", ".,"}
+        The decimal mark that was given, or else those that the table shows.
     day_first : bool or None
         Whether 01/02/2024 is in February, if that was given.
     notes : tuple of str
@@ -50,7 +50,7 @@ class Table:
     path: Path | None = None
     is_text: bool = False
     has_header: bool = True
-    decimal: str | None = None
+    decimal_marks: str = ""
     day_first: bool | None = None
     notes: tuple[str, ...] = ()
 
@@ -95,9 +95,13 @@ class Table:
         positions = np.arange(len(self))[np.asarray(rows)] if np.size(rows) else np.arange(0)
         return replace(self, frame=self.frame[positions], lines=self.lines[positions])
 
+    def line(self, row: int) -> str:
+        """Say where a row is in the table, such as "line 12"."""
+        return f"{'line' if self.is_text else 'row'} {self.lines[row]}"
+
     def place(self, row: int) -> str:
         """Say where a row is, such as "line 12 of iris.csv"."""
-        return f"{'line' if self.is_text else 'row'} {self.lines[row]} of {self.name}"
+        return f"{self.line(row)} of {self.name}"
 
     def with_results(self, results: pl.DataFrame) -> pl.DataFrame:
         """Return the cells with further columns on their right, numbered where a name is taken."""

@@ -1,0 +1,63 @@
+"""For `predict` and `neighbors`: rows come in batches, and results go to a file, a pipe or the screen."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from nearkin import tables
+from nearkin.cli import terminal
+from nearkin.tables.wording import count
+
+SCREEN_ROWS = 30
+
+
+def goes_to_screen(output: Path | None) -> bool:
+    """Whether results are for a person to look at."""
+    return output is None and sys.stdout.isatty()
+
+
+def deliver(
+    batches: Iterable[tables.Table],
+    work: Callable[[tables.Table], pl.DataFrame],
+    output: Path | None,
+    inputs: Iterable[Path | None],
+    stage: str,
+) -> None:
+    """Write `work(batch)` for each batch, as CSV if there is no `output`; a screen gets the first rows."""
+    if goes_to_screen(output):
+        with terminal.progress(stage):
+            print_notes(first := next(iter(batches)))
+            frame = work(first.take(range(min(len(first), SCREEN_ROWS + 1))))
+        _show(frame)
+        return
+    written = 0
+
+    def results(progress: terminal.Progress) -> Iterator[pl.DataFrame]:
+        nonlocal written
+        for batch in batches:
+            print_notes(batch)
+            yield (frame := work(batch))
+            written += len(frame)
+            progress(stage, written, 0)
+
+    with terminal.progress(stage) as progress:
+        tables.write(results(progress), output, inputs)
+    if output:
+        terminal.note(f"Wrote {count(written, 'row')} to {output}.")
+
+
+def print_notes(table: tables.Table) -> None:
+    """Say what the reader skipped or assumed."""
+    for note in table.notes:
+        terminal.note(f"Note: {note}")
+
+
+def _show(frame: pl.DataFrame) -> None:
+    rows = [[terminal.cell(value) for value in row] for row in frame.head(SCREEN_ROWS).iter_rows()]
+    terminal.grid(
+        frame.columns, rows, [at for at, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
+    )
+    if len(frame) > SCREEN_ROWS:
+        terminal.say("These are the first rows. Add -o FILE to write them all.", "dim")

@@ -1,0 +1,108 @@
+"""`nearkin fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from nearkin.cli import terminal
+from nearkin.cli.options import (
+    Categorical,
+    Drop,
+    Jobs,
+    Json,
+    Use,
+    file_argument,
+    names,
+    option,
+    reads_tables,
+    whole_numbers,
+)
+
+
+def _setting(*flags: str, help: str, metavar: str | None = "NAMES") -> Any:
+    return option(*flags, help=help, panel="Settings (tuned if not given, or among several)", metavar=metavar)
+
+
+def _scoring(help: str, metavar: str) -> Any:
+    return option(help=help, panel="Scoring", metavar=metavar)
+
+
+@reads_tables
+def fit(
+    file: Annotated[Path, file_argument("A CSV, TSV, Excel or Parquet file.")],
+    *,
+    target: Annotated[
+        str, option("--target", "-t", help="The column to predict, by name or position.", metavar="COLUMN")
+    ],
+    model: Annotated[Path | None, option(help="Save the model here.", metavar="FILE")] = None,
+    report: Annotated[Path | None, option(help="Write an HTML report here.", metavar="FILE")] = None,
+    task: Annotated[str | None, option(help="classification or regression.", metavar="NAME")] = None,
+    as_json: Json = False,
+    jobs: Jobs = None,
+    use: Use = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    k: Annotated[
+        str | None, _setting("--k", "-k", help="Such as 5, 1,3,5 or 1-30.", metavar="NUMBERS")
+    ] = None,
+    weights: Annotated[str | None, _setting(help="uniform, distance, triangular, gaussian...")] = None,
+    metric: Annotated[str | None, _setting(help="euclidean, manhattan, cosine...")] = None,
+    scale: Annotated[str | None, _setting(help="none, standard, minmax or robust.")] = None,
+    reduce: Annotated[
+        int | None, _setting(help="Principal components to keep; 0 for no PCA.", metavar="N")
+    ] = None,
+    equal_columns: Annotated[
+        bool, _setting("--no-column-weights", help="Do not learn a weight for each column.", metavar=None)
+    ] = False,
+    tie_break: Annotated[
+        str, _setting(help="shrink (the default), distance, lowest or random.", metavar="NAME")
+    ] = "shrink",
+    scoring: Annotated[str | None, _scoring("A scikit-learn name, such as f1_macro.", "NAME")] = None,
+    group: Annotated[str | None, _scoring("Hold out together the rows that share this.", "COLUMN")] = None,
+    test_size: Annotated[float | None, _scoring("Score on one split, such as 0.2.", "SHARE")] = None,
+    seed: Annotated[int, _scoring("The seed of the splits; 0 by default.", "N")] = 0,
+    reading: dict[str, Any],
+) -> None:
+    """Tune a model on a table, and score it on rows that it has not seen."""
+    from nearkin import tables, workflow
+    from nearkin.cli.summary import print_summary
+
+    outputs = [tables.check_output(path, [file]).resolve() for path in (model, report) if path]
+    if len(set(outputs)) < len(outputs):
+        raise ValueError("--model and --report name the same file.")
+    ks = whole_numbers(k, "--k")
+    with terminal.progress(f"Reading {file.name}") as progress:
+        fitted = workflow.fit(
+            tables.read(file, **reading),
+            target,
+            use=use or (),
+            drop=drop or (),
+            categorical=categorical or (),
+            task=task,
+            group=group,
+            k=ks,
+            weights=names(weights),
+            metric=names(metric),
+            scale=names(scale and scale.replace("-", "")),
+            reduce=reduce,
+            column_weights=not equal_columns,
+            tie_break=tie_break,
+            scoring=scoring,
+            test_size=test_size,
+            seed=seed,
+            n_jobs=jobs,
+            progress=progress,
+        )
+    if model:
+        fitted.save(model)
+    if report:
+        with terminal.progress("Drawing the report"):
+            fitted.report(report)
+
+    if as_json:
+        terminal.print_json(fitted.summary)
+        return
+    print_summary(fitted.summary, every_k=ks is not None)
+    terminal.say()
+    terminal.say(f"Saved the model as {model}." if model else "Add --model FILE to save the model.", "dim")
+    if report:
+        terminal.say(f"Wrote the report to {report}.", "dim")

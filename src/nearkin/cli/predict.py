@@ -1,0 +1,34 @@
+"""`nearkin predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from nearkin.cli.options import ModelFile, Output, file_argument, reads_tables
+
+
+@reads_tables
+def predict(
+    model: ModelFile,
+    file: Annotated[Path, file_argument("A table that has the model's columns.")],
+    *,
+    output: Output = None,
+    reading: dict[str, Any],
+) -> None:
+    """Add a prediction to each row of a table, with how sure it is."""
+    import polars as pl
+
+    from nearkin import tables, workflow
+    from nearkin.cli.batches import deliver, goes_to_screen
+
+    fitted = workflow.load(model)
+
+    def with_cells(batch: tables.Table) -> pl.DataFrame:
+        return batch.with_results(fitted.predict_table(batch))
+
+    def with_names(batch: tables.Table) -> pl.DataFrame:
+        ids = fitted.schema.ids(batch)
+        names = {"row": range(1, len(batch) + 1)} | ({"id": ids} if ids else {})
+        return pl.DataFrame(names).hstack(fitted.predict_table(batch))
+
+    work = with_names if goes_to_screen(output) else with_cells
+    deliver(tables.read_batches(file, **reading), work, output, [model, file], "Predicting")
