@@ -67,15 +67,15 @@ SEARCHES = ("plain", "self", "radius", "plain", "sorted")
 
 
 def draw(seed: int, number: int) -> Workload:
-    """1,000 to 5 million rows, 2 to 2,000 columns and k from 1 to 200, sized to take a peer 2 s at most."""
+    """1,000 to 5 million rows, 2 to 2,000 columns and k from 1 to 200, sized for about 2 s at most."""
     rng = np.random.default_rng([seed, number])
     kind, search = list(KINDS)[number % len(KINDS)], SEARCHES[number % len(SEARCHES)]
     columns = _log_uniform(rng, 2, rng.choice([30, 2000, 2000]))
     rows = _log_uniform(rng, 1000, min(5_000_000, MOST_CELLS // columns))
     k = _log_uniform(rng, 1, 200)
-    while search == "self" and rows > _affordable_queries(rows, columns, k):
+    while search == "self" and rows > _affordable_queries(kind, rows, columns, k):
         rows = int(rows * 0.9)
-    queries = int(min(rows, _affordable_queries(rows, columns, k)) * rng.uniform(0.2, 1))
+    queries = int(min(rows, _affordable_queries(kind, rows, columns, k)) * rng.uniform(0.2, 1))
 
     points = KINDS[kind](rng, rows + queries, columns).astype(rng.choice(["float32", "float64"]))
     workload = Workload(points[:rows], points[rows:], k=k, note=kind)
@@ -90,10 +90,12 @@ def _log_uniform(rng: Generator, low: int, high: int) -> int:
     return round(low * (high / low) ** rng.random())
 
 
-def _affordable_queries(rows: int, columns: int, k: int) -> int:
+def _affordable_queries(kind: str, rows: int, columns: int, k: int) -> int:
     """How many queries a tree or a scan answers in 1.2 s, by a rough fit to peers on two cores."""
     scan = rows * (columns + 40) * 1.5e-11 + k * 3e-7
     tree = 4e-7 * 1.85 ** min(columns, 50) * (0.4 + 0.06 * k)
+    if kind == "binary":  # a tree visits every row that ties
+        tree += rows * 0.6**columns * 1.5e-9
     return int(1.2 / min(scan, tree))
 
 
@@ -102,7 +104,8 @@ def _with_radius(workload: Workload) -> Workload:
     sample = workload.Q[:16]
     distances = cdist(sample, workload.X).ravel()
     wanted = workload.k * len(sample)
-    # The margin keeps tied rows off the boundary, which some peers exclude.
-    radius = float(np.partition(distances, wanted)[wanted]) * 1.001 + 1e-6
+    edge = np.partition(distances, wanted)[wanted]
+    # Halfway to the next distance keeps tied rows off the boundary, which some peers exclude.
+    radius = float(edge + distances.min(where=distances > edge, initial=2 * edge + 1)) / 2
     answers_each = np.count_nonzero(distances <= radius) / len(sample)
     return replace(workload, Q=workload.Q[: int(MOST_ANSWERS / answers_each)], radius=radius)

@@ -68,7 +68,8 @@ class Heat:
         for entry in sorted(entries, key=lambda entry: entry.estimate):
             best = min(rival.seconds for rival in entries)
             tried = [rival.seconds for rival in entries if rival.contender == entry.contender and rival.times]
-            if entry.estimate < WORTH_A_RUN * best and min(tried, default=0) < WORTH_ANOTHER_SETTING * best:
+            promising = entry.estimate < max(WORTH_A_RUN * best, 0.05)  # shorter estimates are mostly noise
+            if promising and min(tried, default=0) < WORTH_ANOTHER_SETTING * best:
                 self._measure(entry, briefly=True)
         while (leader := fastest(entries)) and (
             len(leader.times) < self._repeats or sum(leader.times) < LEAST_SECONDS

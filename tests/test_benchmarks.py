@@ -1,0 +1,64 @@
+"""The race's check of answers must pass right ones and catch wrong ones."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import pairwise_distances
+
+from benchmarks.oracle import truths
+from benchmarks.peers import PEERS
+from benchmarks.scoreboard import score
+from benchmarks.stopwatch import Entry
+from benchmarks.workloads import Workload
+
+LINE = np.array([[5.0], [1.0], [-1.0], [0.1], [9.0]])
+
+
+def first_truth(workload):
+    return next(truths(workload, np.array([0])))
+
+
+@pytest.mark.parametrize(
+    ("rows", "distances", "right"),
+    [
+        ([3, 1, 2], [0.1, 1, 1], True),
+        ([3, 2, 1], [0.1, 1, 1], False),
+        ([3, 1, 1], [0.1, 1, 1], False),
+        ([3, 1, 0], [0.1, 1, 5], False),
+        ([1, 2, 3], [0.1, 1, 1], False),
+        ([3, 1, -1], [0.1, 1, 1], False),
+        ([3, 1], [0.1, 1], False),
+        ([3, 1, 2], [float(np.float32(0.1)), 1, 1], False),
+    ],
+)
+@pytest.mark.parametrize("search", [{"k": 3}, {"radius": 1.0}])
+def test_only_the_right_answer_passes(rows, distances, right, search):
+    truth = first_truth(Workload(LINE, np.zeros((1, 1)), **search))
+    assert truth.is_met_by(np.array(rows), np.array(distances)) is right
+
+
+def test_a_row_is_not_its_own_neighbour():
+    truth = first_truth(Workload(LINE, None, k=2))
+    assert truth.recall(np.array([0, 1])) == 0.5
+    assert truth.recall(np.array([0, 1, 4])) == 1
+
+
+@pytest.mark.parametrize(
+    ("metric", "store"), [("haversine", np.array), ("cosine", np.array), ("cosine", sparse.csr_matrix)]
+)
+def test_peers_are_handed_the_same_problem(metric, store):
+    points = np.random.default_rng(0).uniform(-1.5, 1.5, (200, 2))
+    workload = Workload(store(points[1:]), store(points[:1]), metric)
+    truth, handed = first_truth(workload), PEERS["sklearn-brute"].prepare(workload)
+    np.testing.assert_allclose(
+        truth.to_all, pairwise_distances(points[:1], points[1:], metric)[0], atol=1e-12
+    )
+    assert truth.recall(pairwise_distances(handed.Q, handed.X)[0].argsort()[: handed.k]) == 1
+
+
+@pytest.mark.parametrize(("exact", "ratio"), [(True, 3), (False, None)])
+def test_the_ratio_needs_an_exact_answer_and_a_whole_run(exact, ratio):
+    ours = Entry("nearkin", {}, times=[1, 2, 9], exact=exact)
+    peers = [Entry("a", {}, times=[8]), Entry("b", {}, times=[6]), Entry("c", {}, estimate=1)]
+    row = score("name", "", ours, peers, [])
+    assert (row["peer"], row["exact"], row.get("ratio")) == ("b", exact, ratio)
