@@ -135,6 +135,17 @@ class Model:
         with atomic_write(path, [self.source]) as draft:
             store.write(draft, self.schema, self.predictor, self.calibration, self.held_out, self.summary)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page, which needs no network: the answer, the columns, plots, the worst mistakes."""
+        from nearkin.workflow.reporting import write_report  # Matplotlib is slow to import
+
+        write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        from nearkin.workflow.reporting import summary_html
+
+        return summary_html(self)
+
     def __repr__(self) -> str:
         headline, settings = wording.headline(self.summary), wording.settings(self.summary)
         return f"<Model of {self.target.name!r}: {headline} {settings}>"

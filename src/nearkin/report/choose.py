@@ -1,0 +1,61 @@
+"""What to show when the user does not say: which columns, and which borders."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearkin.report.borders import US_STATES, BorderSource, read_borders
+from nearkin.tables import Column
+
+_LONGITUDE = {"longitude", "long", "lon", "lng", "经度"}
+_LATITUDE = {"latitude", "lat", "纬度"}
+_BINS = 8
+
+
+def coordinates(columns: Sequence[Column], values: np.ndarray) -> tuple[int, int] | None:
+    """The columns of longitude and latitude, if the names and the values both say so."""
+    words = [set(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+", column.name)) for column in columns]
+    xs, ys = (
+        [
+            i
+            for i, column in enumerate(columns)
+            if column.kind == "number" and names & {*map(str.lower, words[i])}
+        ]
+        for names in (_LONGITUDE, _LATITUDE)
+    )
+    return next(((x, y) for x in xs for y in ys if x != y and in_degrees(values[:, [x, y]])), None)
+
+
+def in_degrees(places: np.ndarray) -> bool:
+    """Could these be (longitude, latitude)?"""
+    return not (np.abs(places) > (360, 90)).any()
+
+
+def borders_for(source: BorderSource | None, places: np.ndarray, geographic: bool) -> list[np.ndarray]:
+    """The borders asked for; "auto" is the US states, where the places are there and spread widely enough."""
+    if source != "auto":
+        return [] if source is None else read_borders(source)
+    places = places[~np.isnan(places).any(axis=1)]
+    if not geographic or not len(places) or np.ptp(places, axis=0).max() < 1.5:
+        return []
+    lines = read_borders(US_STATES)
+    states = {tuple(cell) for cell in (np.vstack(lines) // 4).tolist()}
+    inside = np.mean([tuple(cell) in states for cell in (places // 4).tolist()])
+    return lines if inside > 0.8 else []
+
+
+def relevance(values: np.ndarray, column: Column, target: Column, actual: np.ndarray) -> float:
+    """The share of the target's variance (for classes, of its Gini impurity) that a column explains alone."""
+    if column.kind != "category" or len(column.levels) > 2 * _BINS:
+        values = np.searchsorted(np.sort(values)[np.arange(1, _BINS) * len(values) // _BINS], values, "right")
+    _, bins, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    if target.kind == "category":
+        sums = np.zeros((len(sizes), len(target.levels)))
+        np.add.at(sums, (bins, actual.astype(int)), 1)
+        squares = float(len(actual))
+    else:
+        centred = actual - actual.mean()
+        sums, squares = np.bincount(bins, centred)[:, None], centred @ centred
+    overall = (sums.sum(axis=0) ** 2).sum() / len(actual)
+    return float(((sums**2 / sizes[:, None]).sum() - overall) / (squares - overall or 1))

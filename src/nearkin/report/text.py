@@ -1,0 +1,51 @@
+"""Users' names and numbers as text that fits on a picture and is never read as markup."""
+
+import textwrap
+import unicodedata
+
+import numpy as np
+
+
+def literal(name: object, width: int = 40, lines: int = 1) -> str:
+    """A name for Matplotlib to draw as it is, on at most `lines` lines, each `width` letters wide."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
+    room = max(3, width * len(text) // max(1, width_of(text)))
+    parts = textwrap.wrap(text, room) or [""]
+    if len(parts) > lines:
+        parts = [_shorten(text, room)] if lines == 1 else [*parts[: lines - 1], "…" + text[1 - room :]]
+    return "\n".join(parts).replace("$", r"\$")
+
+
+def width_of(text: str) -> int:
+    """The longest line in letters, of which a Chinese character takes two."""
+    return max(sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line) for line in text.split("\n"))
+
+
+def number(value: float) -> str:
+    """Three or more significant digits, with thousands marked."""
+    if value and not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.3g}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+
+
+def percent(share: float | None) -> str:
+    """A whole percentage that is 0% or 100% only where that is exact."""
+    if share is None:
+        return "–"
+    share = round(share, 12)
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def tick(value: float) -> str:
+    """A round number, as briefly as it can be written exactly: 250k rather than 250000."""
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if 1e4 <= abs(value) < 1e12 and abs(value) >= size and value % (size / 10) == 0:
+            return f"{value / size:g}{suffix}".replace("-", "−")
+    return f"{value:.12g}".replace("-", "−")
+
+
+def _shorten(text: str, room: int) -> str:
+    """Cut the middle, since names that share a long start differ at their end."""
+    return text[: room // 2] + "…" + text[-((room - 1) // 2) :]

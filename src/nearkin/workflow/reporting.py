@@ -1,0 +1,104 @@
+"""Gather from a Model the plain data that its pictures, its report and its notebook summary are made of."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearkin.report.curse import Contrast
+from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
+from nearkin.report.picture import Picture
+from nearkin.report.scores import ColumnWeights, ScoreByK
+from nearkin.report.subject import Subject
+from nearkin.report.text import number, percent
+from nearkin.tables import Table, atomic_write
+from nearkin.workflow import wording
+
+if TYPE_CHECKING:
+    from nearkin.workflow.model import Model
+
+_POINTS = 4_000  # in each picture, whatever the size of the table
+_GRID_STEPS = 200
+_MISTAKES = 5
+_SUSPECTS = 100
+_MISTAKE_COLUMNS = 6
+
+
+def write_report(model: "Model", path: str | PathLike[str]) -> None:
+    with atomic_write(path, [model.source]) as draft:
+        subject = replace(subject_of(model), max_points=_POINTS)
+        contrast = Contrast.measure(model.predictor.index)
+        answer = _answer(model.summary, *[contrast.note] * contrast.is_weak)
+        pictures = [*_pictures(subject, model.summary), contrast]
+        draft.write_text(report_page(answer, pictures, _mistakes(model, subject)), encoding="utf-8")
+
+
+def summary_html(model: "Model") -> str:
+    return notebook_summary(_answer(model.summary))
+
+
+def subject_of(model: "Model", table: Table | None = None) -> Subject:
+    """The rows of `table`, or else the training rows with their held-out predictions."""
+    schema, training = model.schema, model.training
+    if table is None:
+        held_out = model.held_out.rows, model.held_out.predictions
+        subject = Subject(schema.columns, training.values, model.target, training.targets, held_out=held_out)
+    else:
+        subject = Subject.of_table(schema, table)
+    weights = {c["name"]: c["weight"] for c in model.summary["columns"] if c["weight"] is not None}
+    k = model.summary["settings"]["k"]
+    return replace(subject, predict=model.predictor.predict, k=k, weights=weights, header=schema.header)
+
+
+def sweep_picture(summary: dict[str, Any]) -> ScoreByK:
+    scores = [(entry["weights"], entry["k"], entry["score"]) for entry in summary["sweep"]]
+    choice = summary["settings"]["weights"], summary["settings"]["k"]
+    return score_picture(scores, choice, summary["scoring"])
+
+
+def score_picture(scores: list[tuple[str, int, Any]], choice: tuple[str, int], scoring: str) -> ScoreByK:
+    """Curves from (weighting, k, score), with an error shown as the positive number that it is."""
+    sign = -1 if scoring.startswith("neg_") else 1
+    curves: dict[str, dict[int, float]] = {}
+    for weighting, k, score in scores:
+        curves.setdefault(weighting, {})[k] = np.nan if score is None else sign * score
+    return ScoreByK(curves, choice, wording.measure(scoring))
+
+
+def _answer(summary: dict[str, Any], *cautions: str) -> Answer:
+    if summary["task"] == "classification":
+        right = sum(label["tp"] for label in summary["classes"]) / summary["scored_rows"]
+        outcome = f"is right {percent(right)} of the time"
+    else:
+        outcome = f"is off by {number(summary['mae'])} on average"
+    verdict = f"On rows that it has not seen, the model {outcome}."
+    notes = [*summary["notes"], *cautions]
+    return Answer(summary, verdict, wording.headline(summary), wording.settings(summary), notes)
+
+
+def _pictures(subject: Subject, summary: dict[str, Any]) -> list[Picture]:
+    pictures: list[Picture] = [subject.map()] if subject.coordinates else []
+    if len(subject.columns) > 1:
+        pictures.append(subject.regions(steps=_GRID_STEPS))
+    if len(subject.columns) > 2:
+        pictures.append(subject.scatter_matrix(most=4))
+    pictures.append(subject.confusion() if summary["task"] == "classification" else subject.predicted())
+    if len(summary["sweep"]) > 1:
+        pictures.append(sweep_picture(summary))
+    if summary["settings"]["column_weights"]:
+        pictures.append(ColumnWeights(subject.weights))
+    return pictures
+
+
+def _mistakes(model: "Model", subject: Subject) -> Mistakes:
+    """Of the rows that were scored wrong, those that the final settings miss by most, or most surely."""
+    rows = model.held_out.rows
+    errors = np.abs(model.held_out.predictions - subject.actual[rows])
+    is_class = subject.target.kind == "category"
+    suspects = rows[np.argsort(-(np.sign(errors) if is_class else errors), kind="stable")]
+    suspects = suspects[: min(_SUSPECTS, np.count_nonzero(errors))]
+    explained = model.explain_training(suspects) if len(suspects) else []
+    wrong = [row for row in explained if row["prediction"] != row["target"]]
+    wrong.sort(key=lambda row: -row["confidence"] if is_class else -abs(row["prediction"] - row["target"]))
+    return Mistakes(wrong[:_MISTAKES], [subject.columns[i].name for i in subject.ranking[:_MISTAKE_COLUMNS]])
