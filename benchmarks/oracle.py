@@ -20,6 +20,7 @@ class Truth:
 
     to_all: np.ndarray
     answer: np.ndarray
+    any_order: bool = False
 
     def recall(self, rows: np.ndarray) -> float:
         """The share of the right answer that is among the rows. A row that ties is as good as another."""
@@ -31,12 +32,13 @@ class Truth:
 
     def is_met_by(self, rows: np.ndarray, distances: np.ndarray) -> bool:
         """Whether these are the right rows at the right distances, nearer first, then by row number."""
+        order = np.lexsort((rows, distances))
         return bool(
             len(rows) == len(self.answer)
             and self.recall(rows) == 1
-            and np.allclose(distances, self.answer, RELATIVE, ABSOLUTE)
+            and np.allclose(distances[order], self.answer, RELATIVE, ABSOLUTE)
             and np.allclose(distances, self.to_all[rows], RELATIVE, ABSOLUTE)
-            and np.array_equal(np.lexsort((rows, distances)), np.arange(len(rows)))
+            and (self.any_order or np.array_equal(order, np.arange(len(rows))))
         )
 
 
@@ -49,8 +51,8 @@ def truths(workload: Workload, sample: np.ndarray) -> Iterator[Truth]:
             to_all[query] = np.inf
         if workload.radius is None:
             yield Truth(to_all, np.sort(np.partition(to_all, workload.k - 1)[: workload.k]))
-        else:
-            yield Truth(to_all, np.sort(to_all[to_all <= workload.radius]))
+        else:  # `radius_neighbors` does not sort by default
+            yield Truth(to_all, np.sort(to_all[to_all <= workload.radius]), any_order=True)
 
 
 def _distances(query: np.ndarray, X: np.ndarray, metric: str) -> np.ndarray:

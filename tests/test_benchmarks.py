@@ -22,7 +22,6 @@ def first_truth(workload):
     ("rows", "distances", "right"),
     [
         ([3, 1, 2], [0.1, 1, 1], True),
-        ([3, 2, 1], [0.1, 1, 1], False),
         ([3, 1, 1], [0.1, 1, 1], False),
         ([3, 1, 0], [0.1, 1, 5], False),
         ([1, 2, 3], [0.1, 1, 1], False),
@@ -35,6 +34,12 @@ def first_truth(workload):
 def test_only_the_right_answer_passes(rows, distances, right, search):
     truth = first_truth(Workload(LINE, np.zeros((1, 1)), **search))
     assert truth.is_met_by(np.array(rows), np.array(distances)) is right
+
+
+@pytest.mark.parametrize(("search", "right"), [({"k": 3}, False), ({"radius": 1.0}, True)])
+def test_order_matters_in_a_k_search(search, right):
+    truth = first_truth(Workload(LINE, np.zeros((1, 1)), **search))
+    assert truth.is_met_by(np.array([3, 2, 1]), np.array([0.1, 1, 1])) is right
 
 
 def test_a_row_is_not_its_own_neighbour():
