@@ -18,6 +18,7 @@ from nearkin.cli.evaluate import evaluate
 from nearkin.cli.explain import explain
 from nearkin.cli.fit import fit
 from nearkin.cli.neighbors import neighbors
+from nearkin.cli.plot import plot
 from nearkin.cli.predict import predict
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, explain, neighbors):
+for command in (fit, predict, evaluate, explain, neighbors, plot):
     app.command(no_args_is_help=True)(command)
 
 

@@ -7,8 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from nearkin.report.picture import LETTER, Picture
-from nearkin.report.points import Points, extent, label_axis
-from nearkin.report.style import MUTED
+from nearkin.report.points import Points, label_axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,41 +31,41 @@ class ScatterMatrix(Picture):
 
     def size(self, width: float) -> tuple[float, float]:
         side = max(width, 1.05 * len(self.columns))
-        return side, side - (0.1 if self.points.has_classes else 0.6)
+        return side, side
 
     def legend(self) -> list[Artist]:
         return self.points.legend()
 
     def draw(self, axes: np.ndarray) -> None:
         inches = axes[0, 0].bbox.width / axes[0, 0].figure.dpi
-        room = {"ticks": 2 if inches < 1 else 3, "letters": int(1.3 * inches / LETTER)}
         for (row, column), ax in np.ndenumerate(axes):
-            x, y = self.columns[column], self.columns[row]
             if column > row:
                 ax.set_axis_off()
                 continue
-            if column == row:
-                self._histogram(ax, x)
-            else:
-                self.points.scatter(ax, x, y, scale=0.4 * inches)
-                ax.set_ylim(extent(self.points, y))
-                label_axis(ax.yaxis, self.points.columns[y], **room)
-            ax.set_xlim(extent(self.points, x))
-            label_axis(ax.xaxis, self.points.columns[x], **room)
+            self._draw_panel(ax, self.columns[column], self.columns[row], inches)
             ax.tick_params(labelbottom=row == len(axes) - 1, labelleft=column == 0, length=2, labelsize=9)
             ax.xaxis.label.set(visible=row == len(axes) - 1, size=9)
             ax.yaxis.label.set(visible=column == 0, size=9)
         axes[0, 0].figure.align_labels(axes.ravel())
-        self.points.add_colorbar(axes)
+        if not self.points.has_classes:
+            self.points.add_colorbar(axes[0, -1], cax=axes[0, -1].inset_axes((0.3, 0, 0.1, 0.95)))
+
+    def _draw_panel(self, ax: Axes, x: int, y: int, inches: float) -> None:
+        room = {"ticks": 2 if inches < 1 else 3, "letters": int(1.2 * inches / LETTER)}
+        if x == y:
+            self._histogram(ax, x)
+        else:
+            self.points.scatter(ax, x, y, scale=min(1, 0.4 * inches))
+            ax.set_ylim(self.points.extent(y))
+            label_axis(ax.yaxis, self.points.columns[y], **room)
+        ax.set_xlim(self.points.extent(x))
+        label_axis(ax.xaxis, self.points.columns[x], **room)
 
     def _histogram(self, ax: Axes, column: int) -> None:
         values = self.points.values[:, column]
-        bins = min(len(self.points.columns[column].levels) or 18, 100)
-        everything = [(np.ones(len(values), bool), {"color": MUTED})]
-        for members, style in self.points.series() if self.points.has_classes else everything:
-            counts, edges = np.histogram(values[members], bins, extent(self.points, column))
-            ax.stairs(
-                counts, edges, fill=True, facecolor=(style["color"], 0.35), edgecolor=style["color"], lw=0.8
-            )
+        bins = min(len(self.points.slots(column) or range(18)), 100)
+        for members, color in self.points.groups():
+            counts, edges = np.histogram(values[members], bins, self.points.extent(column))
+            ax.stairs(counts, edges, fill=True, facecolor=(color, 0.35), edgecolor=color, linewidth=0.8)
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)

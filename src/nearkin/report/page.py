@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from nearkin import __version__
 from nearkin.report.picture import Picture, inline_svg
@@ -47,8 +48,13 @@ def _render(template: str, answer: Answer, **data: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"cell": _cell, "percent": percent, "number": number}
+    templates.filters |= {"breakable": _breakable, "cell": _cell, "percent": percent, "number": number}
     return templates.get_template(template).render(answer=answer, summary=answer.summary, **data)
+
+
+def _breakable(name: str) -> Markup:
+    """A name that may wrap after its underscores."""
+    return Markup("_<wbr>").join(name.split("_"))
 
 
 def _cell(value: Any) -> str:

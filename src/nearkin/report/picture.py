@@ -2,9 +2,9 @@
 
 import io
 import re
-import textwrap
 import warnings
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -64,6 +64,16 @@ def show(picture: Picture, ax: Any = None) -> Any:
         else:
             axes = _draw_on(ax, picture)
     return axes.item() if axes.size == 1 else axes.squeeze()
+
+
+def save(ax: Any, path: Path) -> None:
+    """Write the figure that `show` drew on, in the format that the name asks for, and close it."""
+    from matplotlib import pyplot
+
+    figure = np.ravel(ax)[0].figure
+    with styled():
+        figure.savefig(path, dpi=160)
+    pyplot.close(figure)
 
 
 def inline_svg(picture: Picture, name: str) -> tuple[str, float]:
@@ -131,8 +141,7 @@ def _draw_on(ax: Any, picture: Picture) -> np.ndarray:
 
 
 def _wrapped(note: str, inches: float) -> str:
-    letters = max(20, int(inches / LETTER * 1.12))
-    return "\n".join(literal(line, letters, 9) for line in textwrap.wrap(note, letters))
+    return literal(note, max(20, int(inches / LETTER * 1.12)), lines=12)
 
 
 def _legend_columns(handles: list[Artist], width: float) -> int:

@@ -9,8 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from nearkin.report.picture import Picture
-from nearkin.report.points import Points, extent, label_axis
+from nearkin.report.picture import LETTER, Picture
+from nearkin.report.points import Points, label_axis
 from nearkin.report.style import MUTED
 
 
@@ -35,7 +35,7 @@ class Map(Picture):
     @cached_property
     def view(self) -> np.ndarray:
         """[[left, bottom], [right, top]]: the rows, and any border that ends only a little beyond them."""
-        box = np.transpose([extent(self.points, self.x), extent(self.points, self.y)])
+        box = np.transpose([self.points.extent(self.x), self.points.extent(self.y)])
         span = box[1] - box[0]
         near = [line for line in self.borders if (abs(line - box.mean(axis=0)) < 0.62 * span).all()]
         corners = np.vstack([box, *near])
@@ -45,7 +45,7 @@ class Map(Picture):
         if not self.geographic:
             return width, 0.8 + 0.62 * width
         across, up = self.view[1] - self.view[0]
-        margin = 0.7 if self.points.has_classes else 1.5
+        margin = 0.7 if self.points.has_classes else 1.3
         height = float(np.clip(up * self._stretch / across, 0.3, 1.1)) * (width - margin)
         return width, height + 0.6
 
@@ -58,18 +58,25 @@ class Map(Picture):
         for ax in axes[:, 1:].flat:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
-        self.points.add_colorbar(axes)
+        if not self.points.has_classes:
+            self.points.add_colorbar(axes[0, 0], ax=axes, shrink=0.8, aspect=28, pad=0.03)
 
     def _draw_panel(self, ax: Axes) -> None:
         low, high = self.view
         seen = [line for line in self.borders if (line.max(0) > low).all() and (line.min(0) < high).all()]
-        ax.add_collection(LineCollection(seen, colors=MUTED, linewidths=0.45, alpha=0.7, zorder=2))
+        ax.add_collection(
+            LineCollection(seen, colors=self._border_color, linewidths=0.5, alpha=0.8, zorder=2)
+        )
         self.points.scatter(ax, self.x, self.y, scale=1 if self.shape == (1, 1) else 0.75)
-        label_axis(ax.xaxis, self.points.columns[self.x])
-        label_axis(ax.yaxis, self.points.columns[self.y], letters=26)
         ax.set(xlim=self.view[:, 0], ylim=self.view[:, 1])
+        label_axis(ax.xaxis, self.points.columns[self.x], letters=int(ax.bbox.width / ax.figure.dpi / LETTER))
+        label_axis(ax.yaxis, self.points.columns[self.y], letters=26)
         if self.geographic:
             ax.set_aspect(self._stretch)
+
+    @property
+    def _border_color(self) -> str:
+        return MUTED
 
     @property
     def _stretch(self) -> float:
@@ -77,11 +84,10 @@ class Map(Picture):
         return 1 / max(0.2, np.cos(np.radians(self.view[:, 1].mean())))
 
     def grid(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """The x and y of the middles of cells that tile the view; a category has one cell for each level."""
+        """The x and y of the middles of cells that tile the view; a slot is one cell."""
         sides = []
         for index, (low, high) in zip((self.x, self.y), self.view.T, strict=True):
-            column = self.points.columns[index]
-            cells = len(column.levels) if column.kind == "category" else steps
+            cells = len(self.points.slots(index) or range(steps))
             sides.append(low + (np.arange(cells) + 0.5) * (high - low) / cells)
         xs, ys = np.meshgrid(*sides)
         return xs, ys
@@ -127,6 +133,10 @@ class Regions(Map):
         super().draw(axes)
         for ax in axes.flat[len(self.surfaces) :]:
             ax.set_visible(False)
+
+    @property
+    def _border_color(self) -> str:
+        return MUTED if self.points.has_classes else "white"
 
     def _image(self, surface: np.ndarray) -> np.ndarray:
         """Pale colours, so that the points stand out; white where the model has no answer."""

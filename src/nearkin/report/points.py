@@ -1,27 +1,29 @@
 """Rows to draw, and how a row looks: its place along a column, its colour and its marker."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgb
 from matplotlib.lines import Line2D
+from matplotlib.markers import MarkerStyle
+from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from nearkin.report.style import HEAT, INK, look
-from nearkin.report.text import literal, tick
+from nearkin.report.text import literal, tick, width_of
 from nearkin.tables import Column
+from nearkin.tables.wording import count
 
 MAX_CLASSES = 30  # beyond these, the rarest share one grey mark
 _OTHERS = {"color": "#b0b7be", "marker": "o"}
-_MISTAKE: dict[str, Any] = {"marker": "o", "facecolors": "none", "edgecolors": INK}
-_MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps SVG and PDF files small
+MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps SVG and PDF files small
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,71 +50,99 @@ class Points:
         """What the colours show."""
         return f"predicted {self.target.name}" if self.by_prediction else self.target.name
 
-    def place(self, column: int) -> np.ndarray:
-        """Positions along a column. A category's rows are spread, so that they do not hide each other."""
-        values = self.values[:, column]
-        if self.columns[column].kind != "category":
-            return values
-        spread = np.random.default_rng(column).uniform(-0.3, 0.3, len(values))
-        return np.where(values < 0, np.nan, values + spread)
+    def slots(self, column: int) -> range | None:
+        """The values of a category, or of a column of a few much-repeated whole numbers; else None."""
+        if levels := self.columns[column].levels:
+            return range(len(levels))
+        values = self._known(column)
+        is_whole = self.columns[column].kind == "number" and len(values) > 50 and not (values % 1).any()
+        return range(int(values.min()), int(values.max()) + 1) if is_whole and np.ptp(values) <= 10 else None
 
-    def note(self, columns: tuple[int, ...]) -> str:
-        """Say which rows are left out of a picture of these columns."""
-        sampled = f"A sample of {len(self.values):,} of the {self.total:,} rows."
-        gaps = sum(map(np.isnan, map(self.place, columns)), np.zeros(len(self.values))).astype(bool).sum()
-        missing = f"Missing values hide {gaps:,} {'row' if gaps == 1 else 'rows'}."
-        return " ".join([sampled] * (len(self.values) < self.total) + [missing] * bool(gaps))
+    def extent(self, column: int) -> tuple[float, float]:
+        """The range of a column, with a margin."""
+        if slots := self.slots(column):
+            return slots[0] - 0.5, slots[-1] + 0.5
+        values = self._known(column)
+        low, high = (values.min(), values.max()) if values.size else (0, 0)
+        margin = 0.05 * ((high - low) or abs(high) or 1)
+        return low - margin, high + margin
+
+    def place(self, column: int) -> np.ndarray:
+        """Positions along a column. Rows are spread within their slot, or they would hide each other."""
+        values, slots = self.values[:, column], self.slots(column)
+        if not slots:
+            return values
+        spread = np.random.default_rng(column).uniform(-0.35, 0.35, len(values))
+        return np.where(values < slots[0], np.nan, values + spread)
+
+    def note(self, columns: tuple[int, ...] = ()) -> str:
+        """Say what a picture of these columns does to the rows."""
+        notes = []
+        if len(self.values) < self.total:
+            notes.append(f"A sample of {len(self.values):,} of the {self.total:,} rows.")
+        if gaps := np.isnan([self.place(column) for column in columns]).any(axis=0).sum():
+            notes.append(f"Missing values hide {count(gaps, 'row')}.")
+        if any(map(self.slots, columns)):
+            notes.append("Rows with equal values are spread apart.")
+        return " ".join(notes)
 
     def scatter(self, ax: Axes, x: int, y: int, scale: float = 1) -> None:
         """Draw the rows over two columns, and ring the mistakes."""
-        xs, ys, count = self.place(x), self.place(y), len(self.values)
-        area = scale * float(np.clip(450 / np.sqrt(count), 5, 44))
-        marks: dict[str, Any] = {"rasterized": count > _MAX_VECTOR_POINTS, "zorder": 3, "edgecolors": "white"}
-        marks |= {"s": area, "linewidths": area / 60}
+        xs, ys = self.place(x), self.place(y)
+        seen = ~np.isnan(xs + ys)
+        area = scale * float(np.clip(450 / np.sqrt(len(xs)), 5, 44))
+        marks: dict[str, Any] = {"rasterized": len(xs) > MAX_VECTOR_POINTS, "zorder": 3}
+        colors = self.colors_of(self.shown[seen])
+        dots = ax.scatter(xs[seen], ys[seen], area, colors, edgecolors="white", linewidths=area / 70, **marks)
         if not self.has_classes:
-            ax.scatter(xs, ys, c=self.shown, cmap=HEAT, norm=self._range, **marks)
             return
-        for members, style in self.series():
-            ax.scatter(xs[members], ys[members], **style, **marks)
-        if self._mistakes.any():
-            rings = marks | _MISTAKE | {"s": 3 * area, "linewidths": np.sqrt(area) / 7}
-            ax.scatter(xs[self._mistakes], ys[self._mistakes], **rings)
+        # One collection keeps the rows' random order, so that no class is painted over another.
+        dots.set_paths([_marker_path(self._look(code)["marker"]) for code in self.shown[seen].tolist()])
+        if (wrong := self._mistakes).any():
+            marks |= {"facecolors": "none", "edgecolors": INK, "alpha": np.clip(30 / wrong.sum(), 0.4, 1)}
+            ax.scatter(xs[wrong], ys[wrong], 2.8 * area, linewidths=np.sqrt(area) / 7, **marks)
 
-    def series(self) -> list[tuple[np.ndarray, dict[str, Any]]]:
-        """Each class's rows and look; the commonest come first, so that the rare ones lie on top."""
-        groups = [(self.shown == code, style) for code, style in self._looks.items()]
-        others = ~np.isin(self.shown, list(self._looks))
-        return [(others, _OTHERS)] * bool(others.any()) + sorted(groups, key=lambda group: -group[0].sum())
+    def groups(self) -> list[tuple[np.ndarray, str]]:
+        """The rows and the colour of each class; of all the rows together for a numeric target."""
+        looks = self._looks if self.has_classes else {}
+        others = ~np.isin(self.shown, list(looks))
+        groups = [(self.shown == code, style["color"]) for code, style in looks.items()]
+        return [(others, _OTHERS["color"])] * bool(others.any()) + groups
 
     def colors_of(self, targets: np.ndarray) -> np.ndarray:
         """Red, green and blue for each target value."""
         if not self.has_classes:
             return colormaps[HEAT](self._range(targets))[..., :3]
-        styles = (self._looks.get(code, _OTHERS) for code in range(len(self.target.levels)))
-        return np.array([to_rgb(style["color"]) for style in styles])[targets.astype(int)]
+        colors = [to_rgb(self._look(code)["color"]) for code in range(len(self.target.levels))]
+        return np.array(colors)[targets.astype(int)]
 
     def legend(self) -> list[Artist]:
         if not self.has_classes:
             return []
-        entries = [(literal(self.target.levels[code], 22, 2), style) for code, style in self._looks.items()]
+        entries = [(literal(self.target.levels[code], 34), style) for code, style in self._looks.items()]
         if len(self._classes) > MAX_CLASSES:
             entries.append((f"{len(self._classes) - MAX_CLASSES:,} others", _OTHERS))
         if self._mistakes.any():
             entries.append(("mistake", {"marker": "o", "color": INK, "fillstyle": "none", "markersize": 9}))
         return [Line2D([], [], linestyle="", label=label, **style) for label, style in entries]
 
-    def add_colorbar(self, axes: np.ndarray) -> None:
+    def add_colorbar(self, beside: Axes, **placing: Any) -> None:
         """Explain the colours of a numeric target."""
-        if not self.has_classes:
-            scale = ScalarMappable(self._range, HEAT)
-            bar = axes.flat[0].figure.colorbar(scale, ax=axes, shrink=0.8, aspect=28, pad=0.03)
-            bar.outline.set_visible(False)
-            label_axis(bar.ax.yaxis, self.target)
+        bar = beside.figure.colorbar(ScalarMappable(self._range, HEAT), **placing)
+        bar.outline.set_visible(False)
+        label_axis(bar.ax.yaxis, self.target)
+        bar.set_label("")  # the title names it
 
     @cached_property
     def shown(self) -> np.ndarray:
         """The target values that give the rows their colours."""
         return self.predicted if self.by_prediction and self.predicted is not None else self.actual
+
+    def _known(self, column: int) -> np.ndarray:
+        return self.values[~np.isnan(self.values[:, column]), column]
+
+    def _look(self, code: int) -> dict[str, Any]:
+        return self._looks.get(code, _OTHERS)
 
     @cached_property
     def _mistakes(self) -> np.ndarray:
@@ -135,27 +165,26 @@ class Points:
 
 
 def label_axis(axis: Axis, column: Column, *, ticks: int = 5, letters: int = 36) -> None:
-    """Name an axis, and mark it in the column's own terms with about so many ticks."""
+    """Name an axis that has room for so many letters, and mark it in the column's own terms."""
     axis.set_label_text(literal(column.name, letters, 2))
     if column.kind == "category":
-        codes = range(0, len(column.levels), -(-len(column.levels) // (2 * ticks)))
-        names = [literal(column.levels[code], min(letters, 14)) for code in codes]
-        crowded = axis.axis_name == "x" and sum(map(len, names)) > letters
-        axis.set_ticks(codes, names, rotation=90 * crowded)
+        codes = range(0, len(column.levels), -(-len(column.levels) // (3 * ticks)))
+        axis.set_ticks(codes, [literal(column.levels[code], min(letters, 16)) for code in codes])
     elif column.kind == "date":
-        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=ticks + 2))
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=ticks + 3))
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
-        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(
+            MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=True, min_n_ticks=min(3, ticks))
+        )
         axis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
+    if isinstance(axis, XAxis) and len(places := axis.get_majorticklocs()) > 1:
+        room = letters * (places[1] - places[0]) / np.ptp(axis.get_view_interval())
+        if max(map(width_of, axis.get_major_formatter().format_ticks(places))) > room:
+            axis.set_tick_params(labelrotation=90)
 
 
-def extent(points: Points, column: int) -> tuple[float, float]:
-    """The range of a column, with a margin."""
-    if points.columns[column].kind == "category":
-        return -0.5, len(points.columns[column].levels) - 0.5
-    values = points.values[:, column]
-    values = values[~np.isnan(values)]
-    low, high = (values.min(), values.max()) if values.size else (0, 0)
-    margin = 0.05 * ((high - low) or abs(high) or 1)
-    return low - margin, high + margin
+@cache
+def _marker_path(marker: str) -> Path:
+    style = MarkerStyle(marker)
+    return style.get_path().transformed(style.get_transform())

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from nearkin.report.picture import LETTER, Picture
-from nearkin.report.points import MAX_CLASSES, label_axis
+from nearkin.report.points import MAX_CLASSES, MAX_VECTOR_POINTS, label_axis
 from nearkin.report.style import COLORS, INK, MUTED, look
 from nearkin.report.text import literal, percent, tick, width_of
 from nearkin.tables import Column
@@ -145,14 +145,15 @@ class PredictedAgainstActual(Picture):
         return min(width, 5.6), min(width, 5.6) - 0.3
 
     def draw(self, axes: np.ndarray) -> None:
-        ax, many = axes.item(), len(self.actual) > 400
+        ax, many = axes.item(), len(self.actual) > MAX_VECTOR_POINTS
         marks = {"s": 7, "alpha": 0.3} if many else {"s": 20, "alpha": 0.7}
         ax.scatter(self.actual, self.predicted, color=COLORS[0], linewidths=0, rasterized=many, **marks)
         limits = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
         ax.plot(limits, limits, color=INK, linewidth=1)
+        ax.set(xlim=limits, ylim=limits, aspect=1)
         label_axis(ax.xaxis, self.target)
         label_axis(ax.yaxis, self.target)
-        ax.set(xlim=limits, ylim=limits, aspect=1, xlabel="actual", ylabel="predicted")
+        ax.set(xlabel="actual", ylabel="predicted")
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,6 +58,10 @@ class Subject:
             schema.columns, schema.values(table)[labelled], target, actual[labelled], header=schema.header
         )
 
+    @property
+    def task(self) -> str:
+        return "classification" if self.target.kind == "category" else "regression"
+
     def map(self, columns: Names | None = None, borders: BorderSource | None = "auto") -> Map:
         if columns is None and self.coordinates is None:
             raise ValueError("Found no longitude and latitude among the columns; name them, longitude first.")
@@ -91,7 +95,8 @@ class Subject:
     def scatter_matrix(self, columns: Names | None = None, color: str = "true", most: int = 5) -> Picture:
         if color not in ("true", "predicted"):
             raise ValueError(f"color must be 'true' or 'predicted', got {color!r}.")
-        chosen = sorted(self.ranking[:most]) if columns is None else self._find(columns)
+        numbers_first = sorted(self.ranking, key=lambda i: len(self.columns[i].levels) > 2)
+        chosen = sorted(numbers_first[:most]) if columns is None else self._find(columns)
         if not 2 <= len(chosen) <= MAX_MATRIX_COLUMNS:
             raise ValueError(f"A scatter matrix takes 2 to {MAX_MATRIX_COLUMNS} columns, got {len(chosen)}.")
         return ScatterMatrix(self._predicted_points(color == "predicted"), tuple(chosen))
@@ -109,7 +114,7 @@ class Subject:
         if self.target.kind == "category":
             raise ValueError(f"{self.target.name} is a class, not a number: plot 'confusion' instead.")
         points = self._predicted_points(by_prediction=True)
-        remark = f"{_HELD_OUT * bool(self.held_out)} {points.note(())}".strip()
+        remark = f"{_HELD_OUT * bool(self.held_out)} {points.note()}".strip()
         return PredictedAgainstActual(self.target, points.actual, points.shown, remark)
 
     def pair(self, columns: Names | None) -> tuple[int, int]:

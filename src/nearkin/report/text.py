@@ -1,6 +1,6 @@
 """Users' names and numbers as text that fits on a picture and is never read as markup."""
 
-import textwrap
+import re
 import unicodedata
 
 import numpy as np
@@ -10,9 +10,11 @@ def literal(name: object, width: int = 40, lines: int = 1) -> str:
     """A name for Matplotlib to draw as it is, on at most `lines` lines, each `width` letters wide."""
     text = " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
     room = max(3, width * len(text) // max(1, width_of(text)))
-    parts = textwrap.wrap(text, room) or [""]
+    parts = _wrap(text, room)
     if len(parts) > lines:
-        parts = [_shorten(text, room)] if lines == 1 else [*parts[: lines - 1], "…" + text[1 - room :]]
+        start = parts[: lines - 1]
+        rest = text[text.index(parts[lines - 1], sum(map(len, start))) :]
+        parts = [*start, _shorten(rest, room)]
     return "\n".join(parts).replace("$", r"\$")
 
 
@@ -27,7 +29,9 @@ def number(value: float) -> str:
         return f"{value:.3g}"
     if abs(value) >= 1000:
         return f"{value:,.0f}"
-    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+    return np.format_float_positional(
+        value, precision=4 if abs(value) >= 1 else 3, fractional=False, trim="-"
+    )
 
 
 def percent(share: float | None) -> str:
@@ -46,6 +50,11 @@ def tick(value: float) -> str:
     return f"{value:.12g}".replace("-", "−")
 
 
+def _wrap(text: str, room: int) -> list[str]:
+    """Break after a space, a hyphen or an underscore where there is one."""
+    return [line.strip() for line in re.findall(rf".{{1,{room}}}(?:$|\s|(?<=[-_]))|.{{{room}}}", text)]
+
+
 def _shorten(text: str, room: int) -> str:
     """Cut the middle, since names that share a long start differ at their end."""
-    return text[: room // 2] + "…" + text[-((room - 1) // 2) :]
+    return text if len(text) <= room else text[: room // 2] + "…" + text[-((room - 1) // 2) :]

@@ -29,13 +29,13 @@ def write_report(model: "Model", path: str | PathLike[str]) -> None:
     with atomic_write(path, [model.source]) as draft:
         subject = replace(subject_of(model), max_points=_POINTS)
         contrast = Contrast.measure(model.predictor.index)
-        answer = _answer(model.summary, *[contrast.note] * contrast.is_weak)
+        answer = _answer(model, *[contrast.note] * contrast.is_weak)
         pictures = [*_pictures(subject, model.summary), contrast]
         draft.write_text(report_page(answer, pictures, _mistakes(model, subject)), encoding="utf-8")
 
 
 def summary_html(model: "Model") -> str:
-    return notebook_summary(_answer(model.summary))
+    return notebook_summary(_answer(model))
 
 
 def subject_of(model: "Model", table: Table | None = None) -> Subject:
@@ -66,12 +66,15 @@ def score_picture(scores: list[tuple[str, int, Any]], choice: tuple[str, int], s
     return ScoreByK(curves, choice, wording.measure(scoring))
 
 
-def _answer(summary: dict[str, Any], *cautions: str) -> Answer:
+def _answer(model: "Model", *cautions: str) -> Answer:
+    summary, actual = model.summary, model.training.targets[model.held_out.rows]
     if summary["task"] == "classification":
-        right = sum(label["tp"] for label in summary["classes"]) / summary["scored_rows"]
-        outcome = f"is right {percent(right)} of the time"
+        outcome = f"is right {percent(np.mean(model.held_out.predictions == actual))} of the time"
     else:
-        outcome = f"is off by {number(summary['mae'])} on average"
+        guessing = number(np.abs(actual - model.training.targets.mean()).mean())
+        outcome = (
+            f"is off by {number(summary['mae'])} on average, where guessing the mean is off by {guessing}"
+        )
     verdict = f"On rows that it has not seen, the model {outcome}."
     notes = [*summary["notes"], *cautions]
     return Answer(summary, verdict, wording.headline(summary), wording.settings(summary), notes)
@@ -82,8 +85,8 @@ def _pictures(subject: Subject, summary: dict[str, Any]) -> list[Picture]:
     if len(subject.columns) > 1:
         pictures.append(subject.regions(steps=_GRID_STEPS))
     if len(subject.columns) > 2:
-        pictures.append(subject.scatter_matrix(most=4))
-    pictures.append(subject.confusion() if summary["task"] == "classification" else subject.predicted())
+        pictures.append(subject.scatter_matrix(most=4 if len(subject.columns) == 4 else 3))
+    pictures.append(subject.confusion() if subject.task == "classification" else subject.predicted())
     if len(summary["sweep"]) > 1:
         pictures.append(sweep_picture(summary))
     if summary["settings"]["column_weights"]:
