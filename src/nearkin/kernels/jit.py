@@ -1,4 +1,4 @@
-"""The two decorators that compile our code, and the disk cache behind them."""
+"""The decorators that compile our code, and the disk cache behind them."""
 
 import contextlib
 import hashlib
@@ -20,19 +20,32 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+Compiled = Callable[..., Any]
+
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Compiled) -> Compiled:
     """Compile a serial function that Python calls, without the GIL, and cache it on disk."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
 
 
-def step(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel_for(variant: str) -> Callable[[Compiled], Compiled]:
+    """`kernel` for a closure. The variant names what it closes over, in the cache and for the linker."""
+
+    def decorate(function: Compiled) -> Compiled:
+        function.__qualname__ = f"{function.__name__}_{variant}"
+        return kernel(function)
+
+    return decorate
+
+
+def step(function: Compiled) -> Compiled:
     """Compile a function that only kernels call. It may not allocate, so it counts no references."""
-    return register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 class _DiskCache(NullCache):

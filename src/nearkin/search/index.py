@@ -5,17 +5,37 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
-from nearkin.search.metrics import METRICS
+from nearkin.search import checks
+from nearkin.search.backend import Request
+from nearkin.search.batches import search_nearest, search_within
+from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
-from nearkin.search.threads import spans
+from nearkin.search.plan import plan
+from nearkin.search.threads import read_only, thread_count
+
+_ANY_DISTANCE, _NO_GROUPS, _SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
 
 
 class Index:
-    """Exhaustive search of dense rows."""
+    """An exact nearest-neighbour index over its own copy of the rows.
 
-    backend = "exhaustive"
+    Neighbours come nearer first, then by row number, with the same bits whatever the back end, CPU or
+    thread count. An index is immutable, pickles, and serves many threads at once.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The training rows.
+    metric : str or callable, default="euclidean"
+        Any of scikit-learn's metric names, or a function of two rows.
+    metric_params : dict, optional
+        `p` and `w` for minkowski, `V` for seuclidean, `V` or `VI` for mahalanobis, or a function's keywords.
+    backend : {"auto", "tree", "scan", "exhaustive"}, default="auto"
+        How to search. "auto" chooses from a sample of the rows.
+    n_jobs : int, optional
+        Threads. By default, every core that the process may use, capped by `OMP_NUM_THREADS`.
+    """
 
     def __init__(
         self,
@@ -26,55 +46,107 @@ class Index:
         backend: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
-        self.data = X.toarray() if sparse.issparse(X) else np.array(X)
-        self.shape = self.data.shape
-        self.metric = metric if callable(metric) else METRICS[metric].name
-        self.metric_params = metric_params or {}
+        threads, parameters = thread_count(n_jobs), metric_params or {}
+        record = find_metric(metric, parameters)
+        rows = checks.as_rows(X, "X", record, threads)
+        if 0 in rows.shape:
+            raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
+        if not sparse.issparse(rows):
+            rows = read_only(np.ascontiguousarray(rows, checks.storage_type(rows.dtype)))
+        self._metric = record.configure(record, rows, **parameters) if record.configure else record
+        if sparse.issparse(rows):
+            checks.check_sparse(self._metric)
+        self._backend = plan(rows, self._metric, backend, threads)
+        self._shape, self._n_jobs = rows.shape, n_jobs
+        self._named = metric if callable(metric) else record.name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self._shape
+
+    @property
+    def metric(self) -> str | Callable[..., float]:
+        """The metric's main name, or the function."""
+        return self._named
+
+    @property
+    def backend(self) -> str:
+        """The back end in use: "tree", "scan", "exhaustive" or "sparse"."""
+        return self._backend.name
+
+    @property
+    def data(self) -> Any:
+        """The training rows, as a read-only array or a sparse copy."""
+        rows = self._backend.data
+        return rows.copy() if sparse.issparse(rows) else read_only(rows[:])
+
+    def __repr__(self) -> str:
+        return f"Index({self.shape[0]} × {self.shape[1]}, metric={self.metric!r}, backend={self.backend!r})"
 
     def query(self, Q: Any = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and row numbers of the k nearest. With no Q, each row against the others."""
-        return self.nearest(Q, k).table()
+        """Distances and row numbers of the k nearest rows, each of shape (queries, k).
+
+        With Q=None, each training row is searched against the others.
+        """
+        found = self.nearest(Q, k)
+        return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
 
     def query_radius(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and row numbers within the radius, one array for each query."""
+        """Distances and row numbers of the rows at most `radius` away, as one array for each query.
+
+        `radius` is one number, or one for each query. With Q=None, each row is searched against the others.
+        """
         return self.within(Q, radius).ragged()
 
-    def nearest(self, Q: Any, k: int, *, groups: Any = None, skip: Any = None) -> Neighbors:
-        """The k nearest rows that each query may see.
+    def nearest(
+        self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
+    ) -> Neighbors:
+        """`query` as `Neighbors`, with a choice of the rows that each query may see.
 
-        `groups` gives each training row a whole number (by default its row number), and query i sees no
-        row of the group `skip[i]`. With Q=None, each row skips its own group.
+        `groups` gives each training row a number from 0 up (by default its row number), and query i sees no
+        row of the group `skip[i]`. With Q=None, each row skips its own group. With a `radius`, a query has
+        only as many neighbours, up to k, as lie within it.
         """
-        found = self._search(Q, np.inf, k, groups, skip)
-        if (found.counts < k).any():
-            raise ValueError(f"k={k} is more than the rows that a query may see.")
+        visible = self._shape[0] - (Q is None and skip is None and radius is None)
+        Q, request = self._prepare(Q, _ANY_DISTANCE if radius is None else radius, groups, skip)
+        count = Q.shape[0]
+        k = checks.check_k(k, visible, count)
+        threads = thread_count(self._n_jobs) if count > 1 else 1
+        found = search_nearest(self._backend, Q, Request(k, *request[1:]), threads)
+        if radius is None and len(found.rows) < count * k:
+            checks.check_k(k, int(found.counts.min()), count)
         return found
 
     def within(self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None) -> Neighbors:
-        """Every row that each query may see at a distance of at most `radius` (one, or one a query)."""
-        return self._search(Q, radius, None, groups, skip)
+        """`query_radius` as `Neighbors`; `groups` and `skip` are as in `nearest`."""
+        Q, request = self._prepare(Q, radius, groups, skip)
+        count, threads = Q.shape[0], thread_count(self._n_jobs)
+        if count * self._shape[0] > checks.MOST_NEIGHBORS:
+            some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
+            sample = search_within(self._backend, Q[some], request.take(some), threads)
+            checks.check_result_size(sum(len(block.rows) for block in sample) * count // len(some))
+        return Neighbors.concatenate(search_within(self._backend, Q, request, threads))
 
     def within_blocks(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
     ) -> Iterator[Neighbors]:
-        """`within` for consecutive blocks of queries, each of bounded memory."""
-        yield self.within(Q, radius, groups=groups, skip=skip)
+        """`within` for consecutive blocks of queries, each of bounded size."""
+        Q, request = self._prepare(Q, radius, groups, skip)
+        return search_within(self._backend, Q, request, thread_count(self._n_jobs))
 
-    def _search(self, Q: Any, radius: Any, k: int | None, groups: Any, skip: Any) -> Neighbors:
-        groups = np.arange(self.shape[0]) if groups is None else np.asarray(groups)
+    def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
+        rows, width = self._shape
+        groups = _NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
+        if len(groups) and groups.min() < 0:
+            raise ValueError(f"groups must be numbered from 0 up, got {groups.min()}.")
         if Q is None:
-            Q, skip = self.data, groups if skip is None else skip
-        Q = Q.toarray() if sparse.issparse(Q) else np.asarray(Q)
-        skip, radius = np.broadcast_to(-1 if skip is None else skip, len(Q)), np.broadcast_to(radius, len(Q))
-        name = "cityblock" if self.metric == "manhattan" else self.metric
-        found = []
-        for block in spans(len(Q), 256):
-            table = cdist(Q[block], self.data, name, **self.metric_params)
-            for distances, barred, reach in zip(table, skip[block], radius[block], strict=True):
-                seen = groups != barred
-                if k is not None and k <= seen.sum():
-                    reach = np.partition(distances[seen], k - 1)[k - 1]
-                rows = np.flatnonzero(seen & (distances <= reach))
-                rows = rows[np.argsort(distances[rows], kind="stable")[:k]]
-                found.append(Neighbors(distances[rows], rows, np.array([0, len(rows)])))
-        return Neighbors.concatenate(found)
+            Q, unless_given = self._backend.data, groups if len(groups) else None
+        else:
+            Q, unless_given = checks.as_rows(Q, "Q", self._metric, 1), _SKIP_NONE
+            if Q.shape[1] != width:
+                raise ValueError(f"The queries have {Q.shape[1]} columns, but the index has {width}.")
+        skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
+        if radius is not _ANY_DISTANCE:
+            radius = checks.as_radius(radius, Q.shape[0])
+        return Q, Request(0, radius, groups, skip)

@@ -1,31 +1,205 @@
-"""One record for each metric."""
+"""One record for each metric. No other file branches on a metric's name."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels import distances
+from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
+from nearkin.search.views import Directions, Globe, Linear, View
+
+_ROUNDING = 1 + 2.0**-18
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
+    """A reference formula, and the norm, if any, that can filter for it.
+
+    Under the `view`, the norm orders rows as the formula does, to within a factor of `stretch`, and
+    `reach` turns a radius into a distance under the norm.
+    """
+
     name: str
+    formula: Callable[..., float] | None = None
+    norm: Norm | None = None
     aliases: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     sparse: bool = False
-    boolean: bool = False
     allows_nan: bool = False
+    reach: Callable[[np.ndarray], np.ndarray] = np.asarray
+    check: Callable[[Any], None] | None = None
+    configure: Callable[..., "Metric"] | None = None
+    w: np.ndarray = field(default_factory=lambda: np.empty(0))
+    p: float = 0.0
+    view: View | None = None
+    stretch: float = _ROUNDING
+    function: Callable[..., float] | None = None  # the user's own, in place of a formula
 
 
-_BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule")
+def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) -> Metric:
+    """The record for a name or a function, before it has seen the training rows."""
+    if isinstance(metric, str) and metric == "pyfunc" and callable(parameters.get("func")):
+        return find_metric(parameters["func"], {key: parameters[key] for key in parameters if key != "func"})
+    if callable(metric):
+        function, allows_nan = partial(metric, **parameters), getattr(metric, "allows_nan", False)
+        return Metric("pyfunc", sparse=True, allows_nan=allows_nan, function=function)
+    if not isinstance(metric, str) or metric not in METRICS:
+        raise ValueError(
+            f"Unknown metric {metric!r}. Use a function or one of: {', '.join(sorted(METRICS))}."
+        )
+    record = METRICS[metric]
+    if unknown := sorted(set(parameters) - set(record.parameters)):
+        known = " and ".join(record.parameters) or "none"
+        raise ValueError(f"Metric {metric!r} has no parameter {unknown[0]!r}; it takes {known}.")
+    return record
+
+
+def _minkowski(metric: Metric, X: Any, p: float = 2, w: Any = None) -> Metric:
+    if not isinstance(p, Real) or not p > 0:
+        raise ValueError(f"p must be greater than 0, got {p!r}.")
+    plain = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(p)
+    if w is None and plain:
+        return METRICS[plain]
+    p, width = float(p), X.shape[1]
+    if w is None:
+        return _weighted(metric, X, np.ones(width), p)
+    w = _numbers("w", w, (width,))
+    if (w < 0).any():
+        raise ValueError("w cannot contain negative weights.")
+    return _weighted(metric, X, (w > 0) * 1.0 if p == np.inf else w ** (1 / p), p)
+
+
+def _seuclidean(metric: Metric, X: Any, V: Any = None) -> Metric:
+    if V is None:
+        V = X.var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
+        V[X.min(axis=0) == X.max(axis=0)] = 1
+    V = _numbers("V", V, (X.shape[1],))
+    if (V <= 0).any():
+        raise ValueError(f"V holds variances, which must be above 0, but V[{V.argmin()}] is {V.min()}.")
+    return _weighted(metric, X, 1 / np.sqrt(V), 2.0)
+
+
+def _weighted(metric: Metric, X: Any, factors: np.ndarray, p: float) -> Metric:
+    """Any p lies within width ** |1/p − 1/r| of the r-norm, so the nearest of r = 1, 2 and ∞ filters."""
+    metric = replace(metric, w=factors, p=p, sparse=False)
+    if sparse.issparse(X) or p < 0.5:
+        return metric
+    gap, _, norm = min(
+        (abs(1 / p - 1 / r), r, n) for r, n in ((1, ABSOLUTES), (2, SQUARES), (np.inf, LARGEST))
+    )
+    metric = replace(metric, norm=norm, stretch=X.shape[1] ** gap * _ROUNDING)
+    return metric if (factors == 1).all() else _viewed(metric, Linear(X, factors))
+
+
+def _mahalanobis(metric: Metric, X: Any, V: Any = None, VI: Any = None) -> Metric:
+    shape = (X.shape[1], X.shape[1])
+    if VI is None and V is None:
+        V = np.atleast_2d(np.cov(X, rowvar=False, ddof=min(1, len(X) - 1)))
+    matrix = _numbers("V", V, shape) if VI is None else _numbers("VI", VI, shape)
+    # Columns in very different units must not look singular, so the diagonal is taken out first.
+    units = np.sqrt(np.abs(np.where(matrix.diagonal() != 0, matrix.diagonal(), 1)))
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(units, units))
+    values[np.abs(values) <= np.abs(values).max() * len(values) * 1e-15] = 0
+    if VI is None and (values <= 0).any():
+        raise ValueError("The covariance V has no inverse: a column is constant or follows from the others.")
+    axes = np.sqrt(np.abs(values))[:, None]
+    factors = np.ascontiguousarray(vectors.T / axes / units if VI is None else vectors.T * axes * units)
+    metric = replace(metric, w=factors.ravel(), p=float((values < 0).sum()))
+    return metric if metric.p else _viewed(replace(metric, norm=SQUARES), Linear(X, factors))
+
+
+def _viewed(metric: Metric, view: Linear) -> Metric:
+    return replace(metric, norm=None) if view.overflows else replace(metric, view=view)
+
+
+def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.array(values, dtype=np.float64)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape} to match the columns, got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def _angular(metric: Metric, X: Any, *, centred: bool = False) -> Metric:
+    return replace(metric, view=Directions(X, centred))
+
+
+def _hamming(metric: Metric, X: Any) -> Metric:
+    return replace(metric, reach=partial(np.multiply, X.shape[1]))
+
+
+def _cosine_chord(radius: np.ndarray) -> np.ndarray:
+    return np.sqrt(2 * radius)
+
+
+def _arc_chord(radius: np.ndarray) -> np.ndarray:
+    return 2 * np.sin(np.minimum(radius, np.pi) / 2)
+
+
+def _check_radians(X: np.ndarray) -> None:
+    if X.shape[1] != 2:
+        raise ValueError(
+            f"Haversine distance only valid in 2 dimensions (latitude, longitude), got {X.shape[1]}."
+        )
+    for values, name, limit in zip(X.T, ("latitude", "longitude"), (np.pi / 2, 2 * np.pi), strict=True):
+        if len(values) and (worst := max(values.max(), values.min(), key=abs)) and abs(worst) > limit + 1e-6:
+            raise ValueError(
+                f"haversine takes latitude first, then longitude, in radians, but found a {name} of "
+                f"{worst:g}. Convert degrees with numpy.radians."
+            )
+
+
+def _check_not_negative(X: Any) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if values.size and values.min() < 0:
+        raise ValueError("Negative values in data passed to precomputed distance matrix.")
+
+
+def _square(metric: Metric, X: Any) -> Metric:
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
+    return metric
+
+
+def _boolean(name: str, above: tuple[float, float], below: tuple[float, float, float]) -> Metric:
+    """The weights of columns where (one, neither) row is true, over those of (both, one, neither)."""
+    return Metric(name, distances.boolean, w=np.array([*above, *below], np.float64))
+
+
 _ALL = (
-    Metric("euclidean", ("l2",), sparse=True),
-    Metric("sqeuclidean", sparse=True),
-    Metric("manhattan", ("l1", "cityblock"), sparse=True),
-    Metric("chebyshev", ("infinity",)),
-    Metric("minkowski", ("p",), ("p", "w"), sparse=True),
-    Metric("seuclidean", parameters=("V",)),
-    Metric("mahalanobis", parameters=("V", "VI")),
-    Metric("cosine", sparse=True),
-    Metric("precomputed", sparse=True),
-    Metric("nan_euclidean", allows_nan=True),
-    *(Metric(name) for name in ("correlation", "haversine", "hamming", "canberra", "braycurtis")),
-    *(Metric(name, boolean=True) for name in _BOOLEAN),
+    Metric("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
+    Metric("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt),
+    Metric("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True),
+    Metric("chebyshev", distances.chebyshev, LARGEST, ("infinity",)),
+    Metric("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),
+    Metric("seuclidean", distances.minkowski, parameters=("V",), configure=_seuclidean),
+    Metric("mahalanobis", distances.mahalanobis, parameters=("V", "VI"), configure=_mahalanobis),
+    Metric("cosine", distances.cosine, SQUARES, sparse=True, reach=_cosine_chord, configure=_angular),
+    Metric(
+        "correlation",
+        distances.correlation,
+        SQUARES,
+        reach=_cosine_chord,
+        configure=partial(_angular, centred=True),
+    ),
+    Metric("haversine", distances.haversine, SQUARES, reach=_arc_chord, check=_check_radians, view=Globe()),
+    Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming),
+    Metric("canberra", distances.canberra, RATIOS),
+    Metric("braycurtis", distances.braycurtis),
+    Metric("nan_euclidean", distances.nan_euclidean, allows_nan=True),
+    Metric("precomputed", sparse=True, check=_check_not_negative, configure=_square),
+    Metric("yule", distances.yule),
+    _boolean("jaccard", (1, 0), (1, 1, 0)),
+    _boolean("dice", (1, 0), (2, 1, 0)),
+    _boolean("sokalsneath", (2, 0), (1, 2, 0)),
+    _boolean("rogerstanimoto", (2, 0), (1, 2, 1)),
+    _boolean("sokalmichener", (2, 0), (1, 2, 1)),
+    _boolean("russellrao", (1, 1), (1, 1, 1)),
 )
 METRICS = {name: metric for metric in _ALL for name in (metric.name, *metric.aliases)}

@@ -1,6 +1,6 @@
 """The one result type of k and radius searches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -26,15 +26,16 @@ class Neighbors:
         return cls(distances.ravel(), rows.ravel(), np.arange(queries + 1) * k)
 
     @classmethod
-    def concatenate(cls, blocks: Sequence[Self]) -> Self:
-        """Join the results of consecutive blocks of queries."""
-        if len(blocks) == 1:
-            return blocks[0]
-        return cls(
-            np.concatenate([block.distances for block in blocks]),
-            np.concatenate([block.rows for block in blocks]),
-            np.concatenate([[0], *(block.counts for block in blocks)]).cumsum(),
-        )
+    def concatenate(cls, blocks: Iterable[Self]) -> Self:
+        """Join the results of consecutive blocks of queries, holding only one block beside the whole."""
+        distances, rows, ends = np.empty(0), np.empty(0, np.int64), [np.zeros(1, np.int64)]
+        for block in blocks:
+            start = len(rows)
+            for whole, part in ((distances, block.distances), (rows, block.rows)):
+                whole.resize(start + len(part), refcheck=False)
+                whole[start:] = part
+            ends.append(block.offsets[1:] + start)
+        return cls(distances, rows, np.concatenate(ends))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -7,6 +7,8 @@ from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
+import numpy as np
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -27,6 +29,24 @@ def thread_count(n_jobs: int | None) -> int:
 def spans(total: int, size: int) -> list[slice]:
     """Cover range(total) with slices of at most `size`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def share(total: int, threads: int, smallest: int, largest: int) -> list[slice]:
+    """Spans of about equal size, several for each thread, in whole tiles of queries where they can be."""
+    size = min(max(-(-total // (4 * threads)) if threads > 1 else total, smallest, 1), largest)
+    return spans(total, size if size < 16 else min(-(-size // 16) * 16, largest))
+
+
+def row_spans(X: np.ndarray, cells: int = 2**19) -> list[slice]:
+    """Spans of rows with about this many cells each."""
+    return spans(len(X), 1 + cells // max(X.shape[1], 1))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written. Kernels take users' arrays so, and compile once for both kinds."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:

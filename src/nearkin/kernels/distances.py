@@ -1,0 +1,212 @@
+"""The reference distance of each metric: every reported number comes from one of these.
+
+A formula takes two rows, an array `w` and a number `p`; most ignore the last two. NaN means undefined.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin.kernels.jit import step
+from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
+from nearkin.kernels.simd import F64, I64, Value, fold
+
+Row = np.ndarray
+
+# A sum of squares between these has lost nothing to overflow or underflow, nor has a product of two.
+_TINY, _HUGE = 1e-140, 1e140
+# Below this cosine distance, 1 − cos would lose more than ten bits.
+_NEARLY_PARALLEL = 2.0**-10
+
+
+def _square(value: Value) -> Value:
+    return value * value
+
+
+def _power(base: Value, p: Value) -> Value:
+    """base ** p by squaring, with the library's slow `pow` only where 2p is not a whole number."""
+    halves = (p * 2.0).min(2.0**62).to(I64)
+    exact = halves.to(F64).equals(p * 2.0)
+    bits = Value(p.builder, p.builder.ctlz(halves.raw, exact.like(0).raw)) * -1 + 64
+    root = base.math("sqrt").where((halves & 1).equals(1), 1.0)
+
+    def multiply(bit: Value, state: list[Value]) -> list[Value]:
+        result, square = state
+        return [(result * square).where(((halves >> bit) & 1).equals(1), result), square * square]
+
+    by_squaring = fold(1, bits.where(exact, 0), 1, [root, base], multiply)[:1]
+    return fold(0, bits.like(0).where(exact, 1), 1, by_squaring, lambda *_: [base.math("pow", p)])[0]
+
+
+def _present_gap(x: Value, q: Value) -> Value:
+    return abs(x - q).max(0.0)  # NaN gives 0
+
+
+_squares = over_columns(SQUARES.term)
+_absolutes = over_columns(ABSOLUTES.term)
+_largest = over_columns(LARGEST.term, LARGEST.combine)
+_ratios = over_columns(RATIOS.term)
+_mismatches = over_columns(MISMATCHES.term)
+_largest_present = over_columns(_present_gap, Value.max)
+_shrunk_squares = over_columns(lambda x, q, by: _square(_present_gap(x, q) / by))
+_weighted_squares = over_columns(lambda x, q, w: _square((x - q) * w))
+_weighted_absolutes = over_columns(lambda x, q, w: abs(x - q) * w)
+_weighted_largest = over_columns(lambda x, q, w: abs(x - q) * w, Value.max)
+_weighted_powers = over_columns(lambda x, q, w, by, p: _power(abs(x - q) * w / by, p))
+_projection = over_columns(lambda x, q, w: (x - q) * w)
+_gaps_and_sizes = over_columns(lambda x, q: [abs(x - q), abs(x) + abs(q)], results=2)
+_present = over_columns(lambda x, q: [_square(_present_gap(x, q)), (x - q).equals(x - q).to(F64)], results=2)
+_shifted_sum = over_columns(lambda x, shift: x - shift)
+_shifted_squares = over_columns(lambda x, shift: _square(x - shift))
+_products = over_columns(lambda x, q, a, b: [(x - a) * (q - b), _square(x - a), _square(q - b)], results=3)
+_chord = over_columns(lambda x, q, a, b, xn, qn: _square((x - a) / xn - (q - b) / qn))
+_truths = over_columns(
+    lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
+    results=3,
+)
+
+
+@step
+def _root(squares: float, x: Row, q: Row | float) -> float:
+    """The root of a sum of squared differences, summed afresh at another scale if it left the safe range."""
+    if _TINY < squares < _HUGE:
+        return math.sqrt(squares)
+    largest = _largest_present(x, q)
+    return largest * math.sqrt(_shrunk_squares(x, q, largest)) if 0 < largest < math.inf else largest
+
+
+@step
+def euclidean(x: Row, q: Row, w: Row, p: float) -> float:
+    return _root(_squares(x, q), x, q)
+
+
+@step
+def sqeuclidean(x: Row, q: Row, w: Row, p: float) -> float:
+    return _squares(x, q)
+
+
+@step
+def manhattan(x: Row, q: Row, w: Row, p: float) -> float:
+    return _absolutes(x, q)
+
+
+@step
+def chebyshev(x: Row, q: Row, w: Row, p: float) -> float:
+    return _largest(x, q)
+
+
+@step
+def minkowski(x: Row, q: Row, w: Row, p: float) -> float:
+    """Of the differences times `w`. Dividing by the largest keeps any power in range."""
+    if p == 1:
+        return _weighted_absolutes(x, q, w)
+    if p == 2:
+        squares = _weighted_squares(x, q, w)
+        if _TINY < squares < _HUGE:
+            return math.sqrt(squares)
+    largest = _weighted_largest(x, q, w)
+    if p == math.inf or not 0 < largest < math.inf:
+        return largest
+    # A power of two divides exactly, so rows that tie on paper still tie.
+    by = largest if p > 500 else math.ldexp(0.5, math.frexp(largest)[1])
+    return by * _weighted_powers(x, q, w, by, p) ** (1 / p)
+
+
+@step
+def mahalanobis(x: Row, q: Row, w: Row, p: float) -> float:
+    """`w` holds the rows of a matrix L with LᵀL = VI. If VI is indefinite, the first p rows subtract."""
+    squares, width = 0.0, len(x)
+    for axis in range(width):
+        along = _projection(x, q, w[axis * width : (axis + 1) * width])
+        squares += along * along if axis >= p else -along * along
+    return math.sqrt(squares)
+
+
+@step
+def nan_euclidean(x: Row, q: Row, w: Row, p: float) -> float:
+    squares, present = _present(x, q)
+    if present == 0:
+        return math.nan
+    share = len(x) / present
+    return math.sqrt(squares * share) if _TINY < squares < _HUGE else _root(squares, x, q) * math.sqrt(share)
+
+
+@step
+def mean(x: Row) -> float:
+    """Exact for a constant row, which must not seem to have a direction."""
+    first = np.float64(x[0])
+    return first + _shifted_sum(x, first) / len(x)
+
+
+@step
+def length(x: Row, shift: float) -> float:
+    return _root(_shifted_squares(x, shift), x, shift)
+
+
+@step
+def _angle(x: Row, q: Row, x_shift: float, q_shift: float, without_direction: float) -> float:
+    """1 − cos. Products keep orthogonal rows at exactly 1; differences keep close rows accurate."""
+    dot, xx, qq = _products(x, q, x_shift, q_shift)
+    if _TINY < xx < _HUGE and _TINY < qq < _HUGE:
+        distance = 1 - dot / math.sqrt(xx * qq)
+        if distance > _NEARLY_PARALLEL:
+            return distance if distance < 2 else 2.0
+    x_length, q_length = _root(xx, x, x_shift), _root(qq, q, q_shift)
+    if x_length == 0 or q_length == 0:
+        return without_direction
+    return _chord(x, q, x_shift, q_shift, x_length, q_length) / 2
+
+
+@step
+def cosine(x: Row, q: Row, w: Row, p: float) -> float:
+    return _angle(x, q, 0.0, 0.0, 1.0)
+
+
+@step
+def correlation(x: Row, q: Row, w: Row, p: float) -> float:
+    return _angle(x, q, mean(x), mean(q), math.nan)
+
+
+@step
+def haversine(x: Row, q: Row, w: Row, p: float) -> float:
+    latitude = np.float64(x[0])
+    north, east = math.sin((latitude - q[0]) / 2), math.sin((x[1] - q[1]) / 2)
+    half_chord = math.sqrt(abs(north * north + math.cos(latitude) * math.cos(q[0]) * (east * east)))
+    return 2 * math.asin(half_chord if half_chord < 1 else 1.0)
+
+
+@step
+def hamming(x: Row, q: Row, w: Row, p: float) -> float:
+    return _mismatches(x, q) / len(x)
+
+
+@step
+def canberra(x: Row, q: Row, w: Row, p: float) -> float:
+    return _ratios(x, q)
+
+
+@step
+def _share(part: float, whole: float) -> float:
+    return part / whole if part else 0.0
+
+
+@step
+def braycurtis(x: Row, q: Row, w: Row, p: float) -> float:
+    gaps, sizes = _gaps_and_sizes(x, q)
+    return _share(gaps, sizes)
+
+
+@step
+def boolean(x: Row, q: Row, w: Row, p: float) -> float:
+    """A ratio of the columns where both rows are true, one is, and neither is; `w` weighs the three."""
+    both, in_x, in_q = _truths(x, q)
+    one = in_x + in_q - 2 * both
+    neither = len(x) - both - one
+    return _share(w[0] * one + w[1] * neither, w[2] * both + w[3] * one + w[4] * neither)
+
+
+@step
+def yule(x: Row, q: Row, w: Row, p: float) -> float:
+    both, in_x, in_q = _truths(x, q)
+    crossed = (in_x - both) * (in_q - both)
+    return _share(2 * crossed, both * (len(x) - in_x - in_q + both) + crossed)

@@ -1,0 +1,64 @@
+"""Distances that combine one term for each column, and the order in which the terms are combined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import add
+
+from numba import types
+
+from nearkin.kernels.jit import Compiled
+from nearkin.kernels.simd import F64, Memory, Value, fold, routine
+
+PARTS = 8
+
+
+def over_columns(term: Compiled, combine: Compiled = add, results: int = 1) -> Compiled:
+    """A routine that combines `term` of its arguments in float64: arrays column by column, scalars as is.
+
+    Column j of each full group of eight goes to partial result j mod 8. The eight are combined pairwise,
+    and the remaining columns follow one by one. Nothing is fused or reordered, so every CPU agrees.
+    """
+
+    @routine(types.float64 if results == 1 else types.UniTuple(types.float64, results))
+    def combined(first: Memory, *others: Memory | Value) -> Value | list[Value]:
+        def advance(column: Value, state: list[Value]) -> list[Value]:
+            lanes = state[0].lanes
+            values = [a.load(column, lanes).to(F64) if isinstance(a, Memory) else a for a in (first, *others)]
+            terms = term(*values) if results > 1 else [term(*values)]
+            return [combine(so_far, more) for so_far, more in zip(state, terms, strict=True)]
+
+        whole, zero = first.size & -PARTS, first.size.like(0).to(F64)
+        parts = fold(0, whole, PARTS, [zero.spread(PARTS)] * results, advance)
+        totals = fold(whole, first.size, 1, [part.reduce(combine) for part in parts], advance)
+        return totals if results > 1 else totals[0]
+
+    return combined
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A distance, raised to `power`, whose terms never shrink as x moves away from q.
+
+    The point of a box that is nearest to q, column by column, therefore bounds every row in the box.
+    """
+
+    name: str
+    term: Callable[[Value, Value], Value]
+    combine: Callable[[Value, Value], Value] = add
+    power: int = 1
+    lipschitz: bool = True  # moving q by e changes the distance by at most e
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+
+def _ratio(x: Value, q: Value) -> Value:
+    size = abs(x) * 0.5 + abs(q) * 0.5  # halves cannot overflow
+    return (abs(x * 0.5 - q * 0.5) / size).where(size > 0.0, 0.0)
+
+
+SQUARES = Norm("squares", lambda x, q: (x - q) * (x - q), power=2)
+ABSOLUTES = Norm("absolutes", lambda x, q: abs(x - q))
+LARGEST = Norm("largest", lambda x, q: abs(x - q), Value.max)
+RATIOS = Norm("ratios", _ratio, lipschitz=False)
+MISMATCHES = Norm("mismatches", lambda x, q: x.differs(q).to(x.kind), lipschitz=False)

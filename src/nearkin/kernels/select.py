@@ -1,0 +1,95 @@
+"""The one selection: order each query's candidates by distance, then row number, and keep the first."""
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.jit import kernel, step
+from nearkin.kernels.shortlist import each, order_bits
+from nearkin.kernels.simd import I64, Memory, Value, fold, routine
+
+Array = np.ndarray
+
+_RUN = 32  # candidates that are ordered by counting, before merging takes over
+_LANES = 4
+_LAST = np.iinfo(np.int64).max
+PADDING = _LANES
+
+
+@kernel
+def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array, scratch: Array) -> None:
+    """Keep, in place, each query's first k candidates (all, if k is 0) that are not beyond its radius.
+
+    An undefined distance is beyond every radius, but fills up a k search.
+    `scratch` is (2, 2, the most candidates of any query + PADDING).
+    """
+    bits = distances.view(np.int64)
+    kept = start = 0
+    for query in range(len(offsets) - 1):
+        reach = each(radius, query)
+        farthest = _LAST if k and reach == np.inf else order_bits(reach)
+        count = 0
+        for pair in range(start, offsets[query + 1]):
+            key = order_bits(distances[pair])
+            scratch[0, 0, count], scratch[0, 1, count] = key, rows[pair]
+            count += key <= farthest
+        wanted = k if 0 < k < count else count
+        side = _sort(scratch, count, wanted)
+        for place in range(wanted):
+            bits[kept + place], rows[kept + place] = scratch[side, 0, place], scratch[side, 1, place]
+        start, kept = offsets[query + 1], kept + wanted
+        offsets[query + 1] = kept
+
+
+@step
+def _sort(scratch: Array, count: int, wanted: int) -> int:
+    """Put the first `wanted` in order, without branching on them. Return the side that holds them."""
+    for pad in range(PADDING):
+        scratch[0, 0, count + pad] = _LAST
+    for start in range(0, count, _RUN):
+        stop = start + _RUN if start + _RUN < count else count
+        for i in range(start, stop):
+            place = start + _count_before(scratch[0, 0], scratch[0, 1], start, stop, i)
+            scratch[1, 0, place], scratch[1, 1, place] = scratch[0, 0, i], scratch[0, 1, i]
+    side, run = 1, _RUN
+    while run < count:
+        for start in range(0, count, 2 * run):
+            _merge(scratch[side], scratch[1 - side], start, run, count, wanted)
+        side, run = 1 - side, 2 * run
+    return side
+
+
+@routine(types.int64)
+def _count_before(keys: Memory, rows: Memory, start: Value, stop: Value, i: Value) -> Value:
+    key, row = keys.load(i), rows.load(i)
+
+    def advance(j: Value, state: list[Value]) -> list[Value]:
+        # A lower row number wins a tie: it may be one larger in key.
+        before = keys.load(j, _LANES) < (rows.load(j, _LANES) < row).to(I64) + key
+        return [state[0] + before.to(I64)]
+
+    return fold(start, stop, _LANES, [start.like(0).spread(_LANES)], advance)[0].reduce(Value.__add__)
+
+
+@step
+def _merge(source: Array, target: Array, start: int, run: int, count: int, wanted: int) -> None:
+    """Merge the runs at `start` and `start + run`, as far as their first `wanted`."""
+    middle = start + run if start + run < count else count
+    stop = middle + run if middle + run < count else count
+    left, right = start, middle
+    for place in range(start, start + wanted if start + wanted < stop else stop):
+        right_first = source[0, right] < source[0, left] + (source[1, right] < source[1, left])
+        from_right = (right < stop) & ((left >= middle) | right_first)
+        taken = left + from_right * (right - left)
+        target[0, place], target[1, place] = source[0, taken], source[1, taken]
+        left, right = left + 1 - from_right, right + from_right
+
+
+@kernel
+def place(
+    distances: Array, rows: Array, offsets: Array, starts: Array, to_distances: Array, to_rows: Array
+) -> None:
+    """Copy each query's neighbours to where they start in a larger result."""
+    for query in range(len(starts)):
+        shift = starts[query] - offsets[query]
+        for pair in range(offsets[query], offsets[query + 1]):
+            to_distances[pair + shift], to_rows[pair + shift] = distances[pair], rows[pair]

@@ -1,0 +1,140 @@
+"""What every filter shares: the list of rows that may yet be among a query's neighbours.
+
+A filter knows a lower and an upper bound of each distance. The k-th smallest upper bound so far limits the
+answer, so a row whose lower bound is above that limit is not in it. A row at the limit always stays.
+
+Bounds are compared as *keys*, the top 32 bits of their float64 form, which keep their order at any size.
+An *entry* is a lower bound's key above a position.
+"""
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.jit import kernel, step
+from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, routine
+
+Array = np.ndarray
+
+LANES = 8
+NO_KEY = 0x7FFFFFFF
+INFINITE_KEY = 0x7FF00000
+MISSED = -1
+_NAN_BITS = 0x7FF8000000000000
+_SORTED_UP_TO = 256  # a larger k keeps its upper bounds in a heap
+
+
+def _order_bits(value: Value) -> Value:
+    return abs(value.to(F64)).view(I64).where(value.equals(value), _NAN_BITS)
+
+
+order_bits = routine(types.int64)(_order_bits)
+
+
+def keys_of(values: Value) -> Value:
+    return ((abs(values.to(F64)).view(I64)) >> 32).to(I32)
+
+
+key_of = routine(types.int64)(keys_of)
+
+
+@routine(types.float64)
+def value_above(key: Value) -> Value:
+    """A value that is at least every value with this key."""
+    return ((key.to(I64) + 1).min(INFINITE_KEY) << 32).view(F64)
+
+
+@step
+def each(values: Array, query: int) -> float:
+    """A query's own value, or the one that all share."""
+    return values[query if len(values) > 1 else 0]
+
+
+@step
+def is_barred(row: int, groups: Array, skip: int) -> bool:
+    """Whether a query that skips this group may not see the row. With no groups, a row is its own."""
+    return skip >= 0 and skip == (groups[row] if len(groups) else row)
+
+
+def uppers_width(k: int) -> int:
+    return (-(-k // LANES) + 1) * LANES
+
+
+@step
+def reset(uppers: Array, k: int) -> None:
+    """`uppers` holds the k smallest upper keys so far, the largest first."""
+    for i in range(len(uppers)):
+        uppers[i] = NO_KEY if i < k or k == 0 else -1
+
+
+@step
+def note_upper(uppers: Array, k: int, key: int) -> None:
+    if k <= _SORTED_UP_TO:
+        _insert(uppers, k, key)
+    elif key < uppers[0]:
+        place, child = 0, 1
+        while child < k:
+            child += uppers[child + 1] > uppers[child]
+            if uppers[child] <= key:
+                break
+            uppers[place] = uppers[child]
+            place, child = child, 2 * child + 1
+        uppers[place] = key
+
+
+@routine()
+def _insert(uppers: Memory, k: Value, key: Value) -> None:
+    """Insert into a descending list and drop its head, without a branch."""
+
+    def advance(start: Value, state: list[Value]) -> list[Value]:
+        here, after = state[0], uppers.load(start + LANES, LANES)
+        uppers.store(start, here.min(key).max(here.shuffle(range(1, LANES + 1), after)))
+        return [after]
+
+    fold(0, k, LANES, [uppers.load(0, LANES)], advance)
+
+
+@step
+def drop_far(entries: Array, start: int, stop: int, limit_key: int) -> int:
+    """Keep those of entries[start:stop] that are within the limit, and return where they now stop."""
+    kept = start
+    for i in range(start, stop):
+        entry = entries[kept] = entries[i]
+        kept += entry >> 32 <= limit_key
+    return kept
+
+
+@step
+def make_room(entries: Array, start: int, stop: int, limit_key: int) -> int:
+    """`drop_far` for a full list; MISSED if too little is freed, so that the query is retried with more."""
+    kept = drop_far(entries, start, stop, limit_key)
+    return kept if 4 * (kept - start) < 3 * (stop - start) else MISSED
+
+
+@step
+def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> int:
+    """Move the positions of the entries within the limit to `to`, and return where they stop."""
+    for i in range(start, stop):
+        entry = entries[i]
+        entries[to] = entry & 0xFFFFFFFF
+        to += entry >> 32 <= limit_key
+    return to
+
+
+@kernel
+def shortlist_table(
+    table: Array, k: int, reach: Array, groups: Array, skip: Array, uppers: Array, rows: Array, offsets: Array
+) -> None:
+    """List each query's candidates, as flat positions in a table of all its distances."""
+    stop = 0
+    for query in range(len(table)):
+        reset(uppers, k)
+        farthest = NO_KEY if k and each(reach, query) == np.inf else key_of(each(reach, query))
+        limit, barred, start = farthest, each(skip, query), stop
+        for row in range(table.shape[1]):
+            key = order_bits(table[query, row]) >> 32
+            if key <= limit and not is_barred(row, groups, barred):
+                rows[stop] = key << 32 | query * table.shape[1] + row
+                stop += 1
+                note_upper(uppers, k, key)
+                limit = uppers[0] if uppers[0] < farthest else farthest
+        stop = offsets[query + 1] = finish(rows, start, stop, limit, start)

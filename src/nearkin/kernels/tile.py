@@ -1,0 +1,159 @@
+"""The scan's inner loop: a few rows against two vectors of queries, compared with their limits in registers.
+
+Rows are plain codes. Queries are packed as [step, query], a step being the four or eight bytes of a row
+that one instruction takes.
+"""
+
+from functools import cache
+
+from numba import types
+
+from nearkin.kernels.codes import BASE, CHUNK, ERROR, SCALE
+from nearkin.kernels.instructions import Portable
+from nearkin.kernels.jit import Compiled
+from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine
+
+BYTES, WORDS, GRID = "bytes", "words", "grid"
+BYTE_OFFSET = 64  # rows are unsigned, as the instructions require
+CHUNK_STEPS = CHUNK // 4
+FLOOR, PER_BASE, PER_ERROR = range(3)  # a query's gate: see `_margin`
+_VECTORS = 2
+
+
+def group_size(cpu: Portable) -> int:
+    return _VECTORS * cpu.lanes
+
+
+class _Tile:
+    """Exact integer sums for `cpu.rows` rows from `row`, as vectors in the order [row, queries]."""
+
+    def __init__(self, cpu: Portable, codes: Memory, row: Value, packed: Memory) -> None:
+        self.cpu, self.codes, self.packed = cpu, codes, packed
+        self.starts = [(row + r) * codes.shape[1] for r in range(cpu.rows)]
+        self.steps = codes.shape[1]
+        self.zero = row.like(0).to(I32).spread(cpu.lanes)
+
+    def _products(self, add: Compiled, first: Value, stop: Value, sums: list[Value]) -> list[Value]:
+        lanes = self.cpu.lanes
+
+        def advance(step: Value, sums: list[Value]) -> list[Value]:
+            queries = [self.packed.load((step * _VECTORS + v) * lanes, lanes) for v in range(_VECTORS)]
+            pairs = [(self.codes.load(at + step).spread(lanes), q) for at in self.starts for q in queries]
+            return [add(total, *pair) for total, pair in zip(sums, pairs, strict=True)]
+
+        return fold(first, stop, 1, sums, advance)
+
+    def bytes(self, corrections: Memory) -> list[Value]:
+        cpu = self.cpu
+
+        def chunk(first: Value) -> list[Value]:
+            at = (first / CHUNK_STEPS) * group_size(cpu)
+            sums = [cpu.start_bytes(corrections.load(at + v * cpu.lanes, cpu.lanes)) for v in range(_VECTORS)]
+            stop = (first + CHUNK_STEPS).min(self.steps)
+            return list(map(cpu.end_bytes, self._products(cpu.add_bytes, first, stop, sums * cpu.rows)))
+
+        def add_chunk(first: Value, totals: list[Value]) -> list[Value]:
+            return [total + more for total, more in zip(totals, chunk(first), strict=True)]
+
+        return fold(CHUNK_STEPS, self.steps, CHUNK_STEPS, chunk(self.steps.like(0)), add_chunk)
+
+    def words(self, _: Memory) -> list[Value]:
+        sums = [self.zero] * (self.cpu.rows * _VECTORS)
+        return self._products(self.cpu.add_words, self.steps.like(0), self.steps, sums)
+
+    def grid(self, _: Memory) -> list[Value]:
+        """Sums take 64-bit lanes here, so each vector of queries needs a pass of its own."""
+        cpu, half = self.cpu, self.cpu.lanes // 2
+
+        def one_vector(v: int) -> list[Value]:
+            def advance(step: Value, sums: list[Value]) -> list[Value]:
+                at = (step * _VECTORS + v) * cpu.lanes
+                queries = [self.packed.load(at + h * half, half) for h in range(2)]
+                pairs = [(self.codes.load(at + step).spread(half), q) for at in self.starts for q in queries]
+                return [total + cpu.sum_gaps(*pair) for total, pair in zip(sums, pairs, strict=True)]
+
+            sums = fold(0, self.steps, 1, [self.zero.view(I64)] * (2 * cpu.rows), advance)
+            return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(cpu.rows)]
+
+        return [sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row]
+
+
+def _margin(coding: str, sums: Value, fact: Compiled, gate: Compiled) -> Value:
+    """Negative only for a pair whose lower bound is beyond the query's limit.
+
+    With a = the limit plus the query's error, a row may stay if |x̂ − q̂| ≤ a + e. On a grid that is the test.
+    Otherwise square it, expand |x̂ − q̂|², and divide by twice the query's scale.
+    """
+    if coding == GRID:
+        return gate(FLOOR) + fact(ERROR) - sums
+    margin = sums.math("fmuladd", fact(SCALE), gate(FLOOR))
+    margin = gate(PER_BASE).math("fmuladd", fact(BASE), margin)
+    return gate(PER_ERROR).math("fmuladd", fact(ERROR), margin)
+
+
+@cache
+def tile_tester(cpu: Portable, coding: str) -> Compiled:
+    """A routine that tests a tile, and logs each 64 pairs that hold a hit: their sums, a mask, the first row.
+
+    It always writes, and moves on in the log only after a hit, so that hits cost no mispredicted branch.
+    """
+    size, per_mask = group_size(cpu), 64 // cpu.lanes
+
+    @routine(types.int64)
+    def test_tile(
+        codes: Memory,
+        facts: Memory,
+        row: Value,
+        packed: Memory,
+        corrections: Memory,
+        gates: Memory,
+        log: Memory,
+        marks: Memory,
+        logged: Value,
+    ) -> Value:
+        sums = [total.to(F32) for total in getattr(_Tile(cpu, codes, row, packed), coding)(corrections)]
+
+        def negative(i: int) -> Value:
+            r, v = divmod(i, _VECTORS)
+            margin = _margin(
+                coding,
+                sums[i],
+                lambda fact: facts.load((row + r) * 3 + fact),
+                lambda gate: gates.load(gate * size + v * cpu.lanes, cpu.lanes),
+            )
+            return margin.view(I32)
+
+        for first in range(0, len(sums), per_mask):
+            mask = (join([negative(i) for i in range(first, first + per_mask)]) < 0).view(I64) * -1 - 1
+            log.store(logged * 64, join(sums[first : first + per_mask]))
+            marks.store(logged * 2, mask)
+            marks.store(logged * 2 + 1, row + first // _VECTORS)
+            logged = logged + mask.differs(0).to(I64)
+        return logged
+
+    return test_tile
+
+
+@cache
+def offset_corrector(cpu: Portable) -> Compiled:
+    """A routine that finds, for each chunk, the start of its sums that cancels the offset of the rows."""
+
+    @routine()
+    def correct_offsets(packed: Memory, corrections: Memory) -> None:
+        zero = packed.size.like(0).to(I32).spread(cpu.lanes)
+        offsets, steps = zero.like(BYTE_OFFSET * 0x01010101), packed.shape[0]
+
+        def advance(step: Value, sums: list[Value]) -> list[Value]:
+            queries = [packed.load((step * _VECTORS + v) * cpu.lanes, cpu.lanes) for v in range(_VECTORS)]
+            return [cpu.add_bytes(total, offsets, q) for total, q in zip(sums, queries, strict=True)]
+
+        def chunk(first: Value, _: list[Value]) -> list[Value]:
+            sums = fold(
+                first, (first + CHUNK_STEPS).min(steps), 1, [cpu.start_bytes(zero)] * _VECTORS, advance
+            )
+            corrections.store((first / CHUNK_STEPS) * group_size(cpu), (join(sums) * -1).view(I32))
+            return []
+
+        fold(0, steps, CHUNK_STEPS, [], chunk)
+
+    return correct_offsets

@@ -1,0 +1,195 @@
+"""Walk the tree, nearest box first, and list the rows that may be neighbours.
+
+Distances here are a filter, in the tree's own precision and in units of distance ** power. Each is within
+a factor `stretch`, plus the query's `slack`, of the reference; `_limit` widens the k-th smallest by both.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.jit import Compiled, kernel_for, step
+from nearkin.kernels.norms import Norm
+from nearkin.kernels.shortlist import (
+    MISSED,
+    NO_KEY,
+    each,
+    finish,
+    is_barred,
+    key_of,
+    keys_of,
+    make_room,
+    note_upper,
+    reset,
+    value_above,
+)
+from nearkin.kernels.simd import I32, Memory, Value, fold, lowest_bit, routine
+from nearkin.kernels.tree_build import COPIES, FAN
+
+Array = np.ndarray
+
+CHUNK = 32  # rows of a leaf that are tested at once
+FRAME = 16  # a level of the walk: its children in order, an end mark, its node, and the next child
+_NODE, _NEXT = FAN + 1, FAN + 2
+# Each stage of a sorting network, as the lane that every lane is compared with.
+_NETWORK = [[lane ^ flip for lane in range(FAN)] for flip in (1, 3, 1, 7, 2, 1)]
+
+
+@cache
+def _box_ranker(norm: Norm) -> Compiled:
+    @routine()
+    def rank_boxes(boxes: Memory, node: Value, point: Memory, frame: Memory) -> None:
+        """Sort a node's children by the key of their box's distance, with the lane in the low bits."""
+
+        def advance(column: Value, state: list[Value]) -> list[Value]:
+            at, q = (node * point.size + column) * (2 * FAN), point.load(column).spread(FAN)
+            nearest = q.min(boxes.load(at + FAN, FAN)).max(boxes.load(at, FAN))
+            return [norm.combine(state[0], norm.term(nearest, q))]
+
+        (distances,) = fold(0, point.size, 1, [point.load(0).like(0.0).spread(FAN)], advance)
+        keys = keys_of(distances) & -FAN | list(range(FAN))
+        for partners in _NETWORK:
+            other = keys.shuffle(partners)
+            picks = [lane + FAN * (partner < lane) for lane, partner in enumerate(partners)]
+            keys = keys.min(other).shuffle(picks, keys.max(other))
+        frame.store(0, keys)
+        frame.store(FAN, node.like(NO_KEY))
+        frame.store(_NODE, node)
+        frame.store(_NEXT, node.like(0))
+
+    return rank_boxes
+
+
+def _leaf_tester(norm: Norm) -> Compiled:
+    @routine(types.int64)
+    def test_rows(columns: Memory, start: Value, point: Memory, limit: Value, distances: Memory) -> Value:
+        """Measure CHUNK rows, and set a bit for each that is within the limit."""
+
+        def advance(column: Value, state: list[Value]) -> list[Value]:
+            rows = columns.load(column * columns.shape[1] + start, CHUNK)
+            return [norm.combine(state[0], norm.term(rows, point.load(column).spread(CHUNK)))]
+
+        (found,) = fold(0, point.size, 1, [point.load(0).like(0.0).spread(CHUNK)], advance)
+        distances.store(0, found)
+        return (found <= limit).view(I32, signed=False)
+
+    return test_rows
+
+
+@step
+def _limit(distance: float, power: int, stretch: float, slack: float, extremes: Array) -> float:
+    """Widen a filter distance; `extremes` bound what the tree's precision loses to underflow and overflow."""
+    distance += extremes[0]
+    if power == 2 and slack > 0:
+        root = math.sqrt(distance) + slack
+        limit = root * root * (stretch * stretch)
+    else:
+        limit = (distance + slack) * (stretch * stretch if power == 2 else stretch)
+    return limit if limit < extremes[1] else math.inf
+
+
+@step
+def _round(query: Array, point: Array, extremes: Array) -> float:
+    """Round a query to the tree's precision, and return a bound on how far that moved it."""
+    moved = 0.0
+    for j in range(len(query)):
+        point[j] = query[j] if abs(query[j]) < extremes[1] else math.copysign(extremes[1], query[j])
+        moved += abs(query[j] - point[j])
+    return moved
+
+
+@cache
+def home_finder(norm: Norm) -> Compiled:
+    """A kernel that gives each query the position of its nearest leaf, above its own number."""
+    rank_boxes = _box_ranker(norm)
+
+    @kernel_for(norm.name)
+    def find_homes(
+        boxes: Array, cuts: Array, children: Array, Q: Array, first: int, frame: Array, homes: Array
+    ) -> None:
+        for query in range(len(Q)):
+            node = child = lane = 0
+            while child >= 0:
+                node = child
+                rank_boxes(boxes, node, Q[query], frame)
+                lane = frame[0] & (FAN - 1)
+                child = children[node, lane]
+            homes[query] = np.int64(cuts[node, lane]) << 32 | first + query
+
+    return find_homes
+
+
+@cache
+def walker(norm: Norm) -> Compiled:
+    """A kernel that lists candidates by position, marks the queries that it had no room for, and returns
+    how many chunks and nodes it tested."""
+    rank_boxes, test_rows, power = _box_ranker(norm), _leaf_tester(norm), norm.power
+
+    @kernel_for(norm.name)
+    def walk(
+        tree: tuple[Array, Array, Array, Array, Array, Array],
+        Q: Array,
+        request: tuple[int, Array, float, Array, Array, Array],
+        scratch: tuple[Array, Array, Array],
+        entries: Array,
+        offsets: Array,
+        missed: Array,
+    ) -> int:
+        columns, order, boxes, cuts, children, extremes = tree
+        k, reach, stretch, slacks, groups, skip = request
+        frames, uppers, floats = scratch
+        distances, point = floats[:CHUNK], floats[CHUNK:]
+        tested = 0
+        for query in range(len(Q)):
+            slack, barred = 2 * (each(slacks, query) + _round(Q[query], point, extremes)), each(skip, query)
+            farthest = each(reach, query) * (each(reach, query) if power == 2 else 1.0)
+            limit = _limit(farthest, power, stretch, slack, extremes)
+            first = stop = offsets[query]
+            reset(uppers, k)
+            rank_boxes(boxes, 0, point, frames[0])
+            level = 0
+            while level >= 0 and stop != MISSED:
+                frame = frames[level]
+                key, node = frame[frame[_NEXT]], frame[_NODE]
+                if key & -FAN > key_of(limit):
+                    level -= 1
+                    continue
+                frame[_NEXT] += 1
+                lane = key & (FAN - 1)
+                child = children[node, lane]
+                if child >= 0:
+                    level, tested = level + 1, tested + 1
+                    rank_boxes(boxes, child, point, frames[level])
+                    continue
+                start, end, before = np.int64(cuts[node, lane]), np.int64(cuts[node, lane + 1]), 0
+                # Among copies the lowest row numbers come first, so k of them are enough.
+                while start < end and not (child == COPIES and 0 < k <= before):
+                    within = test_rows(columns, start, point, limit, distances)
+                    within &= (1 << (end - start if end - start < CHUNK else CHUNK)) - 1
+                    tested += 1
+                    if within:
+                        if stop + CHUNK > len(entries):
+                            stop = make_room(entries, first, stop, key_of(limit))
+                            if stop == MISSED or stop + CHUNK > len(entries):
+                                stop = MISSED
+                                break
+                        while within:
+                            bit = lowest_bit(within)
+                            within &= within - 1
+                            if not is_barred(order[start + bit], groups, barred):
+                                found = key_of(distances[bit])
+                                entries[stop] = found << 32 | start + bit
+                                stop, before = stop + 1, before + 1
+                                note_upper(uppers, k, found)
+                        tighter = _limit(value_above(uppers[0]), power, stretch, slack, extremes)
+                        limit = tighter if tighter < limit else limit
+                    elif child == COPIES:
+                        break
+                    start += CHUNK
+            missed[query] = stop == MISSED
+            offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
+        return tested
+
+    return walk

@@ -1,0 +1,77 @@
+"""What a back end is asked, and what it answers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.measure import listed_pairs
+from nearkin.search.metrics import Metric
+from nearkin.search.threads import row_spans, run
+
+NO_SLACK = np.zeros(1)
+
+
+class Request(NamedTuple):
+    """`radius` and `skip` hold one value for each query, or one for all."""
+
+    k: int  # 0 for every row within the radius
+    radius: np.ndarray
+    groups: np.ndarray  # of the training rows; empty where each is its own
+    skip: np.ndarray | None  # the group that a query may not see (−1 for none); None for its own number
+
+    def take(self, queries: np.ndarray) -> "Request":
+        skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
+        return Request(
+            self.k, self.radius[queries] if len(self.radius) > 1 else self.radius, self.groups, skip
+        )
+
+
+class Candidates(NamedTuple):
+    """Rows, in any order and with their reference distances, that surely include each query's answer."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    missed: np.ndarray  # queries that needed more room, and have no candidates
+
+
+class Backend(ABC):
+    """Owns the training rows, and searches one block of queries."""
+
+    name: str
+    metric: Metric
+    data: Any  # the training rows, which a block of row numbers can index
+    cost: float  # rough nanoseconds for one query
+    largest_block: int
+
+    @abstractmethod
+    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+        """Search, with space for about `room` candidates a query."""
+
+    def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
+        """The numbers of these queries, in the order that is fastest to search."""
+        return np.arange(span.start, span.stop)
+
+    def as_queries(self, Q: Any) -> Any:
+        """A private block of queries in the form that `candidates` takes."""
+        return np.array(Q if type(Q) is np.ndarray else Q.toarray(), np.float64, order="C")
+
+    def _viewed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Queries as the filter sees them, and how far rounding may have moved a distance."""
+        view = self.metric.view
+        if view is None:
+            return Q, NO_SLACK
+        mapped = view.map(Q)
+        return np.nan_to_num(mapped.astype(np.float64), copy=False), view.slack(Q, mapped)
+
+    def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        metric, distances = self.metric, np.empty(len(rows))
+        listed_pairs(metric.formula)(X, Q, metric.w, metric.p, rows, offsets, distances)
+        return distances
+
+
+def copy_rows(X: np.ndarray, threads: int) -> np.ndarray:
+    copy = np.empty(X.shape, X.dtype)
+    run(lambda span: np.copyto(copy[span], X[span]), row_spans(X), threads)
+    return copy

@@ -1,0 +1,120 @@
+"""Search many queries in blocks on several threads, with bounded memory beside the result."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.select import PADDING, place, select
+from nearkin.search.backend import Backend, Request
+from nearkin.search.neighbors import Neighbors
+from nearkin.search.threads import run, share
+
+_BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
+_RADIUS_RESULTS = 2**22  # neighbours in one block of a radius search, likewise
+_WORTH_A_TASK = 150_000  # nanoseconds
+
+
+def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
+    """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
+    count, k = Q.shape[0], request.k
+    room = 128 + 8 * k
+    if count == 1:  # the same steps, without the cost of arranging them
+        found, missed = _search_block(backend, Q, request.take(np.zeros(1, np.int64)), room)
+        if not missed[0]:
+            return found
+    distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
+
+    def fill(queries: np.ndarray) -> None:
+        for some, found in _search_until_done(backend, Q, queries, request, room):
+            place(found.distances, found.rows, found.offsets, some * k, distances, rows)
+            counts[some] = found.counts
+
+    run(fill, _blocks(backend, Q, slice(0, count), room, threads), threads)
+    if count and counts.min() < k:
+        filled = (np.arange(k) < counts[:, None]).ravel()
+        distances, rows = distances[filled], rows[filled]
+    return Neighbors(distances, rows, _offsets(counts))
+
+
+def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
+    """Every neighbour of consecutive spans of queries. A span's length follows the density of the last."""
+    count, start, length, density = Q.shape[0], 0, 256, 16.0
+    while start < count:
+        span = slice(start, min(start + length, count))
+        found = _within_span(backend, Q, span, request, 128 + int(4 * density), threads)
+        if found is None:
+            length, density = max((span.stop - start) // 8, 1), _RADIUS_RESULTS / (span.stop - start)
+            continue
+        start, density = span.stop, len(found.rows) / len(found)
+        length = max(1, min(256 * length, int(_RADIUS_RESULTS / 2 / (density + 1))))
+        yield found
+
+
+def _within_span(
+    backend: Backend, Q: Any, span: slice, request: Request, room: int, threads: int
+) -> Neighbors | None:
+    """None if the span has too many neighbours to hold at once."""
+    counts, parts, sizes = np.zeros(span.stop - span.start, np.int64), [], []
+
+    def too_many() -> bool:
+        return len(counts) > 1 and sum(sizes) > _RADIUS_RESULTS
+
+    def collect(queries: np.ndarray) -> None:
+        if too_many():
+            return
+        for some, found in _search_until_done(backend, Q, queries, request, room):
+            sizes.append(len(found.rows))
+            if too_many():
+                return
+            counts[some - span.start] = found.counts
+            parts.append((some - span.start, found.distances.copy(), found.rows.copy(), found.offsets))
+
+    run(collect, _blocks(backend, Q, span, room, threads), threads)
+    if too_many():
+        return None
+    offsets = _offsets(counts)
+    distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
+    run(lambda part: place(*part[1:], offsets[part[0]], distances, rows), parts, threads)
+    return Neighbors(distances, rows, offsets)
+
+
+def _blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
+    order = backend.visiting_order(Q, span, threads)
+    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room))
+    smallest = int(_WORTH_A_TASK / backend.cost) if backend.cost else len(order)
+    return [order[part] for part in share(len(order), threads, smallest, largest)]
+
+
+def _search_until_done(
+    backend: Backend, Q: Any, queries: np.ndarray, request: Request, room: int
+) -> Iterator[tuple[np.ndarray, Neighbors]]:
+    """Yield queries with their neighbours. Those that found no room come again, with more."""
+    block = Q.take(queries, axis=0) if type(Q) is np.ndarray and Q.flags.c_contiguous else Q[queries]
+    found, missed = _search_block(backend, block, request.take(queries), room)
+    yield queries, found
+    again, room = queries[missed], room * 8
+    size = max(1, _BLOCK_ENTRIES // room)
+    for start in range(0, len(again), size):
+        yield from _search_until_done(backend, Q, again[start : start + size], request, room)
+
+
+def _search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
+    distances, rows, offsets, missed = backend.candidates(backend.as_queries(Q), request, room)
+    return select_nearest(distances, rows, offsets, request.k, request.radius), missed
+
+
+def select_nearest(
+    distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, k: int, radius: np.ndarray
+) -> Neighbors:
+    """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
+    most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
+    select(distances, rows, offsets, k, radius, np.empty((2, 2, most + PADDING), np.int64))
+    kept = offsets[-1]
+    return Neighbors(distances[:kept], rows[:kept], offsets)
+
+
+def _offsets(counts: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets

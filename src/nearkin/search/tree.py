@@ -1,0 +1,149 @@
+"""The kd-tree back end, for rows that vary in few directions."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.shortlist import uppers_width
+from nearkin.kernels.tree_build import FAN, LARGEST_LEAF, LEAF, fill_nodes, split_nodes
+from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
+from nearkin.search.backend import Backend, Candidates, Request, copy_rows
+from nearkin.search.metrics import Metric
+from nearkin.search.threads import read_only, row_spans, run, share, spans
+
+_ROWS_FOR_A_THREAD = 8192
+_SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
+
+
+class Tree(Backend):
+    """The leaves, stored column by column, are the only copy of the rows, unless the metric has a view."""
+
+    name = "tree"
+
+    def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
+        assert metric.norm is not None
+        self.metric, self._norm = metric, metric.norm
+        self._originals = copy_rows(X, threads) if metric.view else None
+        points = read_only(self._points(X, threads))
+        rows, width = points.shape
+        self._order, cuts, children, levels = _grow(points, threads)
+        # Chunks read past the last row, and columns a power of two apart would share cache sets.
+        self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
+        self._columns[:, rows:] = 0
+        boxes = np.empty((len(cuts), width, 2, FAN), points.dtype)
+        for level in reversed(levels):
+            run(
+                lambda nodes: fill_nodes(points, X, self._order, cuts, children, nodes, self._columns, boxes),
+                [level[part] for part in _share_nodes(cuts[level], threads)],
+                threads,
+            )
+        precision = np.finfo(points.dtype)
+        extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
+        self._arrays = (self._columns, self._order, boxes, cuts, children, extremes)
+        self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
+        self._depth, self._dtype = len(levels), X.dtype
+        self.cost = 150.0 * min(width, 8) ** 1.5
+        self.largest_block = int(np.clip(4e9 / points.size, 4, 2048))
+
+    def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
+        if view := self.metric.view:
+            return np.concatenate(run(lambda span: view.map(X[span]), row_spans(X, 2**16), threads))
+        return X.astype(np.promote_types(X.dtype, "f4") if self._norm.lipschitz else np.float64, copy=False)
+
+    @property
+    def data(self) -> Any:  # type: ignore[override]
+        if self._originals is None:
+            return _RowsInLeaves(self._columns.T, self._order, self._dtype)
+        return self._originals
+
+    def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
+        """Queries that share a home leaf share most of their walk, so they find it in the cache."""
+        count = span.stop - span.start
+        if count < 256 or self._columns.nbytes < _SORT_QUERIES_FROM:
+            return super().visiting_order(Q, span, threads)
+        if isinstance(Q, _RowsInLeaves) and count == len(self._order):
+            return self._order.astype(np.int64)
+        homes, find_homes = np.empty(count, np.int64), home_finder(self._norm)
+
+        def locate(part: slice) -> None:
+            first = span.start + part.start
+            points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
+            with np.errstate(over="ignore"):
+                points = np.nan_to_num(points.astype(self._columns.dtype, copy=False), copy=False)
+            find_homes(*self._arrays[2:5], points, first, np.empty(FRAME, np.int32), homes[part])
+
+        run(locate, share(count, threads, 2048, 1 + 2**17 // Q.shape[1]), threads)
+        homes.sort()
+        homes &= 0xFFFFFFFF
+        return homes
+
+    def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
+        places, offsets, missed, _ = self._walk(Q, request, room)
+        rows = self._order.take(places).astype(np.int64)
+        if self._originals is None:
+            return Candidates(self._measure(self._columns.T, Q, places, offsets), rows, offsets, missed)
+        return Candidates(self._measure(self._originals, Q, rows, offsets), rows, offsets, missed)
+
+    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float]:
+        """The chunks and nodes tested, and the candidates listed, for an average one of these queries."""
+        places, _, missed, tested = self._walk(Q, request, room)
+        return tested / len(Q), len(places) / len(Q) + missed.mean() * len(self._order)
+
+    def _walk(
+        self, Q: np.ndarray, request: Request, room: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        k, radius, groups, skip = request
+        points, slack = self._viewed(Q)
+        entries = np.empty(len(Q) * room + 2 * CHUNK, np.int64)
+        offsets, missed = np.zeros(len(Q) + 1, np.int64), np.empty(len(Q), bool)
+        scratch = (
+            np.empty((self._depth, FRAME), np.int32),
+            np.empty(uppers_width(k), np.int32),
+            np.empty(CHUNK + len(self._columns), self._columns.dtype),
+        )
+        terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
+        tested = walker(self._norm)(self._arrays, points, terms, scratch, entries, offsets, missed)
+        return entries[: offsets[-1]], offsets, missed, tested
+
+
+def _grow(points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Split level by level. Return the rows' order, every node's cuts and children, and each level's nodes."""
+    order, spare = np.arange(len(points), dtype=np.uint32), np.empty(len(points), np.uint32)
+    starts, stops, nodes = np.array([0]), np.array([len(points)]), 0
+    all_cuts, all_children, levels = [], [], []
+
+    def split(some_cuts: np.ndarray) -> None:
+        split_nodes(points, order, spare, some_cuts, np.empty((2, points.shape[1])))
+
+    while len(starts):
+        cuts = np.empty((len(starts), FAN + 1), np.int32)
+        cuts[:, 0], cuts[:, FAN] = starts, stops
+        run(split, [cuts[part] for part in _share_nodes(cuts, threads)], threads)
+        sizes = cuts[:, 1:] - cuts[:, :-1]
+        inner = (sizes > LARGEST_LEAF) & (sizes < (stops - starts)[:, None])
+        levels.append(np.arange(nodes, nodes + len(cuts)))
+        nodes += len(cuts)
+        starts, stops = cuts[:, :-1][inner], cuts[:, 1:][inner]
+        children = np.full(sizes.shape, LEAF, np.int32)
+        children[inner] = np.arange(nodes, nodes + len(starts))
+        all_cuts.append(cuts)
+        all_children.append(children)
+    return order, np.concatenate(all_cuts), np.concatenate(all_children), levels
+
+
+def _share_nodes(cuts: np.ndarray, threads: int) -> list[slice]:
+    rows = int(cuts[:, FAN].sum() - cuts[:, 0].sum())
+    tasks = min(rows // _ROWS_FOR_A_THREAD, max(4 * threads, rows >> 20))
+    return spans(len(cuts), -(-len(cuts) // max(tasks, 1)))
+
+
+class _RowsInLeaves:
+    """The training rows by row number, read from the leaves only as they are asked for."""
+
+    def __init__(self, leaves: np.ndarray, order: np.ndarray, dtype: np.dtype) -> None:
+        self._leaves, self._dtype, self.shape = leaves, dtype, (len(order), leaves.shape[1])
+        self._places = np.empty_like(order)
+        self._places[order] = np.arange(len(order), dtype=order.dtype)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self._leaves[self._places[rows]].astype(self._dtype, order="C", copy=False)
