@@ -33,6 +33,8 @@ class Similarity:
     ----------
     schema : Schema
         The decision on each column.
+    index : Index
+        The rows as they are searched.
     """
 
     def __init__(
@@ -53,7 +55,7 @@ class Similarity:
         values = self.schema.values(table)
         encoder = Encoder.fit(self.schema.columns, values)
         self._space = scaled(encoder, values, scale)
-        self._index = Index(self._space.points(values), metric, n_jobs=n_jobs)
+        self.index = Index(self._space.points(values), metric, n_jobs=n_jobs)
         self._names = self._name_rows(table)
 
     def neighbors(self, query: Any = None, k: int = 5, **reading: Any) -> pl.DataFrame:
@@ -69,12 +71,12 @@ class Similarity:
         if checked_count("k", k) > available:
             raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
         if query is None:
-            names, found = self._names, self._index.nearest(None, k)
+            names, found = self._names, self.index.nearest(None, k)
         else:
             query = read(query, **reading)
             names, found = (
                 self._name_rows(query),
-                self._index.nearest(self._space.points(self.schema.values(query)), k),
+                self.index.nearest(self._space.points(self.schema.values(query)), k),
             )
         asking, rank = np.divmod(np.arange(len(found.rows)), k)
         answers = self._names[found.rows].select(pl.all().name.prefix("neighbor_"))
