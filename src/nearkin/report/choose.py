@@ -58,4 +58,6 @@ def relevance(values: np.ndarray, column: Column, target: Column, actual: np.nda
         centred = actual - actual.mean()
         sums, squares = np.bincount(bins, centred)[:, None], centred @ centred
     overall = (sums.sum(axis=0) ** 2).sum() / len(actual)
-    return float(((sums**2 / sizes[:, None]).sum() - overall) / (squares - overall or 1))
+    explained = ((sums**2 / sizes[:, None]).sum() - overall) / (squares - overall or 1)
+    by_chance = (len(sizes) - 1) / len(actual)
+    return float((explained - by_chance) / (1 - by_chance))

@@ -1,6 +1,7 @@
 """The curse of dimensionality: with more columns, the nearest rows are hardly nearer than any others."""
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import Self
 
 import numpy as np
@@ -75,11 +76,13 @@ class Contrast(Picture):
 
     @classmethod
     def measure(cls, index: Index) -> Self:
-        rows = np.random.default_rng(0).permutation(index.shape[0])[:500]
-        nearest = index.nearest(index.data[rows], 1, skip=rows).distances
-        few = rows[: int(np.sqrt(2 * PAIRS)) + 1]  # these make about PAIRS pairs
-        among = Index(index.data[few], index.metric, metric_params=index.metric_params)
-        random = among.nearest(None, len(few) - 1).distances
+        order, side = np.random.default_rng(0).permutation(index.shape[0]), min(isqrt(PAIRS), index.shape[0])
+        nearest = index.nearest(index.data[order[:500]], 1, skip=order[:500]).distances
+        # Random pairs: a few rows, each against all of a few others, with the rest hidden as one group.
+        hidden = np.ones(len(order), int)
+        hidden[order[-side:]] = 0
+        pairs = index.nearest(index.data[order[:side]], side, groups=hidden, skip=1)
+        random = pairs.distances[pairs.rows != order[:side].repeat(side)]
         return cls(nearest[~np.isnan(nearest)], random[~np.isnan(random)])
 
     @property

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from nearkin.report.picture import LETTER, Picture
-from nearkin.report.points import Points, label_axis
+from nearkin.report.points import Points
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,9 @@ class ScatterMatrix(Picture):
         else:
             self.points.scatter(ax, x, y, scale=min(1, 0.4 * inches))
             ax.set_ylim(self.points.extent(y))
-            label_axis(ax.yaxis, self.points.columns[y], **room)
+            self.points.label(ax.yaxis, y, **room)
         ax.set_xlim(self.points.extent(x))
-        label_axis(ax.xaxis, self.points.columns[x], **room)
+        self.points.label(ax.xaxis, x, **room)
 
     def _histogram(self, ax: Axes, column: int) -> None:
         values = self.points.values[:, column]

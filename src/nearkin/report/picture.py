@@ -96,7 +96,7 @@ def _fill(figure: Figure, picture: Picture, width: float, *, captioned: bool = T
     if captioned and picture.note:
         note = _wrapped(picture.note, width)
         text = figure.text(_MARGIN, _MARGIN, note, transform=inches, va="bottom", color=MUTED, size=9)
-        bottom = text.get_window_extent().y1 / figure.dpi
+        bottom = text.get_window_extent().y1 / figure.dpi + _MARGIN / 2
     if handles := picture.legend():
         legend = figure.legend(
             handles=handles,
@@ -105,7 +105,7 @@ def _fill(figure: Figure, picture: Picture, width: float, *, captioned: bool = T
             bbox_to_anchor=(width / 2, bottom),
             bbox_transform=inches,
         )
-        bottom = legend.get_window_extent().y1 / figure.dpi + _MARGIN / 2
+        bottom = 1.04 * legend.get_window_extent().y1 / figure.dpi + _MARGIN / 2  # fonts vary with the dpi
     if captioned:
         title, top = literal(picture.title, int(width / LETTER / 1.3)), 0.36
         figure.text(_MARGIN, bottom + height + _MARGIN, title, transform=inches, size=12, weight="bold")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from nearkin.report.picture import LETTER, Picture
-from nearkin.report.points import Points, label_axis
+from nearkin.report.points import Points
 from nearkin.report.style import MUTED
 
 
@@ -38,7 +38,7 @@ class Map(Picture):
         box = np.transpose([self.points.extent(self.x), self.points.extent(self.y)])
         span = box[1] - box[0]
         near = [line for line in self.borders if (abs(line - box.mean(axis=0)) < 0.62 * span).all()]
-        corners = np.vstack([box, *near])
+        corners = np.vstack([box, *(line + shift * span for line in near for shift in (-0.015, 0.015))])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
     def size(self, width: float) -> tuple[float, float]:
@@ -69,8 +69,8 @@ class Map(Picture):
         )
         self.points.scatter(ax, self.x, self.y, scale=1 if self.shape == (1, 1) else 0.75)
         ax.set(xlim=self.view[:, 0], ylim=self.view[:, 1])
-        label_axis(ax.xaxis, self.points.columns[self.x], letters=int(ax.bbox.width / ax.figure.dpi / LETTER))
-        label_axis(ax.yaxis, self.points.columns[self.y], letters=26)
+        self.points.label(ax.xaxis, self.x, letters=int(ax.bbox.width / ax.figure.dpi / LETTER))
+        self.points.label(ax.yaxis, self.y, letters=26)
         if self.geographic:
             ax.set_aspect(self._stretch)
 

@@ -67,6 +67,9 @@ class Points:
         margin = 0.05 * ((high - low) or abs(high) or 1)
         return low - margin, high + margin
 
+    def label(self, axis: Axis, column: int, **room: int) -> None:
+        label_axis(axis, self.columns[column], whole=bool(self.slots(column)), **room)
+
     def place(self, column: int) -> np.ndarray:
         """Positions along a column. Rows are spread within their slot, or they would hide each other."""
         values, slots = self.values[:, column], self.slots(column)
@@ -164,7 +167,7 @@ class Points:
         return Normalize(self.actual.min(), self.actual.max())
 
 
-def label_axis(axis: Axis, column: Column, *, ticks: int = 5, letters: int = 36) -> None:
+def label_axis(axis: Axis, column: Column, *, ticks: int = 6, letters: int = 36, whole: bool = False) -> None:
     """Name an axis that has room for so many letters, and mark it in the column's own terms."""
     axis.set_label_text(literal(column.name, letters, 2))
     if column.kind == "category":
@@ -175,7 +178,7 @@ def label_axis(axis: Axis, column: Column, *, ticks: int = 5, letters: int = 36)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         axis.set_major_locator(
-            MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=True, min_n_ticks=min(3, ticks))
+            MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=min(3, ticks))
         )
         axis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
     if isinstance(axis, XAxis) and len(places := axis.get_majorticklocs()) > 1:

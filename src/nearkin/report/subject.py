@@ -43,7 +43,7 @@ class Subject:
     held_out: tuple[np.ndarray, np.ndarray] | None = None
     weights: dict[str, float] = field(default_factory=dict)
     header: tuple[str, ...] = ()  # the whole table's columns, where only some are used
-    max_points: int = 20_000
+    max_points: int = 50_000
 
     @classmethod
     def of_table(cls, schema: Schema, table: Table) -> Self:
