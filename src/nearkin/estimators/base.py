@@ -71,11 +71,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         metric, params = metrics.effective_metric(self.metric, self.p, self.metric_params)
         metrics.check_algorithm(self.algorithm, metric, params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
-        self.n_samples_fit_ = X.shape[0]
+        self.n_samples_fit_, self._fitted_sparse = X.shape[0], sparse.issparse(X)
         self._refusal = metrics.late_refusal(self.algorithm, metric, X)
-        given = {name: value for name, value in params.items() if value is not None or callable(metric)}
         self._index = Index(
-            X, "euclidean" if self._refusal else metric, metric_params=given, n_jobs=self.n_jobs
+            X, "euclidean" if self._refusal else metric, metric_params=params, n_jobs=self.n_jobs
         )
 
     @property
@@ -99,7 +98,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if _is_plain(rows) and rows.shape[1] == self.n_features_in_:
             return rows
         if sparse.issparse(X):
-            metrics.check_sparse_query(self.algorithm, self._fit_X)
+            metrics.check_sparse_query(self.algorithm, self._fitted_sparse)
         return self._validated(X, reset=False)
 
     def _validated(self, X: Any, reset: bool) -> Any:
@@ -109,14 +108,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _nearest(self, Q: Any, k: int, **hidden: Any) -> Neighbors:
         """`Index.nearest` for checked rows, with scikit-learn's words for a k that is too large."""
-        needed, queries = (k + 1, self._fit_X) if Q is None else (k, Q)
-        if needed > self.n_samples_fit_:
+        needed, rows = k + (Q is None), self.n_samples_fit_
+        if needed > rows:
             raise ValueError(
                 f"Expected n_neighbors {'<' if Q is None else '<='} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
+                f"n_samples_fit = {rows}, n_samples = {rows if Q is None else Q.shape[0]}"
             )
-        if self.metric == "precomputed" and sparse.issparse(queries):
-            metrics.check_graph_size(queries, needed)
+        if self.metric == "precomputed" and sparse.issparse(graph := self._fit_X if Q is None else Q):
+            metrics.check_graph_size(graph, needed)
         return self._index.nearest(Q, k, **hidden)
 
     def _within(self, Q: Any, radius: Any) -> Neighbors:

@@ -135,7 +135,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         first = np.arange(len(Q))[:, None], lacking.argsort(axis=1, kind="stable")[:, :k]
         distances, rows, short = distances[first], rows[first], lacking[first][:, -1]
         if short.any():
-            again = self._index.nearest(Q[short], k, groups=np.isnan(values).astype(np.int64), skip=1)
+            again = self._index.nearest(Q[short], k, groups=np.isnan(values), skip=1)
             distances[short], rows[short] = again.table()
         return Neighbors.from_table(distances, rows)
 

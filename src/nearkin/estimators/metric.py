@@ -8,7 +8,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.metrics import DistanceMetric
 
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -24,10 +23,6 @@ def effective_metric(metric: Any, p: float | None, metric_params: dict | None) -
         warnings.warn(message, SyntaxWarning, stacklevel=4)
     if isinstance(metric, DistanceMetric):
         metric, params = _unpack(metric)
-    if metric == "pyfunc":
-        if not callable(params.get("func")):
-            raise ValueError("metric='pyfunc' needs metric_params={'func': a function}.")
-        return params.pop("func"), params
     if metric not in ("minkowski", "p"):
         return metric, params
     p, w = params.pop("p", p), params.pop("w", None)
@@ -71,9 +66,9 @@ def late_refusal(algorithm: str, metric: Any, X: Any) -> str | None:
     return None
 
 
-def check_sparse_query(algorithm: str, training: Any) -> None:
+def check_sparse_query(algorithm: str, fitted_sparse: bool) -> None:
     """Refuse a sparse query to a tree, asked for by name, of dense rows."""
-    if algorithm in _TREES and not sparse.issparse(training):
+    if algorithm in _TREES and not fitted_sparse:
         raise ValueError(f"algorithm={algorithm!r} does not take sparse queries. Use 'auto'.")
 
 

@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
@@ -133,7 +132,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         """Return the negative outlier factor of each new row: the lower, the more unusual."""
         Q = self._query_rows(X)
         found = self._nearest(Q, self.n_neighbors_)
-        dtype = (self._fit_X if Q is None else Q).dtype
+        dtype = (self.negative_outlier_factor_ if Q is None else Q).dtype
         return self._scores(found, rules.mean_reach(found, self._k_distances), dtype)
 
     def _predict(self, X: Any = None) -> np.ndarray:
@@ -148,13 +147,13 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     def _distinct_k_distances(self, found: Neighbors) -> np.ndarray:
         k_distances = rules.k_distances(found)
         crowded = np.flatnonzero(k_distances == 0)
-        is_graph = self.metric == "precomputed" and sparse.issparse(self._fit_X)
+        is_graph = self.metric == "precomputed" and self._fitted_sparse
         if len(crowded) and not is_graph:  # a graph holds no rows beyond the copies
             distances, rows = (table[:, 0] for table in found.table())
             is_copy = (distances == 0) & (rows < np.arange(len(rows)))
             originals, of_crowded = np.unique(np.minimum(crowded, rows[crowded]), return_inverse=True)
             k = min(self.n_neighbors_ + 1, int((~is_copy).sum()))  # each original finds itself too
-            distinct = self._nearest(self._fit_X[originals], k, groups=is_copy.astype(np.int64), skip=1)
+            distinct = self._nearest(self._fit_X[originals], k, groups=is_copy, skip=1)
             k_distances[crowded] = rules.k_distances(distinct)[of_crowded]
         positive = k_distances[k_distances > 0]
         k_distances[k_distances == 0] = positive.min() if len(positive) else _NO_SPREAD
