@@ -49,7 +49,8 @@ def estimator_job(name: str, size: str) -> Job:
     """Six normal columns, as many queries as rows, and a radius that holds about 30 rows on average."""
     rng, rows = np.random.default_rng(0), ROWS[size]
     X, Q = rng.normal(size=(2, rows, 6))
-    y = (X[:, 0] + rng.normal(size=rows)).round().astype(int)
+    y = X[:, 0] + rng.normal(size=rows)
+    y = y.round().astype(int) if "Classifier" in name else y
     options = {"radius": np.quantile(cdist(X[:500], Q[:2000]), 30 / rows)} if "Radius" in name else {}
     if name == "RadiusNeighborsClassifier":
         options["outlier_label"] = "most_frequent"
