@@ -80,8 +80,6 @@ def plot(
     inputs = [file, data, borders]
     if tables.check_output(output, inputs).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"Cannot write a plot to {output}; end the name in .png, .svg or .pdf.")
-    if data and target:
-        raise ValueError("Give either a table with --target, or a model and a table.")
     given = {
         **{"target": target, "data": data, "columns": columns and columns.split(","), "color": color},
         **{"use": use, "drop": drop, "categorical": categorical, "task": task, "tie_break": tie_break},
@@ -109,5 +107,7 @@ def _write(kind: Kind, file: Path | None, options: dict[str, Any], path: Path) -
         save(plots.curse(), path)
         return
     is_model = file.suffix.lower() != ".xlsx" and zipfile.is_zipfile(file)
+    if "data" in options and not is_model:
+        raise ValueError("Give either one table with --target, or a model and a table.")
     draw = plots.contrast if kind == Kind.curse else getattr(plots, kind.name)
     save(draw(workflow.load(file) if is_model else file, **options), path)

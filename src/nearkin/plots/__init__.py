@@ -22,6 +22,7 @@ from nearkin.report.curse import PAIRS, Contrast, Curse
 from nearkin.report.picture import show
 from nearkin.report.scores import ColumnWeights
 from nearkin.report.subject import Names
+from nearkin.workflow.options import checked_count
 from nearkin.workflow.reporting import subject_of, sweep_picture
 
 __all__ = [
@@ -98,7 +99,7 @@ def regions(
     -------
     Axes, or an array of them for several k
     """
-    ks = [] if k is None else list(dict.fromkeys(np.ravel(k).tolist()))
+    ks = [] if k is None else [checked_count("k", one) for one in dict.fromkeys(np.ravel(k).tolist())]
     return show(Source(source, data, target, options).regions(columns, ks, borders), ax)
 
 
