@@ -37,7 +37,7 @@ def _neg_log_loss(truth: np.ndarray, shares: np.ndarray) -> float:
     return float(np.log(np.maximum(shares[np.arange(len(truth)), truth], np.finfo(float).eps)).mean())
 
 
-def neg_brier_score(truth: np.ndarray, shares: np.ndarray) -> float:
+def _neg_brier_score(truth: np.ndarray, shares: np.ndarray) -> float:
     """Minus half the squared error of the shares, which for two classes is that of either one."""
     return float(shares[np.arange(len(truth)), truth].mean() - (1 + np.square(shares).sum() / len(truth)) / 2)
 
@@ -54,7 +54,7 @@ _CLASSES = _by_name(
     Measure("matthews_corrcoef", partial(_sklearn, "matthews_corrcoef")),
     Measure("roc_auc", _roc_auc, of_shares=True),
     Measure("neg_log_loss", _neg_log_loss, of_shares=True),
-    Measure("neg_brier_score", neg_brier_score, of_shares=True),
+    Measure("neg_brier_score", _neg_brier_score, of_shares=True),
 )
 _TWO_CLASSES = _CLASSES | _by_name(
     *(
@@ -69,3 +69,12 @@ def measure_named(name: str | None, classes: int) -> Measure:
     measures = _REGRESSION if not classes else _TWO_CLASSES if classes == 2 else _CLASSES
     default = next(iter(measures))
     return measures[checked_name("scoring for this target", default if name is None else name, measures)]
+
+
+def steadier(measure: Measure) -> Measure:
+    """The measure by which to compare spaces.
+
+    Accuracy moves in whole rows, so on a small table luck picks the winner. The Brier score also sees how
+    clearly each vote was won.
+    """
+    return _CLASSES["neg_brier_score"] if measure.name == "accuracy" else measure

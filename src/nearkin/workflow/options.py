@@ -9,7 +9,8 @@ from nearkin import rules
 from nearkin.search import METRICS
 from nearkin.workflow.scaling import SCALINGS
 
-KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
+LEARNED = "learned"
+_SCALES = (*SCALINGS, LEARNED)
 _WEIGHTINGS = ("uniform", "distance", "triangular")
 _METRICS = ("euclidean", "manhattan")
 
@@ -23,10 +24,17 @@ class Options:
     metrics: tuple[str, ...]
     scales: tuple[str, ...]
     reduce: int | None
-    column_weights: bool
     tie_break: str
     seed: int
     n_jobs: int | None
+
+    def grid(self, others: int, usual_ks: Iterable[int]) -> tuple[list[int], list[str]]:
+        """The ks and weightings to try on rows that have so many others. A fold may lack rows for a given k."""
+        weightings = [name for name in self.weightings if rules.search_size(1, name) <= others] or ["uniform"]
+        if self.ks is None:
+            return [k for k in usual_ks if k <= max(1, others // 2)], weightings
+        most = others - min(rules.search_size(0, name) for name in weightings)
+        return sorted({min(k, most) for k in self.ks}), weightings
 
 
 def checked_options(
@@ -42,17 +50,20 @@ def checked_options(
     n_jobs: int | None,
 ) -> Options:
     """Turn the keywords of `fit` into candidates, or say which is wrong."""
-    scales = tuple(checked_name("scale", name, SCALINGS) for name in _several("scale", scale, SCALINGS))
-    as_they_are = scales == ("none",)
-    reduce = (0 if as_they_are else None) if reduce is None else checked_count("reduce", reduce, least=0)
+    if reduce is not None:
+        reduce = checked_count("reduce", reduce, least=0)
+    scales = [checked_name("scale", name, _SCALES) for name in _several("scale", scale, _SCALES)]
+    if reduce or not column_weights:
+        scales = [name for name in scales if name != LEARNED]
+    if not scales:
+        raise ValueError(f"scale {LEARNED!r} needs column weights, and cannot be reduced.")
     weightings = _several("weights", weights, _WEIGHTINGS)
     return Options(
         ks=None if k is None else tuple(sorted(checked_count("k", one) for one in _several("k", k, ()))),
         weightings=tuple(checked_name("weights", name, rules.WEIGHTINGS) for name in weightings),
         metrics=tuple(checked_metric(name) for name in _several("metric", metric, _METRICS)),
-        scales=scales,
-        reduce=reduce,
-        column_weights=column_weights and not as_they_are and not reduce,
+        scales=tuple(scales),
+        reduce=0 if reduce is None and scales == ["none"] else reduce,
         tie_break=checked_name("tie_break", tie_break, rules.TIE_BREAKS),
         seed=checked_count("seed", seed, least=0) % 2**32,
         n_jobs=n_jobs,

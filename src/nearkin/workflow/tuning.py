@@ -1,63 +1,69 @@
-"""The one procedure that turns training rows into a predictor: first the space, then k and the weighting."""
+"""The one procedure that turns training rows into a predictor: first the space, then k and the weighting.
+
+The model and every fold of its score go through `Tuner.tune`, which sees nothing but the rows given to it.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nearkin.tables import Column, Encoder
+from nearkin.tables import Column
+from nearkin.workflow.contest import Contest
+from nearkin.workflow.learning import learned
 from nearkin.workflow.measures import Measure
-from nearkin.workflow.options import KS, Options
-from nearkin.workflow.predictor import Predictor, Settings
+from nearkin.workflow.options import Options
+from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.scaling import scaled
+from nearkin.workflow.sweeping import Sweep, Trial, View
 
-SAMPLE_ROWS = 10_000
-CHECK_ROWS = 2_000
+STEPS = 4  # how often `Tuner.tune` calls `tick`
 
-
-class Trial(NamedTuple):
-    k: int
-    weights: str
-    score: float
-
-
-def tune(rows: Rows, columns: Sequence[Column], options: Options, measure: Measure, tick: Callable[[], None]):
-    encoder = Encoder.fit(columns, rows.values)
-    space = scaled(encoder, rows.values, options.scales[0])
-    settings = Settings(
-        1, "uniform", options.metrics[0], options.scales[0], options.tie_break, seed=options.seed
-    )
-    predictor = Predictor(rows, space, settings, options.n_jobs)
-    check = rows.head(CHECK_ROWS)
-    ks = [k for k in options.ks or KS if k < rows.others] or [1]
-    weightings = options.weightings if rows.others > 1 else ["uniform"]
-    found = predictor.search(check.values, min(max(ks) + 1, rows.others), check.groups)
-    trials = [
-        Trial(
-            k, w, measure.function(check.targets, predictor.shares(found, w, k) if measure.of_shares else p)
-        )
-        for w in weightings
-        for k, p in zip(ks, predictor.sweep(found, w, ks), strict=True)
-    ]
-    best = max(trials, key=lambda trial: trial.score)
-    predictor.settings = replace(settings, k=best.k, weights=best.weights)
-    tick()
-    return Tuned(predictor, trials, len(check))
+_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
+_SAMPLE_ROWS = 30_000
+_SWEPT_ROWS = 5_000
 
 
 class Tuned(NamedTuple):
+    """The chosen predictor, the scores of every k and weighting in its space, and on how many rows."""
+
     predictor: Predictor
     sweep: list[Trial]
     sweep_rows: int
 
 
-STEPS = 1
+@dataclass(frozen=True)
+class Tuner:
+    """What may be chosen, for which columns and by which measure."""
 
-
-class Tuner(NamedTuple):
     columns: Sequence[Column]
     options: Options
     measure: Measure
 
-    def tune(self, rows, tick):
-        return tune(rows, *self, tick)
+    def tune(self, rows: Rows, tick: Callable[[], None]) -> Tuned:
+        """Choose a space on a sample of the rows, then k and the weighting among all of them."""
+        sample = rows.head(_SAMPLE_ROWS)
+        if len(rows) < _SAMPLE_ROWS + _SWEPT_ROWS or not sample.others:
+            sample = rows
+        contest = Contest(sample, self.columns, self.options, self.measure)
+        fixed = contest.fixed()
+        tick()
+        best = max(filter(None, [fixed, contest.learned()]), key=lambda entry: entry.merit)
+        tick()
+        space = (
+            best.predictor.space if best is fixed else learned(contest.encoder, sample, self.options.n_jobs)
+        )
+        predictor = Predictor(rows, space, best.predictor.settings, self.options.n_jobs)
+        tick()
+        # The last rows lie outside any sample. Without one, only the folds' spaces have rows that they never saw.
+        unseen = best is fixed or sample is not rows
+        views = [View(predictor, rows.take(slice(-_SWEPT_ROWS, None)))] if unseen else best.views
+        ks, weightings = self.options.grid(rows.others, _KS)
+        sweep = Sweep(views, ks)
+        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.measure)]
+        chosen = self._choose(trials, sweep)
+        predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
+        tick()
+        return Tuned(predictor, trials, len(sweep.truth))
+
+    def _choose(self, trials: list[Trial], sweep: Sweep) -> Trial:
+        return max(trials, key=lambda trial: trial.score)

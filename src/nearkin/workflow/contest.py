@@ -1,0 +1,109 @@
+"""Choose the space: scalings, reductions, metrics and learned weights compete on the same rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.tables import Column, Encoder
+from nearkin.workflow import learning
+from nearkin.workflow.measures import Measure, steadier
+from nearkin.workflow.options import LEARNED, Options
+from nearkin.workflow.predictor import Predictor, Settings
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.scaling import reduced, scaled
+from nearkin.workflow.space import Space
+from nearkin.workflow.sweeping import Sweep, View
+
+_FOLDS = 3
+_ENOUGH_CHECKED = 1_500
+_MOST_IN_A_FOLD = 4_000
+_KS = (1, 3, 7, 15, 31)
+_LEAST_ROWS_TO_LEARN = 30
+_WIDE = 30
+_COMPONENTS = (8, 16, 32, 64)
+
+
+class Entry(NamedTuple):
+    """A space's score at its best k, and the views on which that was measured."""
+
+    merit: float
+    views: list[View]
+
+    @property
+    def predictor(self) -> Predictor:
+        """Holds the entry's space and settings."""
+        return self.views[0].predictor
+
+
+class Contest:
+    """Judges spaces by leave-one-out on the rows of up to three folds."""
+
+    def __init__(self, rows: Rows, columns: Sequence[Column], options: Options, measure: Measure) -> None:
+        self.rows, self._options, self._measure = rows, options, steadier(measure)
+        self.encoder = Encoder.fit(columns, rows.values)
+        folds = rows.folds(_FOLDS)
+        self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
+        self._checked = [np.flatnonzero(fold)[:_MOST_IN_A_FOLD] for fold in self._folds]
+
+    def fixed(self) -> Entry | None:
+        """The best scaling under the first metric, then the best reduction of it, then the best metric."""
+        first, *other_metrics = self._options.metrics
+        scales = [scale for scale in self._options.scales if scale != LEARNED]
+        if not scales:
+            return None
+        best = _best(
+            self._enter(scaled(self.encoder, self.rows.values, s), self._settings(s, first)) for s in scales
+        )
+        if counts := self._component_counts():
+            spaces, settings = (
+                reduced(best.predictor.space, self.rows.values, counts),
+                best.predictor.settings,
+            )
+            rivals = [self._enter(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces]
+            best = _best(rivals if self._options.reduce else [best, *rivals])
+        space, settings = best.predictor.space, best.predictor.settings
+        return _best([best, *(self._enter(space, replace(settings, metric=name)) for name in other_metrics)])
+
+    def learned(self) -> Entry | None:
+        """Learned weights, judged only on rows that had no part in learning them."""
+        scales, metrics = self._options.scales, self._options.metrics
+        if LEARNED not in scales or (len(self.rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
+            return None
+        settings = self._settings(LEARNED, learning.METRIC if learning.METRIC in metrics else metrics[0])
+        return self._judge(
+            [
+                self._view(
+                    learning.learned(self.encoder, self.rows.take(~fold), self._options.n_jobs),
+                    settings,
+                    checked,
+                )
+                for fold, checked in zip(self._folds, self._checked, strict=True)
+            ]
+        )
+
+    def _enter(self, space: Space, settings: Settings) -> Entry:
+        return self._judge([self._view(space, settings, np.concatenate(self._checked))])
+
+    def _view(self, space: Space, settings: Settings, checked: np.ndarray) -> View:
+        return View(Predictor(self.rows, space, settings, self._options.n_jobs), self.rows.take(checked))
+
+    def _judge(self, views: list[View]) -> Entry:
+        ks, weightings = self._options.grid(self.rows.others, _KS)
+        trials = Sweep(views, ks).trials(weightings[-1], self._measure)
+        return Entry(max((trial.score for trial in trials), default=-np.inf), views)
+
+    def _settings(self, scale: str, metric: str) -> Settings:
+        options = self._options
+        return Settings(1, "uniform", metric, scale, options.tie_break, None, scale == LEARNED, options.seed)
+
+    def _component_counts(self) -> list[int]:
+        if self._options.reduce is not None:
+            return [self._options.reduce] if self._options.reduce else []
+        is_wide = self.encoder.numeric.sum() >= _WIDE
+        return [count for count in _COMPONENTS if is_wide and 2 * count <= len(self.encoder.source)]
+
+
+def _best(entries: Iterable[Entry]) -> Entry:
+    return max(entries, key=lambda entry: entry.merit)
