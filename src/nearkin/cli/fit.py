@@ -18,7 +18,7 @@ from nearkin.cli.options import (
 )
 
 
-def _setting(*flags: str, help: str, metavar: str | None = "NAMES") -> Any:
+def _setting(*flags: str, help: str, metavar: str = "NAMES") -> Any:
     return option(*flags, help=help, panel="Settings (tuned if not given, or among several)", metavar=metavar)
 
 
@@ -51,7 +51,7 @@ def fit(
         int | None, _setting(help="Principal components to keep; 0 for no PCA.", metavar="N")
     ] = None,
     equal_columns: Annotated[
-        bool, _setting("--no-column-weights", help="Do not learn a weight for each column.", metavar=None)
+        bool, _setting("--no-column-weights", help="Do not learn a weight for each column.", metavar="")
     ] = False,
     tie_break: Annotated[
         str, _setting(help="shrink (the default), distance, lowest or random.", metavar="NAME")

@@ -16,8 +16,12 @@ def neighbors(
         Path | None, option(help="Rows to find neighbours for; by default FILE's own.", metavar="FILE")
     ] = None,
     k: Annotated[int, option("--k", "-k", help="Neighbours for each row; 5 by default.", metavar="N")] = 5,
-    metric: Annotated[str, option(help="euclidean (the default), manhattan, cosine...")] = "euclidean",
-    scale: Annotated[str, option(help="standard (the default), minmax, robust or none.")] = "standard",
+    metric: Annotated[
+        str, option(help="euclidean (the default), manhattan, cosine...", metavar="NAME")
+    ] = "euclidean",
+    scale: Annotated[
+        str, option(help="standard (the default), minmax, robust or none.", metavar="NAME")
+    ] = "standard",
     output: Output = None,
     jobs: Jobs = None,
     use: Use = None,

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 
-def option(*names: str, help: str, panel: str | None = None, metavar: str | None = None) -> Any:
-    """Declare an option, listed in the help under `panel`."""
+def option(*names: str, help: str, panel: str | None = None, metavar: str = "") -> Any:
+    """Declare an option, listed in the help under `panel`; `metavar` names its value, if it has one."""
     return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
 
 
@@ -35,8 +35,12 @@ Categorical = Annotated[list[str] | None, _columns("Treat these as categories.")
 
 _PANEL = "Reading the file"
 _READ_OPTIONS = {
-    "sheet": Annotated[str | None, option(help="The Excel sheet, by name or position.", panel=_PANEL)],
-    "encoding": Annotated[str | None, option(help="If not UTF-8: cp1252, gbk, utf-16...", panel=_PANEL)],
+    "sheet": Annotated[
+        str | None, option(help="The Excel sheet, by name or position.", panel=_PANEL, metavar="NAME")
+    ],
+    "encoding": Annotated[
+        str | None, option(help="If not UTF-8: cp1252, gbk, utf-16...", panel=_PANEL, metavar="NAME")
+    ],
     "header": Annotated[
         bool | None, option("--header/--no-header", help="Whether the first row holds names.", panel=_PANEL)
     ],

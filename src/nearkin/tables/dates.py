@@ -1,7 +1,5 @@
 """Read cells as dates, in days since 1970."""
 
-from datetime import datetime, timedelta
-
 import numpy as np
 import polars as pl
 
@@ -62,8 +60,7 @@ def parse_dates(table: Table, name: str, habit: bool | None = None) -> tuple[Par
 
 def show_date(days: float) -> str:
     """Write days since 1970 as an ISO date, with the time unless it is midnight."""
-    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
-    return moment.isoformat(" ").removesuffix(" 00:00:00")
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00").replace("T", " ")
 
 
 def _days(text: pl.Series, order: str) -> pl.Series:

@@ -145,7 +145,7 @@ def _show_number(number: float) -> str:
 def _read_measure(table: Table, name: str) -> tuple[Column | None, Parsed]:
     """Read a column as numbers or as dates; the Column is None if it holds neither."""
     cells = table.frame[name]
-    if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+    if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum) or name in table.categories:
         return None, Parsed(np.empty(0), np.arange(0))
     number = Column(name, "number", decimal_comma=cells.dtype == pl.String and table.decimal_marks == ",")
     if cells.dtype not in (pl.Date, pl.Datetime):

@@ -13,6 +13,7 @@ from typing import TextIO
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearkin.tables.layout import HEAD_ROWS, Grid
 from nearkin.tables.limits import check_width
@@ -20,6 +21,8 @@ from nearkin.tables.limits import check_width
 BLOCK_CHARACTERS = 1 << 24
 SPACES = " "  # as a separator: any run of spaces and tabs
 SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the first, since a comma may be a decimal mark
+
+Split = tuple[pl.DataFrame, NDArray[np.int64]]  # cells, and the number of lines that each row takes
 
 
 def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
@@ -32,11 +35,8 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
             separator, width = _find_separator(list(islice(io.StringIO(text), HEAD_ROWS)), path.name)
             line = 1
             while text:
-                cells = _split_regular(text, separator, width)
-                if cells is None:
-                    cells, spans = _split_loose(text, file, separator, line, path.name)
-                else:
-                    spans = np.ones(len(cells), np.int64)
+                split = _split_regular(text, separator, width)
+                cells, spans = split or _split_loose(text, file, separator, line, path.name)
                 yield Grid(cells, line + np.cumsum(spans) - spans)
                 line += int(spans.sum())
                 text = _next_block(file)
@@ -57,7 +57,13 @@ def _open(path: Path, encoding: str) -> TextIO:
 
 
 def _next_block(file: TextIO) -> str:
-    text = file.read(BLOCK_CHARACTERS) + file.readline()
+    """Read on to the end of a line: within reason, one that is not inside quotation marks."""
+    parts = [file.read(BLOCK_CHARACTERS), file.readline()]
+    quotes = sum(part.count('"') for part in parts)
+    while quotes % 2 and len(parts) < 100:
+        parts.append(file.readline())
+        quotes += parts[-1].count('"')
+    text = "".join(parts)
     return text if not text or text.endswith("\n") else text + "\n"
 
 
@@ -90,25 +96,27 @@ def _widths(lines: list[str], separator: str) -> Counter[int]:
     return widths
 
 
-def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
-    """Split a block with Polars, which is fast but needs one well-quoted row on each line; else None."""
-    if separator == SPACES:
-        return None
+def _split_regular(text: str, separator: str, width: int) -> Split | None:
+    """Split a block with Polars, which is fast but needs every quotation mark in its place; else None."""
     if '"' in text:
         mark = re.escape(separator)
-        regular = rf'\A(?:(?:(?:"[^"\n]*")+|[^"\n{mark}]*)[\n{mark}])*\z'
-        if not pl.Series([text]).str.contains(regular).item():
+        regular = rf'\A(?:(?:(?:"[^"]*")+|[^"\n{mark}]*)[\n{mark}])*\z'
+        if separator == SPACES or not pl.Series([text]).str.contains(regular).item():
             return None
+    elif separator == SPACES:
+        text = pl.Series([text]).str.replace_all(r"[ \t]+", " ").str.replace_all(r"(?m)^ | $", "").item()
     header = separator.join(map(str, range(width)))
     try:
-        return pl.read_csv(f"{header}\n{text}".encode(), separator=separator, infer_schema=False)
+        cells = pl.read_csv(f"{header}\n{text}".encode(), separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError:  # a line with more cells than `width`
         return None
+    if len(cells) == text.count("\n"):
+        return cells, np.ones(len(cells), np.int64)
+    breaks = cells.select(pl.all().str.count_matches("\n", literal=True)).sum_horizontal()
+    return cells, 1 + breaks.cast(pl.Int64).to_numpy()
 
 
-def _split_loose(
-    text: str, file: TextIO, separator: str, line: int, name: str
-) -> tuple[pl.DataFrame, np.ndarray]:
+def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) -> Split:
     """Split a block with the csv module, reading on in `file` to the end of its last row."""
     rows, spans, remaining = [], [], text.count("\n")
     try:

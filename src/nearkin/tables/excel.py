@@ -2,6 +2,8 @@
 
 import logging
 from dataclasses import replace
+from functools import cache
+from typing import Literal
 
 import fastexcel
 import numpy as np
@@ -36,6 +38,8 @@ def _choose_sheet(book: fastexcel.ExcelReader, sheet: str | int | None, file: st
     def load(name: str) -> fastexcel.ExcelSheet:
         return book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
 
+    if not book.sheet_names:
+        raise ValueError(f"{file} has no sheets.")
     if sheet is not None:
         names = {str(at): name for at, name in enumerate(book.sheet_names, 1)}
         names |= {name.strip().casefold(): name for name in book.sheet_names}
@@ -53,21 +57,40 @@ def _choose_sheet(book: fastexcel.ExcelReader, sheet: str | int | None, file: st
 def _with_types(table: Table, texts: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str) -> Table:
     """Load the data rows again with their types, since a number loaded as text is rounded."""
     first, last = int(table.lines[0]), int(table.lines[-1])
-    typed = book.load_sheet(
-        sheet, header_row=None, skip_rows=first - 1, n_rows=last - first + 1, schema_sample_rows=None
-    ).to_polars()[table.lines - first]
+
+    @cache
+    def load(dtype: Literal["float"] | None) -> pl.DataFrame:
+        loaded = book.load_sheet(
+            sheet,
+            header_row=None,
+            schema_sample_rows=None,
+            dtypes=dtype,
+            skip_rows=first - 1,
+            n_rows=last - first + 1,
+        )
+        return loaded.to_polars()[table.lines - first]
+
+    def restore(at: int, text: pl.Series) -> pl.Series:
+        typed = load(None).to_series(at)
+        if typed.dtype not in (pl.String, pl.Null) and typed.null_count() <= text.null_count():
+            return _narrow(typed).alias(text.name)
+        rounded = text.cast(pl.Float64, strict=False)
+        if not rounded.count():
+            return text
+        exact = load("float").to_series(at)  # numbers among words
+        return text.zip_with((exact == rounded).fill_null(True), exact.cast(pl.String))
+
     texts = texts[table.lines - 1]
-    margin = next(at for at in range(texts.width) if texts.to_series(at).equals(table.frame.to_series(0)))
-    columns = [_narrow(typed.to_series(at), text) for at, text in enumerate(table.frame, margin)]
-    return replace(table, frame=pl.DataFrame(columns))
+    margin = next(at for at, text in enumerate(texts) if text.equals(table.frame.to_series(0)))
+    return replace(
+        table, frame=pl.DataFrame([restore(at, text) for at, text in enumerate(table.frame, margin)])
+    )
 
 
-def _narrow(typed: pl.Series, text: pl.Series) -> pl.Series:
+def _narrow(cells: pl.Series) -> pl.Series:
     """Undo the workbook's storing of whole numbers as floats, and of dates as times at midnight."""
-    if typed.dtype in (pl.String, pl.Null) or typed.null_count() > text.null_count():
-        return text
-    if typed.dtype.is_float() and ((typed == typed.round()) & (typed.abs() < 2**53)).all():
-        typed = typed.cast(pl.Int64)
-    elif typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
-        typed = typed.dt.date()
-    return typed.alias(text.name)
+    if cells.dtype.is_float() and ((cells == cells.round()) & (cells.abs() < 2**53)).all():
+        return cells.cast(pl.Int64)
+    if cells.dtype == pl.Datetime and (cells == cells.dt.truncate("1d")).all():
+        return cells.dt.date()
+    return cells

@@ -1,45 +1,48 @@
 """Take in tables that are already in memory."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.tables.limits import check_width
-from nearkin.tables.table import distinct_names
+from nearkin.tables.table import Table, distinct_names
 
 
-def to_polars(source: Any) -> tuple[pl.DataFrame, bool]:
-    """Return a frame, dict, list of rows or array as a Polars frame, and whether its columns have names."""
+def as_table(source: Any) -> Table:
+    """Return a frame, a dict of columns, a list of rows or an array as a Table."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
-        check_width(source.width, "The table")
-        return source, True
+        return _table(source.columns, source)
     if hasattr(source, "iloc") and source.ndim == 2:
-        check_width(source.shape[1], "The table")
-        return _frame(list(source.columns), [_from_pandas(column) for _, column in source.items()]), True
+        table = _table(source.columns, (column for _, column in source.items()))
+        types = zip(table.columns, source.dtypes, strict=True)
+        return replace(table, categories=frozenset(name for name, dtype in types if dtype.name == "category"))
     if isinstance(source, Mapping) or hasattr(source, "iloc"):  # columns, or a single row
-        columns = [cells if np.ndim(cells) else [cells] for _, cells in source.items()]
-        return _frame(list(source.keys()), [_from_cells(cells) for cells in columns]), True
+        return _table(source.keys(), (cells if np.ndim(cells) else [cells] for _, cells in source.items()))
     if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
-        return to_polars({name: [row.get(name) for row in source] for name in names})
+        return _table(names, ([row.get(name) for row in source] for name in names))
     array = source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
     if array.ndim != 2:
         raise ValueError(
             "Expected a path, a pandas or Polars frame, a dict of columns or a 2-D array, "
             f"but got {type(source).__name__} with {array.ndim} dimensions."
         )
-    check_width(array.shape[1], "The table")
-    return _frame([""] * array.shape[1], [_from_cells(column) for column in array.T]), False
+    return replace(_table([""] * array.shape[1], array.T), has_header=False)
 
 
-def _frame(names: list[Any], columns: list[pl.Series]) -> pl.DataFrame:
-    if len({len(column) for column in columns}) > 1:
+def _table(names: Collection[Any], columns: Iterable[Any]) -> Table:
+    check_width(len(names), "The table")
+    series = dict(zip(distinct_names(map(str, names)), map(_from_cells, columns), strict=True))
+    if len(set(map(len, series.values()))) > 1:
         raise ValueError("The columns of the table differ in length.")
-    return pl.DataFrame(dict(zip(distinct_names(map(str, names)), columns, strict=True)))
+    frame = pl.DataFrame(series)
+    return Table(frame, np.arange(len(frame)) + 1)
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -48,12 +51,7 @@ def _from_pandas(column: Any) -> pl.Series:
         column = column.dt.tz_convert(None)
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return _from_cells(column.to_numpy())
-    cells = _from_cells(np.where(column.isna(), None, column.astype(object)))
-    return cells.cast(pl.String).cast(pl.Categorical) if _is_text_category(column, cells) else cells
-
-
-def _is_text_category(column: Any, cells: pl.Series) -> bool:
-    return column.dtype.name == "category" and cells.dtype == pl.String
+    return _from_cells(np.where(column.isna(), None, column.astype(object)))
 
 
 def _from_cells(cells: Any) -> pl.Series:
@@ -65,8 +63,10 @@ def _from_cells(cells: Any) -> pl.Series:
         if cells.dtype.kind in "Mm":
             return pl.Series(cells.astype(f"{cells.dtype.kind}8[us]"))
         return pl.Series(cells.astype(np.float64) if cells.dtype == np.float16 else cells, nan_to_null=True)
-    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    cells = [None if isinstance(cell, float) and np.isnan(cell) else cell for cell in cells]
+    cells = list(cells)
+    if not set(map(type, cells)) <= {str, type(None)}:
+        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+        cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
     if types == {int, float}:
         return pl.Series(cells, dtype=pl.Float64)

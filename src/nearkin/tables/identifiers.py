@@ -63,7 +63,7 @@ def text_as_id(name: str, text: pl.Series) -> tuple[str, bool] | None:
         return None
     if is_named_as_id(name) and len(distinct) > min(FEW_CODES, len(text) / 2):
         return "an id, by its name", True
-    words = float(distinct.str.count_matches(r"\S+").to_numpy().mean())
+    words = 1 + distinct.str.count_matches(" ", literal=True).sum() / len(distinct)
     share = f"{len(distinct):,} different values in {len(text):,} cells"
     if len(distinct) == len(text) >= 5 or len(distinct) > max(20, len(text) / 2):
         what = "free text" if words >= 5 else "names or free text" if words > 1.5 else "ids or codes"

@@ -12,7 +12,8 @@ from nearkin.tables.wording import quote
 
 LARGEST = 1e100  # sums of squares of anything larger could overflow
 
-_NO_NUMBER = ["-", "--", "—", "–", ".", "..", "na", "n/a", "n.a.", "nan", "none", "null", "missing"]
+_NO_NUMBER = r"(?i)^([-—–.]{1,3}|n/?a|n\.a\.|nan|none|null|missing)$"
+_NUMERAL = r"^[^\p{L}:]*\d(\.?[eE][-+]?\d+)?[^\p{L}:]*$"  # a quick first test
 _WITH_POINT = r"^[-+]?(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?([eE][-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d+)?([eE][-+]?\d+)?$"
 _UNIT = r"^[-+(]?([$€£¥₹]) ?[-+]?[\d.]|^[-+]?[\d., ]*\d ?([%°$€£\p{L}][\p{L}/°]{0,9}[23]?)$"
@@ -38,11 +39,13 @@ def parse_numbers(table: Table, name: str, unit: str = "", had_commas: bool = Fa
         cells = cells.cast(pl.Int64) / 3.6e12
     elif not cells.dtype.is_numeric() and cells.dtype != pl.String:
         cells = as_text(cells)
-    numbers = cells.cast(pl.Float64, strict=False)
-    values = numbers.to_numpy(writable=True)
-    is_stray = np.zeros(len(values), bool)
-    if cells.dtype == pl.String and ("," in marks or numbers.null_count() > cells.null_count()):
-        values, is_stray = _parse_text(as_text(cells), unit, table, marks)
+    numbers = _parse_plain(cells, marks) if cells.dtype == pl.String else cells.cast(pl.Float64)
+    if numbers is None:
+        numbers = _parse_plain(cells := as_text(cells), marks)
+    if numbers is None:
+        values, is_stray = _parse_text(cells, unit, table, marks)
+    else:
+        values, is_stray = numbers.to_numpy(writable=True), np.zeros(len(cells), bool)
     is_stray |= np.abs(values) > LARGEST
     values[is_stray] = np.nan
     return Parsed(values + 0.0, np.flatnonzero(is_stray))  # adding 0 turns -0 into 0
@@ -50,6 +53,8 @@ def parse_numbers(table: Table, name: str, unit: str = "", had_commas: bool = Fa
 
 def find_unit(text: pl.Series) -> str:
     """Return the currency sign or unit that nearly every cell has beside its number, or ""."""
+    if text.str.contains(r"^\W{0,3}\d").sum() < 0.9 * text.count():
+        return ""
     parts = text.drop_nulls().str.normalize("NFKC").str.extract_groups(_UNIT).struct.unnest()
     units = parts.to_series(0).fill_null(parts.to_series(1))
     commonest = units.drop_nulls().mode().min()
@@ -69,14 +74,23 @@ def _shown_marks(text: pl.Series) -> str:
     return "." * (points > commas / 20) + "," * (commas > points / 20)  # a rare one is a slip
 
 
+def _parse_plain(text: pl.Series, marks: str) -> pl.Series | None:
+    """Return the numbers of a column that has nothing else in it, or None. This is the quick way."""
+    if "," in marks and text.str.contains(".", literal=True).any():
+        return None
+    numbers = (text.str.replace(",", ".", literal=True) if marks == "," else text).cast(
+        pl.Float64, strict=False
+    )
+    return numbers if numbers.null_count() == text.null_count() else None
+
+
 def _parse_text(
     text: pl.Series, unit: str, table: Table, marks: str
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the numbers of a column that has more in it than plain numbers, and a mask of its strays."""
-    numbers = text.cast(pl.Float64, strict=False)
-    if "," not in marks and numbers.null_count() == text.null_count():
-        return numbers.to_numpy(writable=True), np.zeros(len(text), bool)
-
+    is_candidate = text.str.contains(r"\d" if unit else _NUMERAL).fill_null(False)
+    is_word = ~is_candidate & ~text.str.contains(_NO_NUMBER).fill_null(True)
+    text = text.set(~is_candidate, None)
     distinct = text.drop_nulls().unique()
     bare = distinct.str.normalize("NFKC").str.replace("−", "-", literal=True)
     if unit:
@@ -86,17 +100,15 @@ def _parse_text(
     by_comma = _read(bare, _WITH_COMMA, bare.str.replace_all("[. '’]", "").str.replace(",", "."))
     marks = _shown_marks(bare) or marks
     numbers = by_comma.fill_null(by_point) if marks == "," else by_point.fill_null(by_comma)
-    numbers = numbers.fill_null(bare.cast(pl.Float64, strict=False))
-    is_stray = numbers.is_null() & ~distinct.str.to_lowercase().is_in(_NO_NUMBER)
     unclear = distinct.filter((by_point != by_comma) & (bare.str.contains(",") | bool(marks)))
-    if len(marks) != 1 and len(unclear) and is_stray.sum() < len(distinct) / 2:
+    if len(marks) != 1 and len(unclear) and is_word.sum() < len(text) / 2:
         row = text.is_in(unclear.to_list()).arg_true()[0]
         raise ValueError(
             f"In the column {quote(text.name)}, {quote(text[row])} on {table.place(row)} may have thousands "
             "or decimals. Name the decimal mark with --decimal . or --decimal ,"
         )
-    at = positions_in(text, distinct)
-    return np.append(numbers.to_numpy(), np.nan)[at], np.append(is_stray.to_numpy(), False)[at]
+    values = np.append(numbers.to_numpy(), np.nan)[positions_in(text, distinct)]
+    return values, is_word.to_numpy() | (is_candidate.to_numpy() & np.isnan(values))
 
 
 def _read(text: pl.Series, pattern: str, digits: pl.Series) -> pl.Series:

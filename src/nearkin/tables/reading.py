@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.tables.delimited import read_grids
-from nearkin.tables.frames import to_polars
+from nearkin.tables.frames import as_table
 from nearkin.tables.layout import cut_tables
 from nearkin.tables.limits import check_width
 from nearkin.tables.numbers import find_decimal_marks
@@ -94,8 +94,7 @@ def _batches(
         yield source
         return
     if not isinstance(source, str | os.PathLike):
-        frame, has_header = to_polars(source)
-        yield Table(frame, np.arange(len(frame)) + 1, has_header=has_header)
+        yield as_table(source)
         return
 
     path = Path(source).expanduser()

@@ -36,6 +36,8 @@ class Table:
         Whether that file is text, whose cells have no types.
     has_header : bool
         False if the columns had no names, and so are called column_1, column_2 and so on.
+    categories : frozenset of str
+        The columns that pandas held as categories, whatever the type of their labels.
     decimal_marks : {"", ".", ",", ".,"}
         The decimal mark that was given, or else those that the table shows.
     day_first : bool or None
@@ -50,6 +52,7 @@ class Table:
     path: Path | None = None
     is_text: bool = False
     has_header: bool = True
+    categories: frozenset[str] = frozenset()
     decimal_marks: str = ""
     day_first: bool | None = None
     notes: tuple[str, ...] = ()
