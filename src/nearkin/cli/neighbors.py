@@ -41,12 +41,12 @@ def neighbors(
         table = tables.read(file, **reading)
         columns = {"use": use, "drop": drop, "categorical": categorical}
         similarity = workflow.Similarity(table, metric=metric, scale=scale, n_jobs=jobs, **columns)
-    terminal.note(f"Comparing rows by {listing(similarity.schema.used)}.")
-    for name, reason in list(similarity.schema.dropped.items())[:MOST_DROPPED]:
-        terminal.note(f"Dropped {name}: {reason}.")
     if query is None:
         deliver([table], lambda _: similarity.neighbors(None, k), output, [file], "Searching")
-        return
-    print_notes(table)
-    batches = tables.read_batches(query, **reading | {"sheet": None})
-    deliver(batches, lambda batch: similarity.neighbors(batch, k), output, [file, query], "Searching")
+    else:
+        print_notes(table)
+        batches = tables.read_batches(query, **reading | {"sheet": None})
+        deliver(batches, lambda batch: similarity.neighbors(batch, k), output, [file, query], "Searching")
+    terminal.note(f"Compared rows by {listing(similarity.schema.used)}.")
+    for name, reason in list(similarity.schema.dropped.items())[:MOST_DROPPED]:
+        terminal.note(f"Dropped {name}: {reason}.")

@@ -11,7 +11,7 @@ FEW_CODES = 30  # a column named as an id with no more values than this is a cat
 _ID = re.compile(r"^id\b|\b(id|uuid|guid|identifier|rownames?|rowid)$|^unnamed \d+$|编号|序号|学号")
 _SERIAL = re.compile(r"\b(no|nr|num|number|key|code|serial|phone)$|^(index|idx|row|obs|case|\W*)$|id$")
 _CODE = re.compile(r"\b(zip|zipcode|postcode|postal|fips)\b")
-_TIME = re.compile(r"\b(year|yr|month|week|day|hour|date|time|timestamp|age)s?\b")
+_TIME = re.compile(r"\b(year|yr|month|week|day|hour|date|time|timestamp|age)s?\b|^t$")
 _PROSE = re.compile(r"\b(comment|note|remark|description|text|review)s?$|备注")
 _CLASS = re.compile(r"\b(class|label|category|cluster|species|type|digit|letter|id)$")
 
@@ -40,11 +40,11 @@ def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool) -> st
     if is_run and distinct >= max(8, 0.9 * rows):
         return "a row number or id"
     if _SERIAL.search(words) and (
-        distinct >= max(5, 0.98 * rows) or (is_run and distinct > max(20, rows / 4))
+        distinct >= max(20, 0.98 * rows) or (is_run and distinct > max(20, rows / 4))
     ):
         return "an id, by its name and its many values"
     # Among measurements about rows² / (2 span) pairs would be equal by chance; among ids none are.
-    is_long = rows >= 20 and numbers[0] >= 1e8 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
+    is_long = rows >= 50 and numbers[0] >= 1e8 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
     if distinct == rows and (rows * rows / (2 * span) > 10 or is_long):
         return "an id: whole numbers that never repeat"
     return None
