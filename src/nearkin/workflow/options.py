@@ -11,7 +11,7 @@ from nearkin.workflow.scaling import SCALINGS
 
 LEARNED = "learned"
 _SCALES = (*SCALINGS, LEARNED)
-_WEIGHTINGS = ("uniform", "distance", "triangular")
+_WEIGHTINGS = ("uniform", "distance", "triweight", "triangular")  # spaces are compared under the last
 _METRICS = ("euclidean", "manhattan")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin import rules
 from nearkin.search import Neighbors
-from nearkin.workflow.measures import Measure
+from nearkin.workflow.measures import Measure, steadier
 from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.rows import Rows
 
@@ -40,9 +40,20 @@ class Sweep:
     def trials(self, weighting: str, measure: Measure) -> list[Trial]:
         """A trial for each k that there are rows enough for."""
         ks = [k for k in self._ks if rules.search_size(k, weighting) <= self._size]
-        if measure.of_shares or not ks:
-            answers = (self._predictor.shares(self._found, weighting, k) for k in ks)
-        else:
-            answers = (predictions for predictions in self._predictor.sweep(self._found, weighting, ks))
-        scores = (measure.function(self.truth, answer) for answer in answers)
+        scores = self._scores(weighting, ks, measure) if ks else []
         return [Trial(k, weighting, score) for k, score in zip(ks, scores, strict=True)]
+
+    def best(self, trials: list[Trial], measure: Measure) -> Trial:
+        """The trial with the highest score. The steadier measure settles the ties that accuracy is full of."""
+        scores = np.nan_to_num([trial.score for trial in trials], nan=-np.inf)
+        leaders = [trials[position] for position in np.flatnonzero(scores == scores.max())]
+        return max(leaders, key=lambda trial: self._scores(trial.weights, [trial.k], steadier(measure)))
+
+    def _scores(self, weighting: str, ks: list[int], measure: Measure) -> list[float]:
+        if measure.of_shares:
+            return [
+                measure.function(self.truth, self._predictor.shares(self._found, weighting, k)) for k in ks
+            ]
+        return [
+            measure.function(self.truth, row) for row in self._predictor.sweep(self._found, weighting, ks)
+        ]

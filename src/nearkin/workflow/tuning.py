@@ -60,10 +60,7 @@ class Tuner:
         ks, weightings = self.options.grid(rows.others, _KS)
         sweep = Sweep(views, ks)
         trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.measure)]
-        chosen = self._choose(trials, sweep)
+        chosen = sweep.best(trials, self.measure)
         predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
         tick()
         return Tuned(predictor, trials, len(sweep.truth))
-
-    def _choose(self, trials: list[Trial], sweep: Sweep) -> Trial:
-        return max(trials, key=lambda trial: trial.score)
