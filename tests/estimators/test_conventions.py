@@ -17,7 +17,9 @@ DROP_INS = [name for name in estimators.__all__ if not name.endswith("CV")]
 WEIGHTED = [cls for cls in CLASSES if hasattr(cls, "score")]
 
 
-@estimator_checks.parametrize_with_checks([cls() for cls in CLASSES])
+@estimator_checks.parametrize_with_checks(
+    [*(cls() for cls in CLASSES), nearkin.KNeighborsRegressor(metric="precomputed")]
+)
 def test_check_estimator(estimator, check):
     check(estimator)
 

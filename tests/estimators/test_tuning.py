@@ -98,6 +98,13 @@ def test_splitters_give_what_grid_search_gives(rows, y, cv, scoring, options):
     assert_array_equal(ours.predict(rows), theirs.predict(rows))
 
 
+def test_a_number_of_folds_keeps_groups_whole():
+    ours, grouped = (
+        KNeighborsRegressorCV(cv=cv).fit(X, VALUES, GROUPS) for cv in (3, model_selection.GroupKFold(3))
+    )
+    assert_array_equal(ours.cv_results_["mean_test_score"], grouped.cv_results_["mean_test_score"])
+
+
 def test_metrics_are_tuned_too():
     grid = {**GRID, "metric": ["euclidean", "manhattan"]}
     ours = KNeighborsRegressorCV(**grid, cv=2).fit(X, VALUES)
@@ -122,6 +129,7 @@ def test_k_beyond_the_rows():
         ({"n_neighbors": 48}, None, "up to 47"),
         ({"weights": ["uniform", "nearest"]}, None, "'weights' parameter"),
         ({"scoring": "best"}, None, "'scoring' parameter"),
+        ({"scoring": ["accuracy", "f1_macro"]}, None, "one name or scorer"),
         ({}, np.zeros(48), "up to 0"),
         ({}, GROUPS[1:], "inconsistent numbers"),
     ],

@@ -102,9 +102,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return self._validated(X, reset=False)
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if self.metric == "precomputed" and sparse.issparse(X):
+        precomputed = self.metric == "precomputed"  # scikit-learn names a NaN there before a wrong width
+        if precomputed and sparse.issparse(X):
             metrics.check_graph_format(X)
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=precomputed)
 
     def _nearest(self, Q: Any, k: int, **hidden: Any) -> Neighbors:
         """`Index.nearest` for checked rows, with scikit-learn's words for a k that is too large."""

@@ -1,11 +1,12 @@
 """Which rows are held out from which, and their neighbours."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.model_selection import GroupKFold, LeaveOneOut, check_cv
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from nearkin.search import Neighbors
@@ -29,6 +30,8 @@ class HoldOut:
         self._X, self._y, self._row_weights = X, y, row_weights
         self._splits, self._groups = None, None
         if cv is not None and not isinstance(cv, LeaveOneOut):
+            if isinstance(cv, Integral) and groups is not None:  # plain folds would ignore the groups
+                cv = GroupKFold(cv)
             numbers = np.arange(len(y))
             splits = check_cv(cv, y, classifier=classifier).split(X, y, groups)
             self._splits = [(numbers[train], numbers[test]) for train, test in splits]

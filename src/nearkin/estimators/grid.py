@@ -64,10 +64,13 @@ class GridSearch(MultiOutputMixin, BaseEstimator):
         y : array-like of shape (rows,) or (rows, outputs)
             Their targets.
         groups : array-like of shape (rows,), optional
-            Rows with the same value are held out together. A `cv` splitter gets them as in `GridSearchCV`.
+            Rows with the same value are held out together. A `cv` splitter gets them, and a number
+            for `cv` then means `GroupKFold`.
         sample_weight : array-like of shape (rows,), optional
             A factor for each row's votes, and for its part in the scores.
         """
+        if _is_list(self.scoring):
+            raise ValueError(f"scoring must be one name or scorer, got {self.scoring!r}.")
         metrics, weightings = _listed("metric", self.metric), _listed("weights", self.weights)
         for metric, weighting in product(metrics, weightings):
             self._model(metric=metric, weights=weighting)._validate_params()

@@ -104,8 +104,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         usable = self._donors > 0
         wanted = missing & usable
         incomplete = np.flatnonzero(wanted.any(axis=1))
-        # Some of the nearest lack the cell too. Finding spares costs less than searching again.
-        size = min(4 * self.n_neighbors + 4, self._index.shape[0])
+        size = self._candidates(wanted.any(axis=0))
         for span in spans(len(incomplete), _BLOCK // size + 1):
             rows = incomplete[span]
             Q = self._searchable(X[rows], missing[rows])
@@ -125,6 +124,12 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         names = super().get_feature_names_out(input_features)
         marks = [] if self.indicator_ is None else self.indicator_.get_feature_names_out(names)
         return np.array([*names[(self._donors > 0) | self.keep_empty_features], *marks], dtype=object)
+
+    def _candidates(self, columns: np.ndarray) -> int:
+        """How many neighbours to find. Some lack the cell too, and spares cost less than searching again."""
+        rows = self._index.shape[0]
+        rows_per_donor = min(rows / self._donors[columns].min(initial=rows), 20)
+        return min(int((2 * self.n_neighbors + 10) * rows_per_donor), rows)
 
     def _nearest_donors(
         self, Q: np.ndarray, distances: np.ndarray, rows: np.ndarray, column: int

@@ -30,7 +30,7 @@ class Classifier(ClassifierMixin, Voter):
         if y.ndim == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
             warnings.warn(message, DataConversionWarning, stacklevel=4)
-        if y.dtype.kind not in "iubU":  # these are always classes, and the check sorts them once more
+        if y.dtype.kind not in "iubUS":  # these are always classes, and the check sorts them once more
             check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
         self._outputs = [np.unique(column, return_inverse=True) for column in columns]

@@ -76,7 +76,7 @@ def check_graph_format(graph: Any) -> None:
     """In a graph of distances, a stored zero is a neighbour and an absent entry is not."""
     if graph.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
-            f"The {graph.format!r} format is not supported due to its handling of explicit zeros."
+            f"Sparse {graph.format} format is not supported due to its handling of explicit zeros."
         )
 
 
