@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import nearkin
-from nearkin.cli import main
+from nearkin.cli import main, terminal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -13,6 +13,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def run(capsys, tmp_path, monkeypatch):
     """Run the command in a folder that holds copies of the examples."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(terminal, "LOG_SECONDS", float("inf"))
     for name in ("cities.csv", "iris.csv"):
         Path(name).write_bytes((EXAMPLES / name).read_bytes())
 

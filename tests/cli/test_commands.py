@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import nearkin
+from nearkin.cli import terminal
 from nearkin.tables import delimited, read
 
 PLAIN = "--scale none --metric euclidean --weights uniform"
@@ -89,6 +90,11 @@ def test_a_screen_gets_the_first_rows_only(run, cities_model, monkeypatch):
     lines = run("predict", cities_model, "cities.csv").out.splitlines()
     assert len(lines) == 32
     assert "-o FILE" in lines[-1]
+
+
+def test_a_log_gets_progress_on_the_standard_error(run, cities_model, monkeypatch):
+    monkeypatch.setattr(terminal, "LOG_SECONDS", 0)
+    assert run("predict", cities_model, "cities.csv").err == "Predicting: 75 rows\n"
 
 
 def test_evaluate_counts_what_predict_gets_right(run, cities_model):

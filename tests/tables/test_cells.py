@@ -117,6 +117,17 @@ def test_short_codes_keep_their_case_and_none_is_a_label():
     assert first_column(["None", "Na", "Mild"])[0].levels == ("Mild", "Na", "None")
 
 
+def test_a_rare_letter_in_another_case_is_a_slip():
+    assert first_column(["M", "F"] * 20 + ["m"])[0].levels == ("F", "M")
+    assert first_column(["A", "a"] * 20)[0].levels == ("A", "a")
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart():
+    table = read({"x": ["1.1", "1.10", "007", "7", "7.0"]})
+    schema = decide(table, categorical="x")
+    assert schema.values(table)[:, 0].tolist() == [0, 1, 2, 3, 3]
+
+
 def test_a_label_is_the_same_as_text_and_as_a_number():
     (column,) = decide(read({"x": ["10", "9", "2"]}), categorical="x").columns
     assert column.levels == ("2", "9", "10")

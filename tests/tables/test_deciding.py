@@ -165,6 +165,12 @@ def test_later_columns_match_by_name_or_without_a_header_by_position(save, train
     assert schema.values(read(save(later))).tolist() == [[7.5, 1]]
 
 
+def test_a_first_row_of_labels_is_not_lost_as_a_header(save):
+    schema = decide(read(save("x,s,n\nb,y,e\n" * 5)), 3)
+    with pytest.raises(ValueError, match="--no-header"):
+        schema.values(read(save("x,s\nb,y\n")))
+
+
 def test_a_later_table_that_does_not_fit_is_told_why(save):
     schema = decide(read(save(TRAINING)), "kind")
     with pytest.raises(ValueError, match="lacks the column 'colour'"):

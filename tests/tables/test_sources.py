@@ -63,9 +63,9 @@ def test_parquet_comes_in_batches(tmp_path, monkeypatch):
     assert read(path).frame.equals(frame)
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
-def test_a_damaged_file_is_named(save, name):
-    with pytest.raises(ValueError, match=f"Cannot read {name} as"):
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.json"])
+def test_a_damaged_or_foreign_file_is_named(save, name):
+    with pytest.raises(ValueError, match=f"Cannot read {name}"):
         read(save("a,b\n1,2\n", name))
 
 

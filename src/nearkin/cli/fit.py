@@ -46,7 +46,7 @@ def fit(
     ] = None,
     weights: Annotated[str | None, _setting(help="uniform, distance, triangular, gaussian...")] = None,
     metric: Annotated[str | None, _setting(help="euclidean, manhattan, cosine...")] = None,
-    scale: Annotated[str | None, _setting(help="none, standard, minmax or robust.")] = None,
+    scale: Annotated[str | None, _setting(help="none, standard, minmax, robust or learned.")] = None,
     reduce: Annotated[
         int | None, _setting(help="Principal components to keep; 0 for no PCA.", metavar="N")
     ] = None,

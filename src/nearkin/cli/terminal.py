@@ -6,6 +6,7 @@ Users' text is printed as `Text`, never as markup, and with its control characte
 import json
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from rich.text import Text
 
 MOST_WARNINGS = 20
 PIPED_WIDTH = 160
+LOG_SECONDS = 10
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -105,7 +107,7 @@ def progress(first_stage: str) -> Iterator[Progress]:
     """Yield a function of (stage, done, total) that shows progress; a total of 0 is unknown."""
     console = _console(stderr=True)
     if not console.is_terminal:
-        yield lambda stage, done, total: None
+        yield _log_progress()
         return
     from rich import progress as bars
 
@@ -120,11 +122,27 @@ def progress(first_stage: str) -> Iterator[Progress]:
         task = display.add_task(text(first_stage).plain, total=None, amount="")
 
         def show(stage: str, done: int, total: int) -> None:
-            amount = f"{done / total:.0%}" if total else f"{done:,} rows" if done else ""
             display.tasks[0].total, display.tasks[0].finished_time = total or None, None
-            display.update(task, description=text(stage).plain, completed=done, amount=amount)
+            display.update(task, description=text(stage).plain, completed=done, amount=_amount(done, total))
 
         yield show
+
+
+def _log_progress() -> Progress:
+    """Return progress for a log, which gets a line now and then and none from a short job."""
+    last = time.monotonic()
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= LOG_SECONDS:
+            last = time.monotonic()
+            note(f"{stage}: {_amount(done, total)}")
+
+    return show
+
+
+def _amount(done: int, total: int) -> str:
+    return f"{done / total:.0%}" if total else f"{done:,} rows"
 
 
 def _console(stderr: bool = False) -> Console:

@@ -1,6 +1,7 @@
 """A column as training saw it, which reads the same column of any later table."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.wording import count, quote
 
 KINDS = ("number", "category", "date")
-LABEL_TYPES = ("text", "integer", "float", "boolean")
+_CONVERSIONS: dict[str, Callable[[str], Any]] = {"integer": int, "float": float, "boolean": "true".__eq__}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Column:
         texts = (self.name, self.unit, *self.levels)
         if (
             self.kind not in KINDS
-            or self.label_type not in LABEL_TYPES
+            or self.label_type not in ("text", *_CONVERSIONS)
             or not all(isinstance(text, str) for text in texts)
             or (self.kind == "category") != bool(self.levels)
         ):
@@ -95,17 +96,15 @@ class Column:
         if self.label_type == "text":
             labels = np.array(self.levels, dtype=object)
         else:
-            convert = {"integer": int, "float": float, "boolean": "true".__eq__}[self.label_type]
-            labels = np.array([convert(label_key(level)) for level in self.levels])
+            labels = np.array([_CONVERSIONS[self.label_type](label_key(level)) for level in self.levels])
         return labels[np.asarray(values, np.intp)]
 
     def cells(self, values: ArrayLike) -> pl.Series:
         """Return what `decode` does as a column to write, with labels spelled as training spelled them."""
-        if self.kind != "category" or self.label_type in ("integer", "float") or "true" in self.levels:
-            decoded = self.decode(values)
-            if decoded.dtype != object:
-                return pl.Series(self.name, decoded)
-        return pl.Series(self.name, self.levels).gather(np.asarray(values, np.intp))
+        is_spelled = self.label_type == "text" or (self.label_type == "boolean" and "true" not in self.levels)
+        if self.kind == "category" and is_spelled:
+            return pl.Series(self.name, self.levels).gather(np.asarray(values, np.intp))
+        return pl.Series(self.name, self.decode(values))
 
 
 def describe_strays(table: Table, name: str, rows: NDArray[np.intp], kind: str) -> str:

@@ -196,12 +196,18 @@ def _as_category(table: Table, name: str, text: pl.Series, why: str) -> Verdict:
     levels, missing = find_levels(text), text.null_count()
     if not levels or (len(levels) == 1 and missing < 0.05 * len(table)):  # else a tick box: "x" or blank
         return Verdict(None, "constant" if levels else "empty")
-    facts = [count(len(levels), "value")]
-    if spellings > len(levels):
-        facts.append(f"{count(spellings - len(levels), 'other spelling')} merged")
-    if missing:
-        facts.append(f"{missing:,} missing")
-    return Verdict(Column(name, "category", levels), ", ".join([*facts, why] if why else facts))
+    named = " / ".join(levels[:20])
+    values = named if len(named) <= 30 and len(levels) > 1 else count(len(levels), "value")
+    reason = _join(values, _merged(spellings, levels), f"{missing:,} missing" if missing else "", why)
+    return Verdict(Column(name, "category", levels), reason)
+
+
+def _merged(spellings: int, levels: tuple[str, ...]) -> str:
+    return f"{count(spellings - len(levels), 'other spelling')} merged" if spellings > len(levels) else ""
+
+
+def _join(*facts: str) -> str:
+    return ", ".join(filter(None, facts))
 
 
 def _decide_target(table: Table, name: str, task: str | None) -> Verdict:
@@ -241,8 +247,8 @@ def _as_classes(table: Table, name: str, text: pl.Series, reason: str) -> Verdic
         raise ValueError(f"The target {quote(name)} {held}, so there is nothing to learn.")
     if len(levels) == len(filled) > FEW_VALUES:
         raise ValueError(f"The target {quote(name)} differs in every row, so no class can be learned.")
-    column = Column(name, "category", levels)
-    return Verdict(replace(column, label_type=_label_type(table, name, levels)), reason)
+    column = Column(name, "category", levels, _label_type(table, name, levels))
+    return Verdict(column, _join(reason, _merged(spellings, levels)))
 
 
 def _label_type(table: Table, name: str, levels: tuple[str, ...]) -> str:
@@ -255,6 +261,7 @@ def _label_type(table: Table, name: str, levels: tuple[str, ...]) -> str:
             return "boolean"
         if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", level) for level in levels):
             return "integer"
-        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", level) for level in levels):
+        are_decimals = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", level) for level in levels)
+        if are_decimals and len(set(map(float, levels))) == len(levels):  # 1.1 and 1.10 are codes
             return "float"
     return "text"

@@ -5,8 +5,9 @@ import gzip
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -144,14 +145,11 @@ def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) 
 
 def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[list[str], int]]:
     """Yield each row's cells, and the number of lines that it takes."""
-
-    def reader(source: Iterable[str], strict: bool) -> "csv.Reader":
-        return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
-
+    reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     for line in lines:
-        cells = next(reader([line], strict=False))
+        cells = next(reader([line]))
         if cells and cells[-1].endswith("\n"):
             # A cell runs on. Be strict now, or one stray quotation mark would swallow the rows below it.
             rest = reader(chain([line], lines), strict=True)

@@ -19,7 +19,7 @@ MISSING = {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "nu
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 _NUMBER = re.compile(r"[-+]?\d{1,20}([.,]\d{0,20})?(e[-+]\d\d)?")
-_DECORATION = re.compile(r"^'(?=[-+=@])|(?<=\w)\.$")  # the apostrophe that guards a formula, or a full stop
+_DECORATION = re.compile(r"^'(?=[-+=@])|(?<=\w)\.0*$")  # a formula's guard, a full stop, or the .0 of 1.0
 
 
 def is_plain(cells: pl.Series) -> bool:
@@ -38,12 +38,16 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def find_levels(text: pl.Series) -> tuple[str, ...]:
     """Return the distinct labels in order, each in its commonest spelling."""
-    counts = text.drop_nulls().alias("label").value_counts()
-    spellings = counts.sort("count", "label", descending=[True, False])["label"].to_list()
-    if all(len(spelling) <= 2 for spelling in spellings):
-        levels = spellings  # in short codes case has meaning, as in the genotypes AA, Aa and aa
-    else:
-        levels = list({label_key(spelling): spelling for spelling in reversed(spellings)}.values())
+    counts = text.drop_nulls().alias("label").value_counts().sort("count", "label", descending=[True, False])
+    are_codes = (counts["label"].str.len_chars() <= 2).all()
+    commonest: dict[str, int] = {}
+    levels = []
+    for spelling, rows in counts.iter_rows():
+        rival = commonest.get(key := _spelling_key(spelling), 0)
+        # In short codes case has meaning, as in the genotypes AA and Aa; a rare m among Ms is a slip.
+        if not rival or (are_codes and (len(key) == 2 or rows > rival / 10)):
+            levels.append(spelling)
+            commonest.setdefault(key, rows)
     if all(_NUMBER.fullmatch(level) for level in levels):
         return tuple(sorted(levels, key=lambda level: (Decimal(label_key(level)), level)))
     return tuple(sorted(levels))
@@ -67,11 +71,14 @@ def positions_in(text: pl.Series, distinct: pl.Series) -> NDArray[np.int64]:
 
 
 def label_key(label: str) -> str:
-    """Return what is left of a label without its case, spacing, Unicode form, full stop or number format."""
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    if _NUMBER.fullmatch(key):
-        return f"{Decimal(key.replace(',', '.')).normalize():f}"
-    return _DECORATION.sub("", key)
+    """Return the key by which a new spelling finds its level. A number's is its value: 007 finds 7."""
+    key = _spelling_key(label)
+    return f"{Decimal(key.replace(',', '.')).normalize():f}" if _NUMBER.fullmatch(key) else key
+
+
+def _spelling_key(label: str) -> str:
+    """Return what is left of a label without its case, spacing, Unicode form and decoration."""
+    return _DECORATION.sub("", " ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 
 def group_codes(table: Table, column: str | int) -> NDArray[np.int64]:

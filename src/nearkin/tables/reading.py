@@ -20,6 +20,7 @@ from nearkin.tables.wording import count
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+OTHER_SUFFIXES = (".json", ".jsonl", ".geojson", ".xml", ".html", ".pdf", ".zip", ".nearkin")
 BATCH_CELLS = 4_000_000
 
 
@@ -101,6 +102,10 @@ def _batches(
     path.stat()  # the same error for a missing file, whatever its format
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not a file.")
+    if path.suffix.lower() in OTHER_SUFFIXES:
+        raise ValueError(
+            f"Cannot read {path.name}: a table is delimited text (such as CSV), Excel or Parquet."
+        )
     blank = Table(pl.DataFrame(), np.arange(0), path.name, path)
     if path.suffix.lower() in EXCEL_SUFFIXES:
         from nearkin.tables.excel import read_sheet  # its library is slow to import

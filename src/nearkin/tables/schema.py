@@ -31,7 +31,7 @@ class Schema:
         The columns that distances are measured on.
     target : Column or None
     task_reason : str
-        What made a target of numbers classes or a quantity, if that was not given.
+        What decided the task for a target of numbers, and any spellings of its labels that were merged.
     id : str or None
         A dropped column that names the rows.
     decisions : tuple of Decision
@@ -114,7 +114,7 @@ class Schema:
         """Rebuild a schema from `to_dict`'s data, raising ValueError if that is damaged."""
 
         def column(fields: dict[str, Any]) -> Column:
-            return Column(**fields | {"levels": tuple(fields["levels"])})
+            return Column(**dict(fields, levels=tuple(fields["levels"])))
 
         try:
             return cls(
@@ -133,6 +133,8 @@ class Schema:
         """Find training's columns in a table: by name, or by position if either has no header."""
         if table.has_header and (self.has_header or all(map(table.match, self.used))):
             return [table.match(name) for name in names]
+        if table.has_header and any(set(table.columns) & set(column.levels) for column in self.columns):
+            raise ValueError(f"The first row of {table.name} looks like data. If it is, give --no-header.")
         inputs = [name for name in self.header if self.target is None or name != self.target.name]
         for layout in (self.header, inputs, self.used):
             if len(layout) == len(table.columns):
