@@ -14,6 +14,9 @@ from nearkin.workflow.reporting import score_picture
 
 def estimator_subject(estimator: Any, table: Table, target: str) -> Subject:
     """The rows of a table of numbers, whose other columns are the estimator's inputs."""
+    from sklearn.utils.validation import check_is_fitted  # slow to import, and only needed here
+
+    check_is_fitted(estimator)
     estimator = getattr(estimator, "best_estimator_", estimator)
     inputs = getattr(estimator, "feature_names_in_", None)
     names = [name for name in table.columns if name != target] if inputs is None else map(table.find, inputs)

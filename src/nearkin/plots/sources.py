@@ -102,7 +102,7 @@ class Source:
         table = read(self.data, **self.reading)
         if isinstance(self.target, str | int):
             return table, table.find(self.target)
-        values = np.asarray(self.target)
+        values = np.squeeze(np.asarray(self.target))
         if values.shape != (len(table),):
             raise ValueError(
                 f"The target has shape {values.shape}, but there are {count(len(table), 'row')}."

@@ -127,7 +127,7 @@ class Regions(Map):
                 origin="lower",
                 extent=(left, right, bottom, top),
                 aspect="auto",
-                interpolation="bilinear" if min(surface.shape) > 50 else "nearest",
+                interpolation="bilinear" if self._is_continuous else "nearest",
             )
             ax.set_title(name)
         super().draw(axes)
@@ -138,12 +138,16 @@ class Regions(Map):
     def _border_color(self) -> str:
         return MUTED if self.points.has_classes else "white"
 
+    @property
+    def _is_continuous(self) -> bool:
+        return not (self.points.slots(self.x) or self.points.slots(self.y))
+
     def _image(self, surface: np.ndarray) -> np.ndarray:
         """Pale colours, so that the points stand out; white where the model has no answer."""
         known = ~np.isnan(surface)
         strength = known * (0.27 if self.points.has_classes else 0.85)
-        if self.points.has_classes and min(surface.shape) > 50:
+        if self.points.has_classes and self._is_continuous:
             # Darker edges part two classes that share a colour.
-            strength[1:][surface[1:] != surface[:-1]] *= 1.8
-            strength[:, 1:][(surface[:, 1:] != surface[:, :-1]) & (strength[:, 1:] < 0.3)] *= 1.8
+            across, up = (np.diff(surface, axis=axis, append=np.take(surface, [-1], axis)) for axis in (0, 1))
+            strength *= np.where((across != 0) | (up != 0), 1.8, 1)
         return 1 - strength[..., None] * (1 - self.points.colors_of(np.where(known, surface, 0)))

@@ -23,6 +23,7 @@ from nearkin.tables.wording import count
 
 MAX_CLASSES = 30  # beyond these, the rarest share one grey mark
 _OTHERS = {"color": "#b0b7be", "marker": "o"}
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Matplotlib has no dates outside the years 1 to 9999
 MAX_VECTOR_POINTS = 400  # more are drawn as an image, which keeps SVG and PDF files small
 
 
@@ -65,6 +66,8 @@ class Points:
         values = self._known(column)
         low, high = (values.min(), values.max()) if values.size else (0, 0)
         margin = 0.05 * ((high - low) or abs(high) or 1)
+        if self.columns[column].kind == "date":
+            return max(low - margin, _FIRST_DAY), min(high + margin, _LAST_DAY)
         return low - margin, high + margin
 
     def label(self, axis: Axis, column: int, **room: int) -> None:

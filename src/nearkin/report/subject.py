@@ -16,6 +16,7 @@ from nearkin.report.planes import Map, Regions
 from nearkin.report.points import Points
 from nearkin.report.scores import Confusion, PredictedAgainstActual
 from nearkin.report.text import number
+from nearkin.search.threads import spans
 from nearkin.tables import Column, Schema, Table
 from nearkin.tables.wording import listing
 
@@ -23,6 +24,7 @@ Names = Sequence[str | int]
 
 MAX_MATRIX_COLUMNS = 10
 MAX_PANELS = 12
+_BLOCK_CELLS = 4_000_000
 _HELD_OUT = "Each row was held out when it was predicted."
 
 
@@ -77,7 +79,6 @@ class Subject:
         borders: BorderSource | None = "auto",
         steps: int = 360,
     ) -> Regions:
-        assert self.predict is not None
         if len(ks) > MAX_PANELS:
             raise ValueError(f"At most {MAX_PANELS} values of k fit side by side, got {len(ks)}.")
         x, y = self.pair(columns)
@@ -85,11 +86,11 @@ class Subject:
             plane = self.map(columns, borders)
         else:
             plane = Map(self._points(), x, y)
-        xs, ys = plane.grid(steps)
-        grid = np.tile(self._typical, (xs.size, 1))
-        grid[:, x], grid[:, y] = xs.ravel(), ys.ravel()
+        # Beyond a few columns a search costs in proportion to the table, so a large one gets a coarser grid.
+        cells = max(len(self.values), 2_000) * len(self.columns) if len(self.columns) > 3 else 1
+        xs, ys = plane.grid(int(steps * np.clip(np.sqrt(1e6 / cells), 0.3, 1)))
         panels: dict[str, int | None] = {f"k = {k}": k for k in ks} or {f"k = {self.k}" * bool(self.k): None}
-        surfaces = {name: self.predict(grid, k).astype(float).reshape(xs.shape) for name, k in panels.items()}
+        surfaces = {name: self._surface(x, y, xs, ys, k) for name, k in panels.items()}
         return Regions(plane.points, x, y, plane.borders, plane.geographic, surfaces, self._rest(x, y))
 
     def scatter_matrix(self, columns: Names | None = None, color: str = "true", most: int = 5) -> Picture:
@@ -171,6 +172,16 @@ class Subject:
         if self.held_out:
             known[self.held_out[0]] = self.held_out[1]
         return known[rows]
+
+    def _surface(self, x: int, y: int, xs: np.ndarray, ys: np.ndarray, k: int | None) -> np.ndarray:
+        """The predictions for a typical row that is moved to each place on a grid."""
+        assert self.predict is not None
+        parts = []
+        for block in spans(xs.size, _BLOCK_CELLS // len(self.columns)):
+            rows = np.tile(self._typical, (block.stop - block.start, 1))
+            rows[:, x], rows[:, y] = xs.flat[block], ys.flat[block]
+            parts.append(self.predict(rows, k))
+        return np.concatenate(parts, dtype=float).reshape(xs.shape)
 
     @cached_property
     def _typical(self) -> np.ndarray:
