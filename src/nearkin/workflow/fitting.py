@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nearkin.tables import Schema, Table, decide, group_codes, read
+from nearkin.tables import Encoder, Schema, Table, decide, group_codes, read
 from nearkin.tables.deciding import Names
 from nearkin.workflow.calibration import Calibration
 from nearkin.workflow.explaining import column_shares
@@ -16,7 +16,7 @@ from nearkin.workflow.model import Model
 from nearkin.workflow.notices import lone_predictors, score_notices
 from nearkin.workflow.options import Options, checked_options
 from nearkin.workflow.repeats import join_copies
-from nearkin.workflow.rows import Rows, canonical_order
+from nearkin.workflow.rows import Rows, by_appearance, canonical_order
 from nearkin.workflow.scoring import plain, scorecard
 from nearkin.workflow.tuning import Tuned, Tuner
 from nearkin.workflow.validation import HeldOut, Progress, validate
@@ -68,12 +68,12 @@ def fit(
     metric : str or strs, optional
         The distances to choose among. By default "euclidean" and "manhattan".
     scale : str or strs, optional
-        Among "standard", "robust", "minmax" and "none". "none" alone means the columns exactly as they are,
-        so nothing is learned or reduced.
+        The scalings to choose among: "standard", "robust", "minmax", "none" and "learned", which weighs each
+        column by how much it helps. "none" alone means the columns exactly as they are, with no reduction.
     reduce : int, optional
         Search this many principal components; 0 for never. By default it is tuned on wide tables.
     column_weights : bool
-        Whether to learn how much each column counts. The weights are kept only if held-out rows confirm them.
+        False leaves "learned" out of the scalings.
     tie_break : {"shrink", "lowest", "distance", "random"}
         How a tied vote is settled.
     scoring : str, optional
@@ -107,7 +107,7 @@ def fit(
     group = None if group is None else table.find(group)
     schema = _decide(table, table.find(target), group, use=use, drop=drop, categorical=categorical, task=task)
     rows, repeat_notes = join_copies(_labelled_rows(table, schema, group, options.seed))
-    _check_enough(rows, options)
+    _check_enough(rows, schema, options)
     measure = measure_named(scoring, rows.classes)
 
     with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
@@ -157,16 +157,19 @@ def _labelled_rows(table: Table, schema: Schema, group: str | None, seed: int) -
     groups = np.arange(len(table)) if group is None else group_codes(table, group)
     rows = Rows.of(table, schema, groups)
     shared = np.where(np.bincount(rows.groups)[rows.groups] > 1, rows.groups, -1)
-    return rows.take(canonical_order([*rows.values.T, rows.targets, shared], seed))
+    rows = rows.take(canonical_order([*rows.values.T, rows.targets, shared], seed))
+    return replace(rows, groups=by_appearance(rows.groups)[0])
 
 
-def _check_enough(rows: Rows, options: Options) -> None:
+def _check_enough(rows: Rows, schema: Schema, options: Options) -> None:
     groups = len(np.unique(rows.groups))
     if groups < _FEWEST_GROUPS:
         what = "rows with a target" if groups == len(rows) else "groups of rows to hold out"
         raise ValueError(f"An honest score needs at least {_FEWEST_GROUPS} {what}; this table has {groups}.")
     if options.ks and options.ks[-1] > rows.others:
         raise ValueError(f"k={options.ks[-1]} is too large: a held-out row has only {rows.others:,} others.")
+    if options.reduce and options.reduce > (features := len(Encoder.fit(schema.columns, rows.values).source)):
+        raise ValueError(f"reduce={options.reduce} is too large: the columns give {features:,} dimensions.")
 
 
 def _choices(schema: Schema, tuned: Tuned) -> dict[str, Any]:

@@ -13,6 +13,7 @@ LEARNED = "learned"
 _SCALES = (*SCALINGS, LEARNED)
 _WEIGHTINGS = ("uniform", "distance", "triweight", "triangular")  # spaces are compared under the last
 _METRICS = ("euclidean", "manhattan")
+_SCALABLE = {*_METRICS, "sqeuclidean", "chebyshev", "minkowski", "cosine", "correlation", "nan_euclidean"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def checked_options(
     """Turn the keywords of `fit` into candidates, or say which is wrong."""
     if reduce is not None:
         reduce = checked_count("reduce", reduce, least=0)
-    scales = [checked_name("scale", name, _SCALES) for name in _several("scale", scale, _SCALES)]
+    metrics = tuple(checked_metric(name) for name in _several("metric", metric, _METRICS))
+    scales = [
+        checked_name("scale", name, _SCALES) for name in _several("scale", scale, usual_scales(metrics))
+    ]
     if reduce or not column_weights:
         scales = [name for name in scales if name != LEARNED]
     if not scales:
@@ -61,13 +65,18 @@ def checked_options(
     return Options(
         ks=None if k is None else tuple(sorted(checked_count("k", one) for one in _several("k", k, ()))),
         weightings=tuple(checked_name("weights", name, rules.WEIGHTINGS) for name in weightings),
-        metrics=tuple(checked_metric(name) for name in _several("metric", metric, _METRICS)),
+        metrics=metrics,
         scales=tuple(scales),
         reduce=0 if reduce is None and scales == ["none"] else reduce,
         tie_break=checked_name("tie_break", tie_break, rules.TIE_BREAKS),
         seed=checked_count("seed", seed, least=0) % 2**32,
         n_jobs=n_jobs,
     )
+
+
+def usual_scales(metrics: Iterable[str]) -> tuple[str, ...]:
+    """Angles, yes-or-no columns and counts lose their meaning when scaled, so their metrics get no scaling."""
+    return _SCALES if _SCALABLE.issuperset(metrics) else ("none",)
 
 
 def checked_name(option: str, name: Any, names: Collection[str]) -> str:

@@ -73,9 +73,14 @@ class Rows:
 
     def _strata(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group, numbered by first appearance, and the class of each group's first row."""
-        _, first, group = np.unique(self.groups, return_index=True, return_inverse=True)
-        strata = self.targets[np.sort(first)] if self.classes else np.zeros(len(first), np.int64)
-        return np.argsort(np.argsort(first))[group], strata
+        group, first = by_appearance(self.groups)
+        return group, self.targets[first] if self.classes else np.zeros(len(first), np.int64)
+
+
+def by_appearance(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the groups in the order that they appear, and give the first row of each."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[group], np.sort(first)
 
 
 def canonical_order(columns: list[np.ndarray], seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import polars as pl
 from nearkin.search import Index
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.deciding import Names
-from nearkin.workflow.options import checked_count, checked_metric, checked_name
+from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
 from nearkin.workflow.scaling import SCALINGS, scaled
 
 
@@ -22,8 +22,8 @@ class Similarity:
         Use only these, leave these out, or treat these as categories.
     metric : str
         The name of a distance.
-    scale : {"standard", "robust", "minmax", "none"}
-        How numbers and dates are scaled.
+    scale : {"standard", "robust", "minmax", "none"}, optional
+        How numbers and dates are scaled. By default "standard", or "none" for a metric such as haversine.
     n_jobs : int, optional
         The number of threads. By default every core.
     **reading
@@ -45,11 +45,12 @@ class Similarity:
         drop: Names = (),
         categorical: Names = (),
         metric: str = "euclidean",
-        scale: str = "standard",
+        scale: str | None = None,
         n_jobs: int | None = None,
         **reading: Any,
     ) -> None:
-        metric, scale = checked_metric(metric), checked_name("scale", scale, SCALINGS)
+        metric = checked_metric(metric)
+        scale = checked_name("scale", usual_scales([metric])[0] if scale is None else scale, SCALINGS)
         table = read(table, **reading)
         self.schema = decide(table, use=use, drop=drop, categorical=categorical)
         values = self.schema.values(table)

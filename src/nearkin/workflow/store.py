@@ -50,7 +50,7 @@ def write(
     arrays = {
         "values": rows.values,
         "targets": rows.targets,
-        "groups": np.unique(rows.groups, return_inverse=True)[1],
+        "groups": rows.groups,
         "lines": rows.lines,
         **{f"ramp_{name}": array for name, array in space.ramps._asdict().items()},
         "slope_values": slopes.data,
