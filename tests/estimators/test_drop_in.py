@@ -136,7 +136,7 @@ def test_bagging_still_draws_rows():
 )
 def test_graphs_feed_other_estimators(transformer, options, consumer):
     consumer.set_params(metric="precomputed")
-    rows = X[:60].round(2) * 128 // 1 / 128  # exact in binary, so both libraries get the same bits
+    rows = np.floor(X[:60] * 128) / 128  # exact in binary, so both libraries get the same bits
     results = []
     for library in (nearkin, neighbors):
         if isinstance(consumer, TSNE):

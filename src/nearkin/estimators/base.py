@@ -94,7 +94,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if names is None:
             rows = np.asarray(X) if type(X) is list else X
         else:
-            rows = np.asarray(X) if list(getattr(X, "columns", ())) == names.tolist() else None
+            rows = X.to_numpy() if hasattr(X, "to_numpy") and _columns(X) == names.tolist() else None
         if _is_plain(rows) and rows.shape[1] == self.n_features_in_:
             return rows
         if sparse.issparse(X):
@@ -138,6 +138,11 @@ def tag_input(tags: Tags, metric: Any) -> Tags:
     tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
     tags.input_tags.allow_nan = isinstance(metric, str) and metric in METRICS and METRICS[metric].allows_nan
     return tags
+
+
+def _columns(frame: Any) -> list:
+    columns = getattr(frame, "columns", [])
+    return columns if type(columns) is list else columns.tolist()  # iterating over pandas' is far slower
 
 
 def _is_plain(X: Any) -> bool:

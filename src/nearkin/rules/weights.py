@@ -92,7 +92,7 @@ def cast(
         names = ", ".join(WEIGHTINGS if k else WEIGHTINGS[:2])
         raise ValueError(f"weights must be a function or one of {names}; got {weighting!r}.")
     factors = None if row_weights is None else row_weights[voters.rows]
-    if weighting != "uniform" and not np.isfinite(weights).all():
+    if weighting != "uniform" and np.count_nonzero(np.isfinite(weights)) < len(weights):
         weights = _finite(weights, voters.offsets, factors)
     return Ballots(
         voters.distances, voters.rows, voters.offsets, weights if factors is None else weights * factors
