@@ -53,6 +53,8 @@ __all__ = list(_HOME)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("nearkin.plots")
     if name not in _HOME:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"nearkin.{_HOME[name]}"), name)

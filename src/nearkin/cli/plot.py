@@ -70,7 +70,7 @@ def plot(
         str | None, _setting(help="uniform, distance, triangular, gaussian...", metavar="NAMES")
     ] = None,
     metric: Annotated[str | None, _setting(help="euclidean, manhattan, cosine...")] = None,
-    scale: Annotated[str | None, _setting(help="none, standard, minmax or robust.")] = None,
+    scale: Annotated[str | None, _setting(help="none, standard, minmax, robust or learned.")] = None,
     tie_break: Annotated[str | None, _setting(help="shrink, distance, lowest or random.")] = None,
     reading: dict[str, Any],
 ) -> None:

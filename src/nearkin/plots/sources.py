@@ -73,7 +73,7 @@ class Source:
         rows = self.rows(columns)
         pair = rows.pair(columns)
         names = [rows.columns[i].name for i in pair]
-        plain = {"weights": "uniform", "metric": "euclidean", "column_weights": False}
+        plain: dict[str, Any] = {"weights": "uniform", "metric": "euclidean", "reduce": 0}
         plain["scale"] = "none" if pair == rows.coordinates else "standard"
         categorical = [rows.columns[i].name for i in pair if rows.columns[i].levels]
         chosen = {"use": names, "drop": (), "categorical": categorical, "task": rows.task, "k": ks or None}

@@ -51,12 +51,11 @@ def relevance(values: np.ndarray, column: Column, target: Column, actual: np.nda
         values = np.searchsorted(np.sort(values)[np.arange(1, _BINS) * len(values) // _BINS], values, "right")
     _, bins, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if target.kind == "category":
-        sums = np.zeros((len(sizes), len(target.levels)))
-        np.add.at(sums, (bins, actual.astype(int)), 1)
-        squares = float(len(actual))
+        classes, amounts = actual.astype(int), np.ones(len(actual))
     else:
-        centred = actual - actual.mean()
-        sums, squares = np.bincount(bins, centred)[:, None], centred @ centred
+        classes, amounts = np.zeros(len(actual), int), actual - actual.mean()
+    sums, squares = np.zeros((len(sizes), classes.max() + 1)), amounts @ amounts
+    np.add.at(sums, (bins, classes), amounts)
     overall = (sums.sum(axis=0) ** 2).sum() / len(actual)
     explained = ((sums**2 / sizes[:, None]).sum() - overall) / (squares - overall or 1)
     by_chance = (len(sizes) - 1) / len(actual)

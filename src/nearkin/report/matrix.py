@@ -63,7 +63,8 @@ class ScatterMatrix(Picture):
 
     def _histogram(self, ax: Axes, column: int) -> None:
         values = self.points.values[:, column]
-        bins = min(len(self.points.slots(column) or range(18)), 100)
+        slots = self.points.slots(column)
+        bins = min(len(slots), 100) if slots else min(int(1.5 * len(values) ** 0.5), 24)
         for members, color in self.points.groups():
             counts, edges = np.histogram(values[members], bins, self.points.extent(column))
             ax.stairs(counts, edges, fill=True, facecolor=(color, 0.35), edgecolor=color, linewidth=0.8)

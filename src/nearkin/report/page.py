@@ -7,7 +7,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nearkin import __version__
 from nearkin.report.picture import Picture, inline_svg
 from nearkin.report.text import number, percent
 
@@ -31,9 +30,9 @@ class Mistakes:
     columns: Sequence[str]
 
 
-def report_page(answer: Answer, pictures: Sequence[Picture], mistakes: Mistakes) -> str:
+def report_page(answer: Answer, pictures: Sequence[Picture], mistakes: Mistakes, version: str) -> str:
     figures = [(picture, *inline_svg(picture, f"figure-{i}")) for i, picture in enumerate(pictures)]
-    return _render("report.html", answer, figures=figures, mistakes=mistakes, version=__version__)
+    return _render("report.html", answer, figures=figures, mistakes=mistakes, version=version)
 
 
 def notebook_summary(answer: Answer) -> str:

@@ -57,7 +57,7 @@ class Points:
             return range(len(levels))
         values = self._known(column)
         is_whole = self.columns[column].kind == "number" and len(values) > 50 and not (values % 1).any()
-        return range(int(values.min()), int(values.max()) + 1) if is_whole and np.ptp(values) <= 10 else None
+        return range(int(values.min()), int(values.max()) + 1) if is_whole and np.ptp(values) <= 20 else None
 
     def extent(self, column: int) -> tuple[float, float]:
         """The range of a column, with a margin."""
@@ -105,8 +105,8 @@ class Points:
         # One collection keeps the rows' random order, so that no class is painted over another.
         dots.set_paths([_marker_path(self._look(code)["marker"]) for code in self.shown[seen].tolist()])
         if (wrong := self._mistakes).any():
-            marks |= {"facecolors": "none", "edgecolors": INK, "alpha": np.clip(30 / wrong.sum(), 0.4, 1)}
-            ax.scatter(xs[wrong], ys[wrong], 2.8 * area, linewidths=np.sqrt(area) / 7, **marks)
+            marks |= {"facecolors": "none", "edgecolors": INK, "alpha": np.clip(30 / wrong.sum(), 0.5, 1)}
+            ax.scatter(xs[wrong], ys[wrong], 3 * area + 4, linewidths=max(0.55, np.sqrt(area) / 7), **marks)
 
     def groups(self) -> list[tuple[np.ndarray, str]]:
         """The rows and the colour of each class; of all the rows together for a numeric target."""
@@ -125,7 +125,8 @@ class Points:
     def legend(self) -> list[Artist]:
         if not self.has_classes:
             return []
-        entries = [(literal(self.target.levels[code], 34), style) for code, style in self._looks.items()]
+        letters = 42 if len(self._looks) <= 8 else 34  # many must fit in two columns
+        entries = [(literal(self.target.levels[code], letters), style) for code, style in self._looks.items()]
         if len(self._classes) > MAX_CLASSES:
             entries.append((f"{len(self._classes) - MAX_CLASSES:,} others", _OTHERS))
         if self._mistakes.any():
@@ -186,7 +187,7 @@ def label_axis(axis: Axis, column: Column, *, ticks: int = 6, letters: int = 36,
         axis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
     if isinstance(axis, XAxis) and len(places := axis.get_majorticklocs()) > 1:
         room = letters * (places[1] - places[0]) / np.ptp(axis.get_view_interval())
-        if max(map(width_of, axis.get_major_formatter().format_ticks(places))) > room:
+        if max(map(width_of, axis.get_major_formatter().format_ticks(list(places)))) + 1 > room:
             axis.set_tick_params(labelrotation=90)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,11 +13,17 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from nearkin.report.picture import LETTER, Picture
 from nearkin.report.points import MAX_CLASSES, MAX_VECTOR_POINTS, label_axis
 from nearkin.report.style import COLORS, INK, MUTED, look
-from nearkin.report.text import literal, percent, tick, width_of
+from nearkin.report.text import literal, longest_word, percent, tick, width_of
 from nearkin.tables import Column
 
 MAX_BARS = 20
-_CHOICE = {"marker": "o", "markersize": 13, "fillstyle": "none", "markeredgewidth": 1.5, "color": INK}
+_CHOICE: dict[str, Any] = {
+    "marker": "o",
+    "markersize": 13,
+    "fillstyle": "none",
+    "markeredgewidth": 1.5,
+    "color": INK,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,21 +101,21 @@ class Confusion(Picture):
         np.add.at(counts, tuple(position[codes]), 1)
         return names, counts
 
-    def _labels(self, cell: float) -> tuple[list[str], list[str], bool]:
-        """Labels of the rows and of the columns, and whether the latter must stand upright to fit."""
-        names = self._table[0]
-        lines = 2 if cell > 0.34 else 1
-        rows = [literal(name, 16 if lines == 2 else 24, lines) for name in names]
-        return rows, rows, max(map(width_of, rows)) * LETTER > cell
+    def _labels(self, cell: float) -> tuple[list[str], bool]:
+        """The classes' labels, and whether they must stand upright to fit under cells of so many inches."""
+        names, room = self._table[0], int(cell / LETTER)
+        if all(longest_word(name) <= room and width_of(name) <= 2 * room for name in names):
+            return [literal(name, room, 3) for name in names], False
+        return [literal(name, 18, 2) if cell > 0.34 else literal(name, 24) for name in names], True
 
     def size(self, width: float) -> tuple[float, float]:
         names, counts = self._table
         least = max(0.23, 0.1 + LETTER * len(str(counts.max())))
         cell = float(np.clip((width - 1.7) / len(names), least, 1.15))
-        rows, _, upright = self._labels(cell)
-        margin = max(map(width_of, rows)) * LETTER + 0.4
+        labels, upright = self._labels(cell)
+        margin = max(map(width_of, labels)) * LETTER + 0.4
         side = cell * len(names)
-        return max(side + margin, min(width, 5)), side + (margin if upright else 0.65)
+        return max(side + margin, min(width, 5)), side + (margin if upright else 0.75)
 
     def draw(self, axes: np.ndarray) -> None:
         ax, counts = axes.item(), self._table[1]
@@ -119,9 +126,9 @@ class Confusion(Picture):
             if count or len(counts) <= 6:
                 color = "white" if shares[row, column] > 0.65 else INK if count else MUTED
                 ax.text(column, row, count, ha="center", va="center", color=color, in_layout=False)
-        rows, columns, upright = self._labels(ax.bbox.size.min() / ax.figure.dpi / len(counts))
-        ax.set_xticks(range(len(counts)), columns, rotation=90 * upright, color=INK)
-        ax.set_yticks(range(len(counts)), rows, color=INK)
+        labels, upright = self._labels(ax.bbox.size.min() / ax.figure.dpi / len(counts))
+        ax.set_xticks(range(len(counts)), labels, rotation=90 * upright, color=INK)
+        ax.set_yticks(range(len(counts)), labels, color=INK)
         ax.set(xlabel="predicted", ylabel="actual", ylim=edges[[-1, 0]], aspect=1, frame_on=False)
         ax.tick_params(length=0)
 

@@ -162,8 +162,8 @@ class Subject:
     def _predicted_points(self, by_prediction: bool) -> Points:
         points, predicted = self._points(), self._predictions(self._sample)
         keep = ~np.isnan(predicted) if by_prediction else slice(None)
-        rows = {"values": points.values[keep], "actual": points.actual[keep], "predicted": predicted[keep]}
-        return replace(points, by_prediction=by_prediction, **rows)
+        values, actual = points.values[keep], points.actual[keep]
+        return Points(self.columns, values, self.target, actual, points.total, predicted[keep], by_prediction)
 
     def _predictions(self, rows: np.ndarray) -> np.ndarray:
         if self.held_out is None and self.predict is not None:

@@ -5,6 +5,8 @@ import unicodedata
 
 import numpy as np
 
+_BREAK = r"\s|(?<=[-_])|(?<=[a-z])(?=[A-Z])"
+
 
 def literal(name: object, width: int = 40, lines: int = 1) -> str:
     """A name for Matplotlib to draw as it is, on at most `lines` lines, each `width` letters wide."""
@@ -21,6 +23,11 @@ def literal(name: object, width: int = 40, lines: int = 1) -> str:
 def width_of(text: str) -> int:
     """The longest line in letters, of which a Chinese character takes two."""
     return max(sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line) for line in text.split("\n"))
+
+
+def longest_word(text: str) -> int:
+    """The fewest letters that a line needs, if no word is to be cut."""
+    return max(map(width_of, re.split(_BREAK, text)))
 
 
 def number(value: float) -> str:
@@ -51,8 +58,8 @@ def tick(value: float) -> str:
 
 
 def _wrap(text: str, room: int) -> list[str]:
-    """Break after a space, a hyphen or an underscore where there is one."""
-    return [line.strip() for line in re.findall(rf".{{1,{room}}}(?:$|\s|(?<=[-_]))|.{{{room}}}", text)]
+    """Break between words, also those of snake_case and CamelCase, where that can be done."""
+    return [line.strip() for line in re.findall(rf".{{1,{room}}}(?:$|{_BREAK})|.{{{room}}}", text)]
 
 
 def _shorten(text: str, room: int) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin import __version__
 from nearkin.report.curse import Contrast
 from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
 from nearkin.report.picture import Picture
@@ -18,10 +19,10 @@ from nearkin.workflow import wording
 if TYPE_CHECKING:
     from nearkin.workflow.model import Model
 
-_POINTS = 4_000  # in each picture, whatever the size of the table
+_POINTS = 4_000  # at most in a picture, whatever the size of the table
 _GRID_STEPS = 200
 _MISTAKES = 5
-_SUSPECTS = 100
+_SUSPECTS = 1_000
 _MISTAKE_COLUMNS = 6
 
 
@@ -31,7 +32,8 @@ def write_report(model: "Model", path: str | PathLike[str]) -> None:
         contrast = Contrast.measure(model.predictor.index)
         answer = _answer(model, *[contrast.note] * contrast.is_weak)
         pictures = [*_pictures(subject, model.summary), contrast]
-        draft.write_text(report_page(answer, pictures, _mistakes(model, subject)), encoding="utf-8")
+        page = report_page(answer, pictures, _mistakes(model, subject), __version__)
+        draft.write_text(page, encoding="utf-8")
 
 
 def summary_html(model: "Model") -> str:
@@ -85,7 +87,8 @@ def _pictures(subject: Subject, summary: dict[str, Any]) -> list[Picture]:
     if len(subject.columns) > 1:
         pictures.append(subject.regions(steps=_GRID_STEPS))
     if len(subject.columns) > 2:
-        pictures.append(subject.scatter_matrix(most=4 if len(subject.columns) == 4 else 3))
+        small_panels = replace(subject, max_points=_POINTS // 4)
+        pictures.append(small_panels.scatter_matrix(most=4 if len(subject.columns) == 4 else 3))
     pictures.append(subject.confusion() if subject.task == "classification" else subject.predicted())
     if len(summary["sweep"]) > 1:
         pictures.append(sweep_picture(summary))
@@ -95,13 +98,21 @@ def _pictures(subject: Subject, summary: dict[str, Any]) -> list[Picture]:
 
 
 def _mistakes(model: "Model", subject: Subject) -> Mistakes:
-    """Of the rows that were scored wrong, those that the final settings miss by most, or most surely."""
-    rows = model.held_out.rows
-    errors = np.abs(model.held_out.predictions - subject.actual[rows])
-    is_class = subject.target.kind == "category"
-    suspects = rows[np.argsort(-(np.sign(errors) if is_class else errors), kind="stable")]
-    suspects = suspects[: min(_SUSPECTS, np.count_nonzero(errors))]
-    explained = model.explain_training(suspects) if len(suspects) else []
-    wrong = [row for row in explained if row["prediction"] != row["target"]]
-    wrong.sort(key=lambda row: -row["confidence"] if is_class else -abs(row["prediction"] - row["target"]))
-    return Mistakes(wrong[:_MISTAKES], [subject.columns[i].name for i in subject.ranking[:_MISTAKE_COLUMNS]])
+    """Of the rows that scored worst, those that the final settings miss by most, or most surely."""
+    training, predictor, rows = model.training, model.predictor, model.held_out.rows
+    misses = _misses(subject, rows, model.held_out.predictions)
+    rows = rows[np.argsort(-misses, kind="stable")[:_SUSPECTS]]
+    size = predictor.search_size(training.others)
+    forecast = predictor.decide(predictor.search(training.values[rows], size, training.groups[rows]))
+    misses = _misses(subject, rows, forecast.predictions)
+    if training.classes:
+        misses *= forecast.support.max(axis=1)
+    worst = np.argsort(-misses, kind="stable")[: min(_MISTAKES, np.count_nonzero(misses))]
+    columns = [subject.columns[i].name for i in subject.ranking[:_MISTAKE_COLUMNS]]
+    return Mistakes(model.explain_training(rows[worst]), columns)
+
+
+def _misses(subject: Subject, rows: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """How far off each prediction is: 1 for a wrong class."""
+    gaps = np.abs(predictions - subject.actual[rows], dtype=float)
+    return np.sign(gaps) if subject.task == "classification" else gaps
