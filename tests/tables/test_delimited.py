@@ -8,7 +8,9 @@ import re
 
 import pytest
 
-from nearkin.tables import decide, delimited, read, read_batches, read_row
+from nearkin.tables import TableWarning, decide, delimited, read, read_batches, read_row
+
+pytestmark = pytest.mark.filterwarnings("error::nearkin.tables.TableWarning")
 
 HEADER = ["name", "height", "weight", "team"]
 ROWS = [[f"p{n}", f"1.{50 + n}", f"{60 + n % 7}.5", ["red", "blue"][n % 2]] for n in range(40)]
@@ -96,6 +98,7 @@ def test_sparse_or_odd_rows_at_either_end_are_kept(save, first, last):
         ("0,1,2\n0.5,0.25,7\n", True),
         ("400.5,410.2,fruit\n" + "0.5,0.25,apple\n0.6,0.35,pear\n" * 15, True),
         (",x\n0,1.5\n1,2.5\n", True),
+        (",name,children\n0,Ann,3+\n1,Bo,2\n2,Cy,1\n", True),
         ("x\n1.5\n2.5\n", True),
         ("size,kind\n", True),
     ],
@@ -103,6 +106,19 @@ def test_sparse_or_odd_rows_at_either_end_are_kept(save, first, last):
 def test_header_or_none(save, text, has_header):
     table = read(save(text))
     assert (table.has_header, len(table)) == (has_header, text.count("\n") - has_header)
+
+
+@pytest.mark.parametrize("above", ["", 'a 5" nail,1,2,\n', '"x,\ny",1,2,\n'])
+def test_a_row_that_lacks_a_cell_is_reported(save, above):
+    with pytest.warns(
+        TableWarning, match=f"fewer cells than columns on line {11 + above.count(chr(10))} of table.csv;"
+    ):
+        read(save(CLEAN.replace("p9,1.59,", above + "p9,")))
+
+
+def test_names_that_look_like_patterns(save):
+    table = read(save("^a$,*\n1.5,x\n2.5,z\n"))
+    assert decide(table, "*").values(table).tolist() == [[1.5], [2.5]]
 
 
 def test_the_header_can_be_stated(save):

@@ -111,4 +111,4 @@ def describe_strays(table: Table, name: str, rows: NDArray[np.intp], kind: str) 
     """Count the cells of a column that are not of its kind, and say where the first few are."""
     places = [f"{quote(table.frame[name][int(row)])} on {table.line(row)}" for row in rows[:3]]
     cells = count(len(rows), f"cell that is not a {kind}", f"cells that are not {kind}s")
-    return f"{cells}: {', '.join(places)}{', ...' if len(rows) > 3 else ''}"
+    return f"{cells}: {', '.join(places)}{' and others' if len(rows) > 3 else ''}"

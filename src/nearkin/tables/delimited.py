@@ -16,14 +16,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.tables.layout import HEAD_ROWS, Grid
+from nearkin.tables.grids import Grid
+from nearkin.tables.layout import HEAD_ROWS
 from nearkin.tables.limits import check_width
 
 BLOCK_CHARACTERS = 1 << 24
 SPACES = " "  # as a separator: any run of spaces and tabs
 SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the first, since a comma may be a decimal mark
 
-Split = tuple[pl.DataFrame, NDArray[np.int64]]  # cells, and the number of lines that each row takes
+# The cells of a block, and for each row the number of lines that it takes and of cells that it has.
+Split = tuple[pl.DataFrame, NDArray[np.int64], NDArray[np.int64]]
 
 
 def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
@@ -37,8 +39,8 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
             line = 1
             while text:
                 split = _split_regular(text, separator, width)
-                cells, spans = split or _split_loose(text, file, separator, line, path.name)
-                yield Grid(cells, line + np.cumsum(spans) - spans)
+                cells, spans, sizes = split or _split_loose(text, file, separator, line, path.name)
+                yield Grid(cells, line + np.cumsum(spans) - spans, sizes)
                 line += int(spans.sum())
                 text = _next_block(file)
     except UnicodeError:
@@ -111,10 +113,13 @@ def _split_regular(text: str, separator: str, width: int) -> Split | None:
         cells = pl.read_csv(f"{header}\n{text}".encode(), separator=separator, infer_schema=False)
     except pl.exceptions.ComputeError:  # a line with more cells than `width`
         return None
-    if len(cells) == text.count("\n"):
-        return cells, np.ones(len(cells), np.int64)
-    breaks = cells.select(pl.all().str.count_matches("\n", literal=True)).sum_horizontal()
-    return cells, 1 + breaks.cast(pl.Int64).to_numpy()
+    spans, sizes = np.ones(len(cells), np.int64), np.full(len(cells), width)
+    if len(cells) < text.count("\n"):
+        spans += cells.select(pl.all().str.count_matches("\n", literal=True)).sum_horizontal().to_numpy()
+    if cells.to_series(-1).has_nulls():  # an empty last cell, or none: only the text can tell
+        lines = pl.Series([text]).str.replace_all('"[^"]*"', "").str.split("\n").item()[:-1]
+        sizes = 1 + lines.str.count_matches(separator, literal=True).cast(pl.Int64).to_numpy()
+    return cells, spans, sizes
 
 
 def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) -> Split:
@@ -140,7 +145,7 @@ def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) 
     width = max(lengths.max(), 1)
     padded = [cells + [""] * (width - len(cells)) for cells in rows]
     frame = pl.DataFrame(padded, schema={str(column): pl.String for column in range(width)}, orient="row")
-    return frame.select(pl.all().replace("", None)), np.array(spans)
+    return frame.select(pl.all().replace("", None)), np.array(spans), lengths
 
 
 def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[list[str], int]]:

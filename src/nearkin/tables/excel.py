@@ -9,7 +9,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from nearkin.tables.layout import Grid, cut_tables
+from nearkin.tables.grids import Grid, cut_tables
 from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
 
@@ -26,7 +26,8 @@ def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Ta
             blank = replace(blank, notes=(note,))
         cells = texts.to_polars()
         cells.columns = [str(at) for at in range(cells.width)]
-        (table,) = cut_tables(iter([Grid(cells, np.arange(len(cells)) + 1)]), blank, header)
+        grid = Grid(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.width))
+        (table,) = cut_tables(iter([grid]), blank, header)
         return _with_types(table, cells, book, texts.name) if len(table) else table
     except fastexcel.FastExcelError as error:
         raise ValueError(f"Cannot read {blank.name} as a workbook: {str(error).splitlines()[0]}") from None

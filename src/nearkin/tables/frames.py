@@ -22,6 +22,8 @@ def as_table(source: Any) -> Table:
         table = _table(source.columns, (column for _, column in source.items()))
         types = zip(table.columns, source.dtypes, strict=True)
         return replace(table, categories=frozenset(name for name, dtype in types if dtype.name == "category"))
+    if hasattr(source, "column_names"):  # an Arrow table
+        return as_table(pl.DataFrame(source))
     if isinstance(source, Mapping) or hasattr(source, "iloc"):  # columns, or a single row
         return _table(source.keys(), (cells if np.ndim(cells) else [cells] for _, cells in source.items()))
     if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):

@@ -12,7 +12,7 @@ import polars as pl
 
 from nearkin.tables.delimited import read_grids
 from nearkin.tables.frames import as_table
-from nearkin.tables.layout import cut_tables
+from nearkin.tables.grids import cut_tables
 from nearkin.tables.limits import check_width
 from nearkin.tables.numbers import find_decimal_marks
 from nearkin.tables.table import Table
@@ -114,7 +114,7 @@ def _batches(
     elif sheet is not None:
         raise ValueError(f"--sheet is for Excel files, and {path.name} is not one.")
     elif path.suffix.lower() in PARQUET_SUFFIXES:
-        yield from _parquet_batches(path, blank)
+        yield from _parquet_batches(path)
     else:
         try:
             yield from cut_tables(read_grids(path, encoding), replace(blank, is_text=True), header)
@@ -122,14 +122,14 @@ def _batches(
             raise ValueError(f"Cannot unpack {path.name}: {error}") from None
 
 
-def _parquet_batches(path: Path, blank: Table) -> Iterator[Table]:
+def _parquet_batches(path: Path) -> Iterator[Table]:
     try:
         scan = pl.scan_parquet(path.resolve(), glob=False)
         width = len(scan.collect_schema())
         check_width(width, path.name)
         step = max(BATCH_CELLS // max(width, 1), 10_000)
         for start in range(0, max(scan.select(pl.len()).collect().item(), 1), step):
-            frame = scan.slice(start, step).collect()
-            yield replace(blank, frame=frame, lines=np.arange(len(frame)) + start + 1)
+            batch = as_table(scan.slice(start, step))
+            yield replace(batch, lines=batch.lines + start, name=path.name, path=path)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise ValueError(f"Cannot read {path.name} as Parquet: {str(error).splitlines()[0]}") from None

@@ -113,8 +113,8 @@ class Schema:
     def from_dict(cls, data: dict[str, Any]) -> "Schema":
         """Rebuild a schema from `to_dict`'s data, raising ValueError if that is damaged."""
 
-        def column(fields: dict[str, Any]) -> Column:
-            return Column(**dict(fields, levels=tuple(fields["levels"])))
+        def column(fields: Any) -> Column:
+            return Column(**fields | {"levels": tuple(fields["levels"])})
 
         try:
             return cls(

@@ -124,6 +124,8 @@ def distinct_names(cells: Iterable[str | None]) -> list[str]:
     names: dict[str, int] = {}  # each name, with the last number that a repeat of it took
     for position, cell in enumerate(cells, 1):
         name = stem = " ".join((cell or "").split()) or f"column_{position}"
+        if name == "*" or (name[0], name[-1]) == ("^", "$"):  # Polars would take it for a pattern
+            name = stem = f"{name}_"
         while name in names:
             names[stem] += 1
             name = f"{stem}_{names[stem]}"
