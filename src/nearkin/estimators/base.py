@@ -141,7 +141,7 @@ def tag_input(tags: Tags, metric: Any) -> Tags:
 
 
 def _columns(frame: Any) -> list:
-    columns = getattr(frame, "columns", [])
+    columns: Any = getattr(frame, "columns", [])
     return columns if type(columns) is list else columns.tolist()  # iterating over pandas' is far slower
 
 
