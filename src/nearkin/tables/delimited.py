@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from nearkin.tables.grids import Grid
 from nearkin.tables.layout import HEAD_ROWS
-from nearkin.tables.limits import check_width
+from nearkin.tables.limits import MAX_LINE_CHARACTERS, check_width
 
 BLOCK_CHARACTERS = 1 << 24
 SPACES = " "  # as a separator: any run of spaces and tabs
@@ -32,7 +32,7 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
     """Yield every line of a text file as cells, blank lines and titles included."""
     try:
         with _open(path, encoding or "utf-8") as file:
-            text = _next_block(file).removeprefix("\ufeff")
+            text = _next_block(file, path.name).removeprefix("\ufeff")
             if text[:1000].count("\0") > len(text[:1000]) / 4:  # UTF-16 can be valid UTF-8
                 raise UnicodeError
             separator, width = _find_separator(list(islice(io.StringIO(text), HEAD_ROWS)), path.name)
@@ -42,7 +42,7 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
                 cells, spans, sizes = split or _split_loose(text, file, separator, line, path.name)
                 yield Grid(cells, line + np.cumsum(spans) - spans, sizes)
                 line += int(spans.sum())
-                text = _next_block(file)
+                text = _next_block(file, path.name)
     except UnicodeError:
         raise ValueError(
             f"{path.name} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, such as "
@@ -59,15 +59,23 @@ def _open(path: Path, encoding: str) -> TextIO:
         raise ValueError(f"--encoding {encoding!r} is not the name of a text encoding.") from None
 
 
-def _next_block(file: TextIO) -> str:
+def _next_block(file: TextIO, name: str) -> str:
     """Read on to the end of a line: within reason, one that is not inside quotation marks."""
-    parts = [file.read(BLOCK_CHARACTERS), file.readline()]
-    quotes = sum(part.count('"') for part in parts)
-    while quotes % 2 and len(parts) < 100:
-        parts.append(file.readline())
-        quotes += parts[-1].count('"')
+    parts = [file.read(BLOCK_CHARACTERS)]
+    quotes = parts[0].count('"')
+    for line in islice(_lines(file, name), 100):
+        parts.append(line)
+        if (quotes := quotes + line.count('"')) % 2 == 0:
+            break
     text = "".join(parts)
     return text if not text or text.endswith("\n") else text + "\n"
+
+
+def _lines(file: TextIO, name: str) -> Iterator[str]:
+    while line := file.readline(MAX_LINE_CHARACTERS + 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise ValueError(f"{name} has a line of more than {MAX_LINE_CHARACTERS:,} characters, the limit.")
+        yield line
 
 
 def _find_separator(lines: list[str], name: str) -> tuple[str, int]:
@@ -101,6 +109,9 @@ def _widths(lines: list[str], separator: str) -> Counter[int]:
 
 def _split_regular(text: str, separator: str, width: int) -> Split | None:
     """Split a block with Polars, which is fast but needs every quotation mark in its place; else None."""
+    rows = text.count("\n")
+    if _is_sparse(rows, width, len(text)):
+        return None
     if '"' in text:
         mark = re.escape(separator)
         regular = rf'\A(?:(?:(?:"[^"]*")+|[^"\n{mark}]*)[\n{mark}])*\z'
@@ -114,7 +125,7 @@ def _split_regular(text: str, separator: str, width: int) -> Split | None:
     except pl.exceptions.ComputeError:  # a line with more cells than `width`
         return None
     spans, sizes = np.ones(len(cells), np.int64), np.full(len(cells), width)
-    if len(cells) < text.count("\n"):
+    if len(cells) < rows:
         spans += cells.select(pl.all().str.count_matches("\n", literal=True)).sum_horizontal().to_numpy()
     if cells.to_series(-1).has_nulls():  # an empty last cell, or none: only the text can tell
         lines = pl.Series([text]).str.replace_all('"[^"]*"', "").str.split("\n").item()[:-1]
@@ -126,7 +137,7 @@ def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) 
     """Split a block with the csv module, reading on in `file` to the end of its last row."""
     rows, spans, remaining = [], [], text.count("\n")
     try:
-        for cells, span in _records(chain(io.StringIO(text), file), separator):
+        for cells, span in _records(chain(io.StringIO(text), _lines(file, name)), separator):
             rows.append(cells)
             spans.append(span)
             remaining -= span
@@ -139,13 +150,18 @@ def _split_loose(text: str, file: TextIO, separator: str, line: int, name: str) 
         ) from None
     lengths = np.array([len(cells) for cells in rows])
     check_width(lengths.max(), name)
-    if lengths.max() * len(rows) > 20 * lengths.sum() + 1_000_000:  # padding would dwarf the file
+    if _is_sparse(len(rows), lengths.max(), len(text)):
         longest = int(lengths.argmax())
         raise ValueError(f"Line {line + sum(spans[:longest])} of {name} has far more cells than the others.")
     width = max(lengths.max(), 1)
     padded = [cells + [""] * (width - len(cells)) for cells in rows]
     frame = pl.DataFrame(padded, schema={str(column): pl.String for column in range(width)}, orient="row")
     return frame.select(pl.all().replace("", None)), np.array(spans), lengths
+
+
+def _is_sparse(rows: int, width: int, characters: int) -> bool:
+    """Whether padding every row to `width` would take memory out of all proportion to the text."""
+    return rows * width > 5 * characters + 1_000_000
 
 
 def _records(lines: Iterator[str], separator: str) -> Iterator[tuple[list[str], int]]:

@@ -1,6 +1,7 @@
 """The stated limits on a table."""
 
 MAX_COLUMNS = 50_000
+MAX_LINE_CHARACTERS = 10_000_000
 MAX_CATEGORIES = 100_000
 MAX_CLASSES = 2_000
 

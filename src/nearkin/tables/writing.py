@@ -18,7 +18,7 @@ from nearkin.tables.table import distinct_names
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 
-_FORMULA = r"^\s*[-+=@]"
+_FORMULA = r"^\s*[-+=@＝＠]"
 _HARMLESS = r"^\s*([-+][$€£]?[\d., ]*([eE][-+]?\d+)? ?[%€]?|[-+/=@]+|[-+](?i:inf|infinity))\s*$"
 _PLAIN_NUMBER = re.compile(r" *-?(0|[1-9][0-9]{0,10})(\.[0-9]+)?")  # Excel shows 12 digits as 1.2E+11
 
@@ -32,8 +32,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path
         raise ValueError(f"{path} is a folder; name a file to write.")
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {target.parent}.")
-    for source in inputs:
-        if source is not None and target.exists() and Path(source).exists() and target.samefile(source):
+    for source in (Path(source).expanduser() for source in inputs if source is not None):
+        if target.exists() and source.exists() and target.samefile(source):
             raise ValueError(f"Will not write over {path}, which is an input. Choose another name.")
     return target
 
@@ -165,8 +165,8 @@ def _write_excel(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _write_text_cell(sheet: Any, row: int, column: int, cell: str, *style: Any) -> int:
-    """Write text as a number only where that loses nothing: not 007, nor a long id."""
-    if len(cell) <= 17 and _PLAIN_NUMBER.fullmatch(cell):
+    """Write a plain number as a number, and the rest as text, 007 and long ids included."""
+    if _PLAIN_NUMBER.fullmatch(cell):
         return sheet.write_number(row, column, float(cell))
     return sheet.write_string(row, column, cell)
 
