@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.kernels.jit import step
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
 from nearkin.kernels.simd import F64, I64, Value, fold
+from nearkin.kernels.trigonometry import four_sines, to_sine
 
 Row = np.ndarray
 
@@ -169,9 +170,8 @@ def correlation(x: Row, q: Row, w: Row, p: float) -> float:
 
 @step
 def haversine(x: Row, q: Row, w: Row, p: float) -> float:
-    latitude = np.float64(x[0])
-    north, east = math.sin((latitude - q[0]) / 2), math.sin((x[1] - q[1]) / 2)
-    half_chord = math.sqrt(abs(north * north + math.cos(latitude) * math.cos(q[0]) * (east * east)))
+    north, east, x_ring, q_ring = four_sines((x[0] - q[0]) / 2, (x[1] - q[1]) / 2, to_sine(x[0]), to_sine(q[0]))
+    half_chord = math.sqrt(abs(north * north + x_ring * q_ring * (east * east)))
     return 2 * math.asin(half_chord if half_chord < 1 else 1.0)
 
 

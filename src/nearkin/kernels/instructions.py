@@ -9,7 +9,7 @@ from functools import cache
 import llvmlite.binding
 from numba.core.registry import cpu_target
 
-from nearkin.kernels.simd import I8, I16, I32, I64, Value
+from nearkin.kernels.simd import I8, I16, I32, I64, Value, join
 
 
 class Portable:
@@ -17,7 +17,8 @@ class Portable:
 
     name = "portable"
     needs: tuple[str, ...] = ()
-    lanes, rows = 8, 4  # a tile is two vectors of queries by this many rows
+    lanes = 8
+    sign_order = tuple(range(32))
 
     def start_bytes(self, zero: Value) -> Value:
         return zero
@@ -33,6 +34,10 @@ class Portable:
     def add_words(self, sums: Value, first: Value, second: Value) -> Value:
         return sums + _add_pairs(first.view(I16).to(I32) * second.view(I16).to(I32))
 
+    def signs(self, vectors: list[Value]) -> Value:
+        """The sign bits of 32 lanes, in the order of `sign_order`."""
+        return (join(vectors) < 0).view(I32)
+
     def sum_gaps(self, first: Value, second: Value) -> Value:
         """The sum of absolute differences of each eight bytes, in 64-bit lanes."""
         gaps = first.view(I8, signed=False).to(I16) - second.view(I8, signed=False).to(I16)
@@ -44,6 +49,11 @@ class Avx2(Portable):
 
     name = "avx2"
     needs = ("avx2",)
+    sign_order = tuple(8 * vector + 4 * half + lane for half in range(2) for vector in range(4) for lane in range(4))
+
+    def signs(self, vectors: list[Value]) -> Value:
+        low, high = (vectors[i].call("x86.avx2.packssdw", vectors[i + 1], kind=I16) for i in (0, 2))
+        return (low.call("x86.avx2.packsswb", high, kind=I8) < 0).view(I32)
 
     def start_bytes(self, zero: Value) -> Value:
         return zero.view(I16)
@@ -65,7 +75,7 @@ class Portable512(Portable):
     """The tile of AVX-512 in plain vector code, so that any machine can test its shape."""
 
     name = "portable512"
-    lanes, rows = 16, 6
+    lanes = 16
 
 
 class Vnni(Portable512):

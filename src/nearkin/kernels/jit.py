@@ -20,10 +20,12 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+from nearkin.kernels.indexing import Compiler
+
 Compiled = Callable[..., Any]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
 
 
 def kernel(function: Compiled) -> Compiled:

@@ -26,8 +26,10 @@ from nearkin.kernels.tile import (
     BYTES,
     FLOOR,
     GRID,
+    LINE,
     PER_BASE,
     PER_ERROR,
+    ROWS,
     group_size,
     offset_corrector,
     tile_tester,
@@ -35,8 +37,7 @@ from nearkin.kernels.tile import (
 
 Array = np.ndarray
 
-ROW_MULTIPLE = 12  # of every CPU's tile
-LOG_LENGTH = 64
+LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
 _ROUNDING, _TWO = np.float32(2 * ROUNDING), np.float32(2)
 
 
@@ -57,15 +58,19 @@ def _grid_bounds(gaps: float, x: Array, q: Array) -> tuple[float, float]:
 
 @step
 def _set_scaled_gate(gates: Array, lane: int, limit: float, q: Array) -> None:
-    half = 0.5 / q[SCALE]
+    half = -np.float64(gates[PER_BASE, lane])
     gates[FLOOR, lane] = ((limit + 2 * q[ERROR]) * limit * (1 + ROUNDING) - q[BASE]) * half
-    gates[PER_BASE, lane] = -half
     gates[PER_ERROR, lane] = (limit + q[ERROR]) * (2 + 2 * ROUNDING) * half
 
 
 @step
 def _set_grid_gate(gates: Array, lane: int, limit: float, q: Array) -> None:
     gates[FLOOR, lane] = (limit + q[ERROR]) * (1 + ROUNDING)
+
+
+@step
+def _shut(gates: Array, lane: int) -> None:
+    gates[FLOOR, lane], gates[PER_BASE, lane], gates[PER_ERROR, lane] = -np.inf, 0, 0
 
 
 @cache
@@ -75,7 +80,8 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
     bounds, set_gate = (
         (_grid_bounds, _set_grid_gate) if coding == GRID else (_scaled_bounds, _set_scaled_gate)
     )
-    size, tile_rows, has_offsets = group_size(cpu), cpu.rows, coding == BYTES
+    size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
+    rows_per_line, run_rows = LINE // size, LOG_LENGTH * LINE // size
 
     @kernel_for(f"{cpu.name}_{coding}")
     def scan(
@@ -90,69 +96,55 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
         codes, facts, row_count, panels = rows
         packed, query_facts, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
-        uppers, limits, stops, gates, log, marks = scratch
+        uppers, limits, stops, gates, log, hits = scratch
         count = len(missed)
         room = len(entries) // count
-        for query in range(count):
-            reset(uppers[query], k)
-            limits[query] = (each(reach, query) + 2 * each(slacks, query)) * stretch
-            stops[query] = query * room
-        if has_offsets:
-            for group in range(len(packed)):
+        for query in range(len(stops)):
+            group, lane = query // size, query % size
+            if query < count:
+                reset(uppers[query], k)
+                limits[query], stops[query] = (each(reach, query) + 2 * each(slacks, query)) * stretch, query * room
+                gates[group, PER_BASE, lane] = -0.5 / query_facts[query, SCALE]
+                set_gate(gates[group], lane, limits[query], query_facts[query])
+            else:
+                stops[query] = MISSED
+                _shut(gates[group], lane)
+            if has_offsets and lane == 0:
                 correct_offsets(packed[group], corrections[group])
 
-        seen = 0
         for panel in range(len(panels)):
             start, end = panels[panel, 0], panels[panel, 1]
             for group in range(len(packed)):
-                row = start
+                gate, row = gates[group], start
                 while row < end:
-                    live = 0  # a bit for each of 64 pairs whose query is still searching
-                    for lane in range(size):
+                    # Limits fall fast at first, so the first runs are short.
+                    run_start, busy, line = row, 0, 0
+                    run_end = row + (run_rows if panel or row - start >= 4 * run_rows else 1 + (row - start) // 4)
+                    while row < run_end and row < end:
+                        busy |= test_tile(codes, facts, row, packed[group], corrections[group], gate, log, hits, line)
+                        row, line = row + ROWS, line + ROWS // rows_per_line
+
+                    waiting = 0
+                    while waiting or busy:
+                        if not waiting:
+                            line = lowest_bit(busy)
+                            busy, waiting = busy & busy - 1, np.int64(hits[line])
+                        pair = pair_of_bit[lowest_bit(waiting)]
+                        waiting &= waiting - 1
+                        found, lane = run_start + line * rows_per_line + pair // size, pair % size
                         query = group * size + lane
-                        if query < count and stops[query] != MISSED:
-                            set_gate(gates, lane, limits[query], query_facts[query])
-                            for bit in range(lane, 64, size):
-                                live |= 1 << bit
-                        else:
-                            gates[FLOOR, lane], gates[PER_BASE, lane], gates[PER_ERROR, lane] = -np.inf, 0, 0
-
-                    # Limits fall fast at first, so early runs are short.
-                    until = row + 1 + (seen + row - start) // 4
-                    until, logged = until if until < end else end, 0
-                    while row < until and logged < LOG_LENGTH - 3:
-                        logged = test_tile(
-                            codes, facts, row, packed[group], corrections[group], gates, log, marks, logged
-                        )
-                        row += tile_rows
-
-                    for line in range(logged):
-                        hits = marks[line, 0] & live
-                        while hits:
-                            bit = np.uint64(lowest_bit(hits))
-                            hits &= hits - 1
-                            found = np.uint64(marks[line, 1]) + bit // np.uint64(size)
-                            at = np.uint64(group * size) + bit % np.uint64(size)
-                            stop, first = stops[at], np.int64(at) * room
-                            if stop == first + room:
-                                stop = stops[at] = make_room(entries, first, stop, key_of(limits[at]))
-                            if stop == MISSED or np.int64(found) >= row_count:
-                                continue
-                            if is_barred(np.int64(found), groups, each(skip, np.int64(at))):
-                                continue
-                            lower, upper = bounds(log[line, bit], facts[found], query_facts[at])
-                            entries[np.uint64(stop)] = key_of(lower if lower > 0 else 0) << 32 | np.int64(
-                                found
-                            )
-                            stops[at] = stop + 1
-                            note_upper(uppers[at], k, key_of(upper))
-
-                    for query in range(
-                        group * size, count if count < (group + 1) * size else (group + 1) * size
-                    ):
-                        tighter = (value_above(uppers[query, 0]) + 2 * each(slacks, query)) * stretch
-                        limits[query] = tighter if tighter < limits[query] else limits[query]
-            seen += end - start
+                        stop = stops[query]
+                        if stop == (query + 1) * room:
+                            stop = stops[query] = make_room(entries, query * room, stop, key_of(limits[query]))
+                        if stop == MISSED:
+                            _shut(gate, lane)
+                        elif found < row_count and not is_barred(found, groups, each(skip, query)):
+                            lower, upper = bounds(np.float32(log[line, pair]), facts[found], query_facts[query])
+                            entries[stop], stops[query] = key_of(lower if lower > 0 else 0) << 32 | found, stop + 1
+                            worst = value_above(note_upper(uppers[query], k, key_of(upper)))
+                            limit = (worst + 2 * each(slacks, query)) * stretch
+                            limits[query] = limit = limit if limit < limits[query] else limits[query]
+                            set_gate(gate, lane, limit, query_facts[query])
 
         for query in range(count):
             missed[query] = stops[query] == MISSED

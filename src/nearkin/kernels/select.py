@@ -20,7 +20,7 @@ def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array,
     """Keep, in place, each query's first k candidates (all, if k is 0) that are not beyond its radius.
 
     An undefined distance is beyond every radius, but fills up a k search.
-    `scratch` is (2, 2, the most candidates of any query + PADDING).
+    `scratch` is (2, 3, the most candidates of any query + PADDING).
     """
     bits = distances.view(np.int64)
     kept = start = 0
@@ -30,8 +30,9 @@ def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array,
         count = 0
         for pair in range(start, offsets[query + 1]):
             key = order_bits(distances[pair])
-            scratch[0, 0, count], scratch[0, 1, count] = key, rows[pair]
-            count += key <= farthest
+            if key <= farthest:
+                scratch[0, 0, count], scratch[0, 1, count] = key, rows[pair]
+                count += 1
         wanted = k if 0 < k < count else count
         side = _sort(scratch, count, wanted)
         for place in range(wanted):
@@ -48,7 +49,9 @@ def _sort(scratch: Array, count: int, wanted: int) -> int:
     for start in range(0, count, _RUN):
         stop = start + _RUN if start + _RUN < count else count
         for i in range(start, stop):
-            place = start + _count_before(scratch[0, 0], scratch[0, 1], start, stop, i)
+            scratch[0, 2, i] = start + _count_before(scratch[0, 0], scratch[0, 1], start, stop, i)
+        for i in range(start, stop):
+            place = scratch[0, 2, i]
             scratch[1, 0, place], scratch[1, 1, place] = scratch[0, 0, i], scratch[0, 1, i]
     side, run = 1, _RUN
     while run < count:

@@ -7,11 +7,13 @@ Bounds are compared as *keys*, the top 32 bits of their float64 form, which keep
 An *entry* is a lower bound's key above a position.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
 from nearkin.kernels.jit import kernel, step
-from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, routine
+from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine
 
 Array = np.ndarray
 
@@ -56,7 +58,7 @@ def is_barred(row: int, groups: Array, skip: int) -> bool:
 
 
 def uppers_width(k: int) -> int:
-    return (-(-k // LANES) + 1) * LANES
+    return (max(-(-k // LANES), 2) + 1) * LANES
 
 
 @step
@@ -67,10 +69,11 @@ def reset(uppers: Array, k: int) -> None:
 
 
 @step
-def note_upper(uppers: Array, k: int, key: int) -> None:
+def note_upper(uppers: Array, k: int, key: int) -> int:
+    """Return the k-th smallest key, now that this one is counted."""
     if k <= _SORTED_UP_TO:
-        _insert(uppers, k, key)
-    elif key < uppers[0]:
+        return _insert(uppers, k, key)
+    if key < uppers[0]:
         place, child = 0, 1
         while child < k:
             child += uppers[child + 1] > uppers[child]
@@ -79,18 +82,22 @@ def note_upper(uppers: Array, k: int, key: int) -> None:
             uppers[place] = uppers[child]
             place, child = child, 2 * child + 1
         uppers[place] = key
+    return uppers[0]
 
 
-@routine()
-def _insert(uppers: Memory, k: Value, key: Value) -> None:
-    """Insert into a descending list and drop its head, without a branch."""
+@routine(types.int64)
+def _insert(uppers: Memory, k: Value, key: Value) -> Value:
+    """Insert into a descending list and drop its head, without a branch. Return the new head."""
 
-    def advance(start: Value, state: list[Value]) -> list[Value]:
-        here, after = state[0], uppers.load(start + LANES, LANES)
-        uppers.store(start, here.min(key).max(here.shuffle(range(1, LANES + 1), after)))
-        return [after]
+    def advance(start: Any, state: list[Value]) -> list[Value]:
+        here, after = state[0], uppers.load(LANES + start, LANES)
+        merged = here.min(key).max(here.shuffle(range(1, LANES + 1), after))
+        uppers.store(start, merged)
+        return [after, merged]
 
-    fold(0, k, LANES, [uppers.load(0, LANES)], advance)
+    second, head = advance(0, [uppers.load(0, LANES)])
+    fold(2 * LANES, k, LANES, advance(LANES, [second])[:1], lambda *now: advance(*now)[:1])
+    return head[0]
 
 
 @step
@@ -113,10 +120,13 @@ def make_room(entries: Array, start: int, stop: int, limit_key: int) -> int:
 @step
 def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> int:
     """Move the positions of the entries within the limit to `to`, and return where they stop."""
-    for i in range(start, stop):
-        entry = entries[i]
-        entries[to] = entry & 0xFFFFFFFF
-        to += entry >> 32 <= limit_key
+    for first in range(start, stop, 64):
+        near = 0
+        for i in range(first, first + 64 if first + 64 < stop else stop):
+            near |= (entries[i] >> 32 <= limit_key) << i - first
+        while near:
+            entries[to] = entries[first + lowest_bit(near)] & 0xFFFFFFFF
+            near, to = near & near - 1, to + 1
     return to
 
 
@@ -135,6 +145,6 @@ def shortlist_table(
             if key <= limit and not is_barred(row, groups, barred):
                 rows[stop] = key << 32 | query * table.shape[1] + row
                 stop += 1
-                note_upper(uppers, k, key)
-                limit = uppers[0] if uppers[0] < farthest else farthest
+                worst = note_upper(uppers, k, key)
+                limit = worst if worst < farthest else farthest
         stop = offsets[query + 1] = finish(rows, start, stop, limit, start)

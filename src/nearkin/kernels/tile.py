@@ -17,7 +17,8 @@ BYTES, WORDS, GRID = "bytes", "words", "grid"
 BYTE_OFFSET = 64  # rows are unsigned, as the instructions require
 CHUNK_STEPS = CHUNK // 4
 FLOOR, PER_BASE, PER_ERROR = range(3)  # a query's gate: see `_margin`
-_VECTORS = 2
+ROWS, _VECTORS = 6, 2  # of a tile
+LINE = 32  # pairs in one line of the log
 
 
 def group_size(cpu: Portable) -> int:
@@ -25,11 +26,11 @@ def group_size(cpu: Portable) -> int:
 
 
 class _Tile:
-    """Exact integer sums for `cpu.rows` rows from `row`, as vectors in the order [row, queries]."""
+    """Exact integer sums for ROWS rows from `row`, as vectors in the order [row, queries]."""
 
     def __init__(self, cpu: Portable, codes: Memory, row: Value, packed: Memory) -> None:
         self.cpu, self.codes, self.packed = cpu, codes, packed
-        self.starts = [(row + r) * codes.shape[1] for r in range(cpu.rows)]
+        self.starts = [(row + r) * codes.shape[1] for r in range(ROWS)]
         self.steps = codes.shape[1]
         self.zero = row.like(0).to(I32).spread(cpu.lanes)
 
@@ -50,7 +51,7 @@ class _Tile:
             at = (first / CHUNK_STEPS) * group_size(cpu)
             sums = [cpu.start_bytes(corrections.load(at + v * cpu.lanes, cpu.lanes)) for v in range(_VECTORS)]
             stop = (first + CHUNK_STEPS).min(self.steps)
-            return list(map(cpu.end_bytes, self._products(cpu.add_bytes, first, stop, sums * cpu.rows)))
+            return list(map(cpu.end_bytes, self._products(cpu.add_bytes, first, stop, sums * ROWS)))
 
         def add_chunk(first: Value, totals: list[Value]) -> list[Value]:
             return [total + more for total, more in zip(totals, chunk(first), strict=True)]
@@ -58,7 +59,7 @@ class _Tile:
         return fold(CHUNK_STEPS, self.steps, CHUNK_STEPS, chunk(self.steps.like(0)), add_chunk)
 
     def words(self, _: Memory) -> list[Value]:
-        sums = [self.zero] * (self.cpu.rows * _VECTORS)
+        sums = [self.zero] * (ROWS * _VECTORS)
         return self._products(self.cpu.add_words, self.steps.like(0), self.steps, sums)
 
     def grid(self, _: Memory) -> list[Value]:
@@ -72,8 +73,8 @@ class _Tile:
                 pairs = [(self.codes.load(at + step).spread(half), q) for at in self.starts for q in queries]
                 return [total + cpu.sum_gaps(*pair) for total, pair in zip(sums, pairs, strict=True)]
 
-            sums = fold(0, self.steps, 1, [self.zero.view(I64)] * (2 * cpu.rows), advance)
-            return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(cpu.rows)]
+            sums = fold(0, self.steps, 1, [self.zero.view(I64)] * (2 * ROWS), advance)
+            return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(ROWS)]
 
         return [sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row]
 
@@ -93,11 +94,12 @@ def _margin(coding: str, sums: Value, fact: Compiled, gate: Compiled) -> Value:
 
 @cache
 def tile_tester(cpu: Portable, coding: str) -> Compiled:
-    """A routine that tests a tile, and logs each 64 pairs that hold a hit: their sums, a mask, the first row.
+    """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
 
-    It always writes, and moves on in the log only after a hit, so that hits cost no mispredicted branch.
+    It returns a bit for each line with a hit. It neither branches on hits nor lets them steer a store,
+    either of which would keep the next tile waiting.
     """
-    size, per_mask = group_size(cpu), 64 // cpu.lanes
+    size, per_mask = group_size(cpu), LINE // cpu.lanes
 
     @routine(types.int64)
     def test_tile(
@@ -108,28 +110,29 @@ def tile_tester(cpu: Portable, coding: str) -> Compiled:
         corrections: Memory,
         gates: Memory,
         log: Memory,
-        marks: Memory,
-        logged: Value,
+        hits: Memory,
+        line: Value,
     ) -> Value:
-        sums = [total.to(F32) for total in getattr(_Tile(cpu, codes, row, packed), coding)(corrections)]
+        sums = getattr(_Tile(cpu, codes, row, packed), coding)(corrections)
 
         def negative(i: int) -> Value:
             r, v = divmod(i, _VECTORS)
             margin = _margin(
                 coding,
-                sums[i],
+                sums[i].to(F32),
                 lambda fact: facts.load((row + r) * 3 + fact),
                 lambda gate: gates.load(gate * size + v * cpu.lanes, cpu.lanes),
             )
             return margin.view(I32)
 
+        busy = line.like(0)
         for first in range(0, len(sums), per_mask):
-            mask = (join([negative(i) for i in range(first, first + per_mask)]) < 0).view(I64) * -1 - 1
-            log.store(logged * 64, join(sums[first : first + per_mask]))
-            marks.store(logged * 2, mask)
-            marks.store(logged * 2 + 1, row + first // _VECTORS)
-            logged = logged + mask.differs(0).to(I64)
-        return logged
+            at = line + first // per_mask
+            log.store(at * LINE, join(sums[first : first + per_mask]))
+            mask = cpu.signs([negative(i) for i in range(first, first + per_mask)]) * -1 - 1
+            hits.store(at, mask)
+            busy = busy | mask.differs(0).to(I64) << at
+        return busy
 
     return test_tile
 

@@ -62,15 +62,18 @@ def _split(X: Array, order: Array, spare: Array, start: int, stop: int, moments:
         column, threshold = _choose(X, order, start, stop, stride, moments)
     if column < 0:
         return 0
-    left = right = np.uint64(start)
-    for i in range(left, np.uint64(stop)):
-        row = order[i]
-        order[left] = spare[right] = row
-        low = X[row, np.uint64(column)] <= threshold
-        left, right = left + np.uint64(low), right + np.uint64(not low)
-    for i in range(np.uint64(start), right):
-        order[left + i - np.uint64(start)] = spare[i]
-    return np.int64(left)
+    left = right = start
+    # Reading 64 rows before moving any lets their cache misses overlap.
+    for first in range(start, stop, 64):
+        last, lows = first + 64 if first + 64 < stop else stop, 0
+        for i in range(last - 1, first - 1, -1):
+            lows = 2 * lows + (X[order[i], column] <= threshold)
+        for i in range(first, last):
+            order[left] = spare[right] = order[i]
+            left, right, lows = left + (lows & 1), right + (~lows & 1), lows >> 1
+    for i in range(start, right):
+        order[left + i - start] = spare[i]
+    return left
 
 
 @step
@@ -118,11 +121,7 @@ def fill_nodes(
     """Copy the leaves of these nodes into `columns`, and bound each child. Deeper nodes come first."""
     for node in nodes:
         for lane in range(FAN):
-            child, start, stop = (
-                children[node, lane],
-                np.uint64(cuts[node, lane]),
-                np.uint64(cuts[node, lane + 1]),
-            )
+            child, start, stop = children[node, lane], cuts[node, lane], cuts[node, lane + 1]
             for j in range(X.shape[1]):
                 low, high = np.inf, -np.inf
                 if child >= 0:

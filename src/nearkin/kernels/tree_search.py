@@ -37,19 +37,23 @@ _NODE, _NEXT = FAN + 1, FAN + 2
 _NETWORK = [[lane ^ flip for lane in range(FAN)] for flip in (1, 3, 1, 7, 2, 1)]
 
 
-@cache
+def _box_keys(norm: Norm, boxes: Memory, node: Value, point: Memory) -> Value:
+    """The keys of the distances to a node's boxes, with each lane's number in the low bits."""
+
+    def advance(column: Value, state: list[Value]) -> list[Value]:
+        at, q = (node * point.size + column) * (2 * FAN), point.load(column).to(boxes.kind).spread(FAN)
+        nearest = q.min(boxes.load(at + FAN, FAN)).max(boxes.load(at, FAN))
+        return [norm.combine(state[0], norm.term(nearest, q))]
+
+    (distances,) = fold(0, point.size, 1, [node.like(0).to(boxes.kind).spread(FAN)], advance)
+    return keys_of(distances) & -FAN | list(range(FAN))
+
+
 def _box_ranker(norm: Norm) -> Compiled:
     @routine()
     def rank_boxes(boxes: Memory, node: Value, point: Memory, frame: Memory) -> None:
-        """Sort a node's children by the key of their box's distance, with the lane in the low bits."""
-
-        def advance(column: Value, state: list[Value]) -> list[Value]:
-            at, q = (node * point.size + column) * (2 * FAN), point.load(column).spread(FAN)
-            nearest = q.min(boxes.load(at + FAN, FAN)).max(boxes.load(at, FAN))
-            return [norm.combine(state[0], norm.term(nearest, q))]
-
-        (distances,) = fold(0, point.size, 1, [point.load(0).like(0.0).spread(FAN)], advance)
-        keys = keys_of(distances) & -FAN | list(range(FAN))
+        """Start a frame with the node's children, nearest first."""
+        keys = _box_keys(norm, boxes, node, point)
         for partners in _NETWORK:
             other = keys.shuffle(partners)
             picks = [lane + FAN * (partner < lane) for lane, partner in enumerate(partners)]
@@ -103,20 +107,27 @@ def _round(query: Array, point: Array, extremes: Array) -> float:
 @cache
 def home_finder(norm: Norm) -> Compiled:
     """A kernel that gives each query the position of its nearest leaf, above its own number."""
-    rank_boxes = _box_ranker(norm)
+
+    @routine(types.int64)
+    def nearest_lane(boxes: Memory, node: Value, point: Memory) -> Value:
+        return _box_keys(norm, boxes, node, point).reduce(Value.min) & (FAN - 1)
 
     @kernel_for(norm.name)
-    def find_homes(
-        boxes: Array, cuts: Array, children: Array, Q: Array, first: int, frame: Array, homes: Array
-    ) -> None:
-        for query in range(len(Q)):
-            node = child = lane = 0
-            while child >= 0:
-                node = child
-                rank_boxes(boxes, node, Q[query], frame)
-                lane = frame[0] & (FAN - 1)
-                child = children[node, lane]
-            homes[query] = np.int64(cuts[node, lane]) << 32 | first + query
+    def find_homes(boxes: Array, cuts: Array, children: Array, Q: Array, first: int, descending: Array, homes: Array) -> None:
+        """All queries step down one level at a time, so that none waits for its own last step."""
+        count = len(Q)  # `descending` holds a node above each query's number
+        while count:
+            for i in range(count):
+                node, query = descending[i] >> 32, descending[i] & 0xFFFFFFFF
+                descending[i] = (node * FAN + nearest_lane(boxes, node, Q[query])) << 32 | query
+            count, before = 0, count
+            for i in range(before):
+                node, lane = divmod(descending[i] >> 32, FAN)
+                query = descending[i] & 0xFFFFFFFF
+                homes[query] = np.int64(cuts[node, lane]) << 32 | first + query
+                if children[node, lane] >= 0:
+                    descending[count] = np.int64(children[node, lane]) << 32 | query
+                    count += 1
 
     return find_homes
 

@@ -63,7 +63,7 @@ class Backend(ABC):
         if view is None:
             return Q, NO_SLACK
         mapped = view.map(Q)
-        return np.nan_to_num(mapped.astype(np.float64), copy=False), view.slack(Q, mapped)
+        return mapped.astype(np.float64, copy=False), view.slack(Q, mapped)
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         metric, distances = self.metric, np.empty(len(rows))

@@ -109,7 +109,7 @@ def select_nearest(
 ) -> Neighbors:
     """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
     most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
-    select(distances, rows, offsets, k, radius, np.empty((2, 2, most + PADDING), np.int64))
+    select(distances, rows, offsets, k, radius, np.empty((2, 3, most + PADDING), np.int64))
     kept = offsets[-1]
     return Neighbors(distances[:kept], rows[:kept], offsets)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from nearkin.kernels import instructions
 from nearkin.kernels.codes import LANES, encode_on_grid, encode_scaled
-from nearkin.kernels.scan import LOG_LENGTH, ROW_MULTIPLE, scanner
+from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tile import BYTE_OFFSET, BYTES, CHUNK_STEPS, GRID, WORDS, group_size
+from nearkin.kernels.tile import BYTE_OFFSET, BYTES, CHUNK_STEPS, GRID, LINE, ROWS, WORDS, group_size
 from nearkin.search.backend import Backend, Candidates, Request, copy_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import read_only, row_spans, run
@@ -32,7 +32,7 @@ class Scan(Backend):
         self.metric, self.coding, self.data = metric, coding, copy_rows(X, threads)
         sample = self._mapped(X[:: 1 + len(X) // _SAMPLE].copy())
         self._centre, self._gain = _frame(sample, coding)
-        self._codes, self._facts = self._blank(-(-len(X) // ROW_MULTIPLE) * ROW_MULTIPLE, len(X))
+        self._codes, self._facts = self._blank(-(-len(X) // ROWS) * ROWS, len(X))
         top, offset = _FORMS[coding][2], BYTE_OFFSET if coding == BYTES else 0
         run(
             lambda span: self._encode(
@@ -76,7 +76,9 @@ class Scan(Backend):
         points, slack = self._viewed(Q)
         codes, facts = self._blank(-(-count // size) * size, count)
         self._encode(points, top, 0, codes, facts)
-        packed = codes.view(step).reshape(len(codes) // size, size, -1).transpose(0, 2, 1).copy()
+        by_step = codes.view(step).reshape(len(codes) // size, size, -1).transpose(0, 2, 1)
+        packed = _aligned(by_step.shape, step)
+        packed[:] = by_step
         corrections = np.empty((len(packed), -(-packed.shape[1] // CHUNK_STEPS), size), np.int32)
 
         k, radius, groups, skip = request
@@ -94,16 +96,22 @@ class Scan(Backend):
         scratch = (
             np.empty((count, uppers_width(k)), np.int32),
             np.empty(count),
-            np.empty(count, np.int64),
-            np.empty((3, size), np.float32),
-            np.empty((LOG_LENGTH, 64), np.float32),
-            np.empty((LOG_LENGTH, 2), np.int64),
+            np.empty(len(codes), np.int64),
+            _aligned((len(packed), 3, size), np.float32),
+            _aligned((LOG_LENGTH, LINE), np.int32),
+            np.empty(LOG_LENGTH, np.uint32),
         )
         training = (self._codes.view(step), self._facts, len(self.data), self._panels)
         scanner(cpu, self.coding)(
             training, (packed, facts, corrections), terms, scratch, entries, offsets, missed
         )
         return entries[: offsets[-1]], offsets, missed
+
+
+def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 def _frame(sample: np.ndarray, coding: str) -> tuple[np.ndarray, float]:
@@ -122,7 +130,7 @@ def _frame(sample: np.ndarray, coding: str) -> tuple[np.ndarray, float]:
 
 def _scattered_panels(rows: int, row_bytes: int) -> np.ndarray:
     """Cache-sized spans in golden-ratio order, so that sorted rows do not each beat the last."""
-    size = max(min(_PANEL_BYTES // row_bytes, max(rows // 32, 512)) // ROW_MULTIPLE, 1) * ROW_MULTIPLE
+    size = max(min(_PANEL_BYTES // row_bytes, max(rows // 32, 512)) // ROWS, 1) * ROWS
     starts = np.arange(0, rows, size)
     starts = starts[np.argsort((np.arange(len(starts)) * 0.6180339887 + 0.5) % 1)]
     return np.column_stack([starts, np.minimum(starts + size, rows)])

@@ -68,11 +68,9 @@ class Tree(Backend):
         def locate(part: slice) -> None:
             first = span.start + part.start
             points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
-            with np.errstate(over="ignore"):
-                points = np.nan_to_num(points.astype(self._columns.dtype, copy=False), copy=False)
-            find_homes(*self._arrays[2:5], points, first, np.empty(FRAME, np.int32), homes[part])
+            find_homes(*self._arrays[2:5], points, first, np.arange(len(points)), homes[part])
 
-        run(locate, share(count, threads, 2048, 1 + 2**17 // Q.shape[1]), threads)
+        run(locate, share(count, threads, 2048, 1 + 2**15 // Q.shape[1]), threads)
         homes.sort()
         homes &= 0xFFFFFFFF
         return homes

@@ -63,7 +63,8 @@ class Linear:
 
     def map(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
-            return rows * self._factors if self._factors.ndim == 1 else rows @ self._factors.T
+            mapped = rows * self._factors if self._factors.ndim == 1 else rows @ self._factors.T
+        return np.nan_to_num(mapped, copy=False)  # a query that overflows has infinite slack
 
     def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
         slack = np.abs(queries) @ self._rounding + self._training_slack
