@@ -8,22 +8,33 @@ import math
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import kernel
+from nearkin.kernels.jit import Array, kernel
 from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, routine
-
-Array = np.ndarray
 
 LANES = 8
 CHUNK = 128  # columns over which byte products are summed in 16 bits
-SCALE, BASE, ERROR = range(3)  # the facts of a row; BASE is its squared length less its squared error
+# A row has two float32 facts. BASE is its squared length less its squared error. PACKED reads as a bound on
+# its error, and holds in its low half the top half of its scale, whose own low half is zero.
+BASE, PACKED = range(FACTS := 2)
 EXCESS = BASE  # on a grid: how much was clipped
 ROUNDING = 2.0**-19  # covers the dozen float32 roundings of any formula that uses the facts
-_LARGEST, _SMALLEST_SCALE = 2.0**30, 2.0**-40
+LARGEST, _SMALLEST_SCALE = 2.0**30, 2.0**-40
+_NO_BOUND = 2.0**120  # an error whose square is infinite in float32
 
 # By Cauchy–Schwarz a dot product fits in b bits if both lengths are below 2 ** ((b − 1) / 2).
 _BYTE_LENGTH = 177.0  # over half a chunk; rounding adds at most √64 / 2, and 181² < 2¹⁵
 _WORD_LENGTH = 45000.0  # over a row of up to 2²⁰ columns; rounding adds at most 512
 WIDEST = 2**20
+
+
+@routine(types.float32)
+def _pack(high: Value, low: Value) -> Value:
+    """Round `high` up to its top 16 bits, and put the top 16 of `low` beneath them."""
+    return ((high.to(F32).view(I32) | 0xFFFF) + 1 | low.to(F32).view(I32) >> 16).view(F32)
+
+
+def unpack_scale(packed: Value) -> Value:
+    return (packed.view(I32) << 16).view(F32)
 
 
 @kernel
@@ -44,22 +55,23 @@ def encode_scaled(
         for j in range(width):
             row[j] = (X[i, j] - centre[j]) * gain
         largest, half_chunk, whole = _sizes(row)
-        if not largest < _LARGEST:
+        if not largest < LARGEST:
             codes[i, :] = offset
-            facts[i, SCALE], facts[i, BASE], facts[i, ERROR] = 1.0, 0.0, np.inf
+            facts[i, BASE], facts[i, PACKED] = 0.0, _pack(_NO_BOUND, 1.0)
             continue
         scale = (
             math.sqrt(half_chunk) / _BYTE_LENGTH if codes.itemsize == 1 else math.sqrt(whole) / _WORD_LENGTH
         )
         scale = scale if scale * top > largest else largest / top
-        scale = np.float32(scale + _SMALLEST_SCALE)
+        scale = _pack(scale + _SMALLEST_SCALE, 0.0)
         squares, lost = _round(row, np.float32(1) / scale, offset, rounded)
         for j in range(codes.shape[1]):
             codes[i, j] = rounded[j]
         error = scale * (
             math.sqrt(lost) * (1 + ROUNDING * (1 + width / 16)) + ROUNDING * (1 + math.sqrt(squares))
         )
-        facts[i, SCALE], facts[i, ERROR] = scale, error
+        facts[i, PACKED] = _pack(error, scale)
+        error = np.float64(facts[i, PACKED])
         facts[i, BASE] = squares * scale * scale * (1 - ROUNDING) - error * error * (1 + ROUNDING)
 
 
@@ -110,9 +122,8 @@ def encode_on_grid(X: Array, centre: Array, gain: float, row: Array, codes: Arra
         for j in range(width):
             row[j] = (X[i, j] - centre[j]) * gain
         lost, excess = _snap(row, codes[i])
-        facts[i, SCALE] = 1.0
         facts[i, EXCESS] = excess * (1 + ROUNDING * width)
-        facts[i, ERROR] = lost * (1 + ROUNDING * width) + 32 * ROUNDING * width
+        facts[i, PACKED] = _pack(lost * (1 + ROUNDING * width) + 32 * ROUNDING * width, 1.0)
 
 
 @routine(types.UniTuple(types.float32, 2))

@@ -170,7 +170,9 @@ def correlation(x: Row, q: Row, w: Row, p: float) -> float:
 
 @step
 def haversine(x: Row, q: Row, w: Row, p: float) -> float:
-    north, east, x_ring, q_ring = four_sines((x[0] - q[0]) / 2, (x[1] - q[1]) / 2, to_sine(x[0]), to_sine(q[0]))
+    north, east, x_ring, q_ring = four_sines(
+        (x[0] - q[0]) / 2, (x[1] - q[1]) / 2, to_sine(x[0]), to_sine(q[0])
+    )
     half_chord = math.sqrt(abs(north * north + x_ring * q_ring * (east * east)))
     return 2 * math.asin(half_chord if half_chord < 1 else 1.0)
 

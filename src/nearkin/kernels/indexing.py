@@ -21,7 +21,9 @@ class _UnsignedIndexes(FunctionPass):
             indexes = isinstance(node, ir.SetItem) or (isinstance(node, ir.Expr) and node.op == "getitem")
             if indexes and isinstance(call.args[0], types.Array):
                 del state.calltypes[node]
-                state.calltypes[node] = call.replace(args=(call.args[0], _unsigned(call.args[1]), *call.args[2:]))
+                state.calltypes[node] = call.replace(
+                    args=(call.args[0], _unsigned(call.args[1]), *call.args[2:])
+                )
         return True
 
 

@@ -49,7 +49,9 @@ class Avx2(Portable):
 
     name = "avx2"
     needs = ("avx2",)
-    sign_order = tuple(8 * vector + 4 * half + lane for half in range(2) for vector in range(4) for lane in range(4))
+    sign_order = tuple(
+        8 * vector + 4 * half + lane for half in range(2) for vector in range(4) for lane in range(4)
+    )
 
     def signs(self, vectors: list[Value]) -> Value:
         low, high = (vectors[i].call("x86.avx2.packssdw", vectors[i + 1], kind=I16) for i in (0, 2))

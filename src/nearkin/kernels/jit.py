@@ -22,6 +22,7 @@ from numba.extending import register_jitable
 
 from nearkin.kernels.indexing import Compiler
 
+Array = np.ndarray
 Compiled = Callable[..., Any]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size

@@ -4,11 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from nearkin.kernels.jit import Compiled, kernel_for, step
+from nearkin.kernels.jit import Array, Compiled, kernel_for, step
 from nearkin.kernels.norms import PARTS
 from nearkin.kernels.simd import Memory, routine
 
-Array = np.ndarray
 Csr = tuple[Array, Array, Array]  # values, columns, offsets
 
 

@@ -1,17 +1,16 @@
-"""Scan all rows with integer codes, and list those that may be neighbours.
-
-By the triangle inequality a true distance is within the two rows' errors of the distance of their codes.
-"""
+"""Scan panels of rows with integer codes, and list the rows that may be neighbours."""
 
 from functools import cache
 
 import numpy as np
 
-from nearkin.kernels.codes import BASE, ERROR, EXCESS, ROUNDING, SCALE
+from nearkin.kernels.gates import BOX_REACH, LIMIT, REACH, SLACK, bounder, gate_setter
 from nearkin.kernels.instructions import Portable
-from nearkin.kernels.jit import Compiled, kernel_for, step
+from nearkin.kernels.jit import Array, Compiled, kernel_for
+from nearkin.kernels.regions import panel_tests
 from nearkin.kernels.shortlist import (
     MISSED,
+    NO_KEY,
     each,
     finish,
     is_barred,
@@ -19,111 +18,71 @@ from nearkin.kernels.shortlist import (
     make_room,
     note_upper,
     reset,
-    value_above,
 )
 from nearkin.kernels.simd import lowest_bit
-from nearkin.kernels.tile import (
-    BYTES,
-    FLOOR,
-    GRID,
-    LINE,
-    PER_BASE,
-    PER_ERROR,
-    ROWS,
-    group_size,
-    offset_corrector,
-    tile_tester,
-)
-
-Array = np.ndarray
+from nearkin.kernels.tile import BYTES, GRID, LINE, ROWS, group_size, offset_corrector, tile_tester
 
 LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
-_ROUNDING, _TWO = np.float32(2 * ROUNDING), np.float32(2)
-
-
-@step
-def _scaled_bounds(dot: float, x: Array, q: Array) -> tuple[float, float]:
-    squares = x[BASE] + q[BASE] + x[ERROR] * x[ERROR] + q[ERROR] * q[ERROR]
-    error = x[ERROR] + q[ERROR]
-    gap, doubt = squares - _TWO * x[SCALE] * q[SCALE] * dot, _ROUNDING * (squares + error * error)
-    # A root of a negative number is NaN, which the caller takes as 0.
-    return np.sqrt(gap - doubt) - error, np.sqrt(abs(gap) + doubt) + error
-
-
-@step
-def _grid_bounds(gaps: float, x: Array, q: Array) -> tuple[float, float]:
-    error = x[ERROR] + q[ERROR]
-    return gaps - error, gaps + error + x[EXCESS] + q[EXCESS]
-
-
-@step
-def _set_scaled_gate(gates: Array, lane: int, limit: float, q: Array) -> None:
-    half = -np.float64(gates[PER_BASE, lane])
-    gates[FLOOR, lane] = ((limit + 2 * q[ERROR]) * limit * (1 + ROUNDING) - q[BASE]) * half
-    gates[PER_ERROR, lane] = (limit + q[ERROR]) * (2 + 2 * ROUNDING) * half
-
-
-@step
-def _set_grid_gate(gates: Array, lane: int, limit: float, q: Array) -> None:
-    gates[FLOOR, lane] = (limit + q[ERROR]) * (1 + ROUNDING)
-
-
-@step
-def _shut(gates: Array, lane: int) -> None:
-    gates[FLOOR, lane], gates[PER_BASE, lane], gates[PER_ERROR, lane] = -np.inf, 0, 0
 
 
 @cache
 def scanner(cpu: Portable, coding: str) -> Compiled:
-    """A kernel that lists candidates by row number, and marks the queries that it had no room for."""
-    test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
-    bounds, set_gate = (
-        (_grid_bounds, _set_grid_gate) if coding == GRID else (_scaled_bounds, _set_scaled_gate)
-    )
+    """A kernel that lists candidates by position, marks the queries that it had no room for, and returns
+    how many rows it tested against a group of queries."""
     size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
-    rows_per_line, run_rows = LINE // size, LOG_LENGTH * LINE // size
+    test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
+    bounds, set_gates = bounder(coding == GRID), gate_setter(coding == GRID, size)
+    in_reach, find_homes = panel_tests(size)
+    rows_per_line, shift = LINE // size, size.bit_length() - 1
 
     @kernel_for(f"{cpu.name}_{coding}")
     def scan(
-        rows: tuple[Array, Array, int, Array],
-        queries: tuple[Array, Array, Array],
+        rows: tuple[Array, Array, Array, Array, Array, float],
+        queries: tuple[Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
-        scratch: tuple[Array, Array, Array, Array, Array, Array],
+        scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
         entries: Array,
         offsets: Array,
         missed: Array,
-    ) -> None:
-        codes, facts, row_count, panels = rows
-        packed, query_facts, corrections = queries
+    ) -> int:
+        codes, facts, order, panels, boxes, drift = rows
+        packed, query_facts, points, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
-        uppers, limits, stops, gates, log, hits = scratch
-        count = len(missed)
+        uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
+        count, group_count, tested = len(missed), len(packed), 0
         room = len(entries) // count
-        for query in range(len(stops)):
-            group, lane = query // size, query % size
-            if query < count:
+        for group in range(group_count):
+            for lane in range(size):
+                query = group * size + lane
                 reset(uppers[query], k)
-                limits[query], stops[query] = (each(reach, query) + 2 * each(slacks, query)) * stretch, query * room
-                gates[group, PER_BASE, lane] = -0.5 / query_facts[query, SCALE]
-                set_gate(gates[group], lane, limits[query], query_facts[query])
-            else:
-                stops[query] = MISSED
-                _shut(gates[group], lane)
-            if has_offsets and lane == 0:
+                terms[group, REACH, lane] = each(reach, query) if query < count else -1.0
+                terms[group, SLACK, lane] = each(slacks, query) if query < count else 0.0
+                worst[group, lane], stops[query] = NO_KEY, query * room if query < count else MISSED
+            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift)
+            find_homes(points[group], boxes, homes[group])
+            if has_offsets:
                 correct_offsets(packed[group], corrections[group])
 
-        for panel in range(len(panels)):
-            start, end = panels[panel, 0], panels[panel, 1]
-            for group in range(len(packed)):
-                gate, row = gates[group], start
+        # Each query's home comes first, for a tight limit. Then each panel meets all groups while in cache.
+        for turn in range(-size, len(panels)):
+            for group in range(group_count):
+                panel, gate = turn if turn >= 0 else homes[group, turn + size], gates[group]
+                if visited[panel, group] or not in_reach(points[group], gate[BOX_REACH], boxes, panel):
+                    continue
+                visited[panel, group] = True
+                row, end = panels[panel, 0], panels[panel, 1]
+                tested += end - row
                 while row < end:
-                    # Limits fall fast at first, so the first runs are short.
-                    run_start, busy, line = row, 0, 0
-                    run_end = row + (run_rows if panel or row - start >= 4 * run_rows else 1 + (row - start) // 4)
-                    while row < run_end and row < end:
-                        busy |= test_tile(codes, facts, row, packed[group], corrections[group], gate, log, hits, line)
+                    # The first limits fall fast, so the first runs are short.
+                    first, busy, line = row, 0, 0
+                    run = end if turn > -size else 1 + (row - panels[panel, 0]) // 2
+                    while row < end and row < first + run and line < LOG_LENGTH:
+                        busy |= test_tile(
+                            codes, facts, row, packed[group], corrections[group], gate, log, hits, line
+                        )
                         row, line = row + ROWS, line + ROWS // rows_per_line
-
+                    if not busy:
+                        continue
                     waiting = 0
                     while waiting or busy:
                         if not waiting:
@@ -131,25 +90,23 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
                             busy, waiting = busy & busy - 1, np.int64(hits[line])
                         pair = pair_of_bit[lowest_bit(waiting)]
                         waiting &= waiting - 1
-                        found, lane = run_start + line * rows_per_line + pair // size, pair % size
+                        place, lane = first + line * rows_per_line + (pair >> shift), pair & size - 1
                         query = group * size + lane
                         stop = stops[query]
                         if stop == (query + 1) * room:
-                            stop = stops[query] = make_room(entries, query * room, stop, key_of(limits[query]))
+                            limit_key = key_of(terms[group, LIMIT, lane])
+                            stop = stops[query] = make_room(entries, query * room, stop, limit_key)
                         if stop == MISSED:
-                            _shut(gate, lane)
-                        elif found < row_count and not is_barred(found, groups, each(skip, query)):
-                            lower, upper = bounds(np.float32(log[line, pair]), facts[found], query_facts[query])
-                            entries[stop], stops[query] = key_of(lower if lower > 0 else 0) << 32 | found, stop + 1
-                            worst = value_above(note_upper(uppers[query], k, key_of(upper)))
-                            limit = (worst + 2 * each(slacks, query)) * stretch
-                            limits[query] = limit = limit if limit < limits[query] else limits[query]
-                            set_gate(gate, lane, limit, query_facts[query])
+                            terms[group, REACH, lane] = -1.0
+                        elif place < end and not is_barred(place, order, groups, each(skip, query)):
+                            lower, upper = bounds(log[line, pair], facts[place], query_facts[group, lane])
+                            entries[stop], stops[query] = key_of(lower) << 32 | place, stop + 1
+                            worst[group, lane] = note_upper(uppers[query], k, key_of(upper))
+                    set_gates(gate, terms[group], worst[group], query_facts[group], stretch, drift)
 
         for query in range(count):
-            missed[query] = stops[query] == MISSED
-            offsets[query + 1] = finish(
-                entries, query * room, stops[query], key_of(limits[query]), offsets[query]
-            )
+            missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]
+            offsets[query + 1] = finish(entries, query * room, stops[query], key_of(limit), offsets[query])
+        return tested
 
     return scan

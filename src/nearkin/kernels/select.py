@@ -3,11 +3,9 @@
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import kernel, step
+from nearkin.kernels.jit import Array, kernel, step
 from nearkin.kernels.shortlist import each, order_bits
 from nearkin.kernels.simd import I64, Memory, Value, fold, routine
-
-Array = np.ndarray
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 4

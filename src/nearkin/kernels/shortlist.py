@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import kernel, step
+from nearkin.kernels.jit import Array, kernel, step
 from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine
-
-Array = np.ndarray
 
 LANES = 8
 NO_KEY = 0x7FFFFFFF
@@ -39,10 +37,12 @@ def keys_of(values: Value) -> Value:
 key_of = routine(types.int64)(keys_of)
 
 
-@routine(types.float64)
-def value_above(key: Value) -> Value:
+def above(key: Value) -> Value:
     """A value that is at least every value with this key."""
     return ((key.to(I64) + 1).min(INFINITE_KEY) << 32).view(F64)
+
+
+value_above = routine(types.float64)(above)
 
 
 @step
@@ -52,9 +52,15 @@ def each(values: Array, query: int) -> float:
 
 
 @step
-def is_barred(row: int, groups: Array, skip: int) -> bool:
-    """Whether a query that skips this group may not see the row. With no groups, a row is its own."""
-    return skip >= 0 and skip == (groups[row] if len(groups) else row)
+def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
+    """Whether a query that skips this group may not see the row at a place.
+
+    With no order, a place is a row number; with no groups, each row is a group of its own.
+    """
+    if skip < 0:
+        return False
+    row = np.int64(order[place]) if len(order) else place
+    return skip == (groups[row] if len(groups) else row)
 
 
 def uppers_width(k: int) -> int:
@@ -142,7 +148,7 @@ def shortlist_table(
         limit, barred, start = farthest, each(skip, query), stop
         for row in range(table.shape[1]):
             key = order_bits(table[query, row]) >> 32
-            if key <= limit and not is_barred(row, groups, barred):
+            if key <= limit and not is_barred(row, groups[:0], groups, barred):
                 rows[stop] = key << 32 | query * table.shape[1] + row
                 stop += 1
                 worst = note_upper(uppers, k, key)

@@ -10,12 +10,10 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.distances import length
-from nearkin.kernels.jit import Compiled, kernel, kernel_for
+from nearkin.kernels.jit import Array, Compiled, kernel, kernel_for
 from nearkin.kernels.norms import ABSOLUTES, Norm
 from nearkin.kernels.shortlist import each, finish, is_barred, key_of, note_upper, reset, value_above
 from nearkin.kernels.simd import I32, Memory, Value, fold, lowest_bit, routine
-
-Array = np.ndarray
 
 CHUNK = 32
 _UNDERFLOW = 1e-30
@@ -85,7 +83,7 @@ def overlapper(norm: Norm) -> Compiled:
                 while within:
                     row = start + lowest_bit(within)
                     within &= within - 1
-                    if row >= row_count or is_barred(row, groups, each(skip, query)):
+                    if row >= row_count or is_barred(row, groups[:0], groups, each(skip, query)):
                         continue
                     if strangers_tie and overlaps[row] == 0 and np.signbit(overlaps[row]):
                         strangers += 1

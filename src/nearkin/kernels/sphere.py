@@ -1,12 +1,8 @@
 """Map rows to unit vectors, among which Euclidean distance orders angles."""
 
-import numpy as np
-
 from nearkin.kernels.distances import length, mean
-from nearkin.kernels.jit import kernel
+from nearkin.kernels.jit import Array, kernel
 from nearkin.kernels.trigonometry import four_sines, to_sine
-
-Array = np.ndarray
 
 
 @kernel

@@ -8,7 +8,8 @@ from functools import cache
 
 from numba import types
 
-from nearkin.kernels.codes import BASE, CHUNK, ERROR, SCALE
+from nearkin.kernels.codes import CHUNK
+from nearkin.kernels.gates import margin
 from nearkin.kernels.instructions import Portable
 from nearkin.kernels.jit import Compiled
 from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine
@@ -16,7 +17,6 @@ from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routi
 BYTES, WORDS, GRID = "bytes", "words", "grid"
 BYTE_OFFSET = 64  # rows are unsigned, as the instructions require
 CHUNK_STEPS = CHUNK // 4
-FLOOR, PER_BASE, PER_ERROR = range(3)  # a query's gate: see `_margin`
 ROWS, _VECTORS = 6, 2  # of a tile
 LINE = 32  # pairs in one line of the log
 
@@ -79,19 +79,6 @@ class _Tile:
         return [sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row]
 
 
-def _margin(coding: str, sums: Value, fact: Compiled, gate: Compiled) -> Value:
-    """Negative only for a pair whose lower bound is beyond the query's limit.
-
-    With a = the limit plus the query's error, a row may stay if |x̂ − q̂| ≤ a + e. On a grid that is the test.
-    Otherwise square it, expand |x̂ − q̂|², and divide by twice the query's scale.
-    """
-    if coding == GRID:
-        return gate(FLOOR) + fact(ERROR) - sums
-    margin = sums.math("fmuladd", fact(SCALE), gate(FLOOR))
-    margin = gate(PER_BASE).math("fmuladd", fact(BASE), margin)
-    return gate(PER_ERROR).math("fmuladd", fact(ERROR), margin)
-
-
 @cache
 def tile_tester(cpu: Portable, coding: str) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
@@ -117,13 +104,11 @@ def tile_tester(cpu: Portable, coding: str) -> Compiled:
 
         def negative(i: int) -> Value:
             r, v = divmod(i, _VECTORS)
-            margin = _margin(
-                coding,
-                sums[i].to(F32),
-                lambda fact: facts.load((row + r) * 3 + fact),
-                lambda gate: gates.load(gate * size + v * cpu.lanes, cpu.lanes),
-            )
-            return margin.view(I32)
+
+            def gate(field: int) -> Value:
+                return gates.load(field * size + v * cpu.lanes, cpu.lanes)
+
+            return margin(coding == GRID, sums[i].to(F32), facts, row + r, gate).view(I32)
 
         busy = line.like(0)
         for first in range(0, len(sums), per_mask):

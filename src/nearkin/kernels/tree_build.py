@@ -1,30 +1,26 @@
 """Build a kd-tree whose nodes have eight children, so that one vector tests all their boxes.
 
-Child c of a node holds the rows order[cuts[node, c]:cuts[node, c + 1]]. Splits are stable, so the row
-numbers in a leaf ascend.
+Splits are stable, so the row numbers in a leaf ascend.
 """
 
 import numpy as np
 
-from nearkin.kernels.jit import kernel, step
-
-Array = np.ndarray
+from nearkin.kernels.jit import Array, kernel, step
 
 FAN = 8
-LARGEST_LEAF = 48
 LEAF, COPIES = -1, -2  # in place of a child's node number
-_USUAL_LEAF = 24
+USUAL_LEAF = 24
 
 
 @kernel
-def split_nodes(X: Array, order: Array, spare: Array, cuts: Array, moments: Array) -> None:
+def split_nodes(X: Array, usual: int, order: Array, spare: Array, cuts: Array, moments: Array) -> None:
     """Fill the inner cuts of nodes whose first and last cut are set, by halving the largest part."""
     for node in range(len(cuts)):
         ends = cuts[node]
         for i in range(1, FAN):
             ends[i] = ends[FAN]
         settled = 0  # a bit for each part that is all copies
-        for parts in range(1, _parts_wanted(ends[FAN] - ends[0])):
+        for parts in range(1, _parts_wanted(ends[FAN] - ends[0], usual)):
             while True:
                 part, size = 0, 0
                 for i in range(parts):
@@ -43,9 +39,9 @@ def split_nodes(X: Array, order: Array, spare: Array, cuts: Array, moments: Arra
 
 
 @step
-def _parts_wanted(rows: int) -> int:
+def _parts_wanted(rows: int, usual: int) -> int:
     """As many as leave the lowest nodes full, and their leaves near the usual size."""
-    part = _USUAL_LEAF
+    part = usual
     while 2 * rows > 3 * FAN * part:
         part *= FAN
     parts = (rows + part - 1) // part
@@ -133,7 +129,7 @@ def fill_nodes(
                         value = columns[j, at] = X[order[at], j]
                         low, high = value if value < low else low, value if value > high else high
                 boxes[node, j, 0, lane], boxes[node, j, 1, lane] = low, high
-            if child == LEAF and stop - start > LARGEST_LEAF and _all_equal(originals, order[start:stop]):
+            if child == LEAF and stop - start > 2 * USUAL_LEAF and _all_equal(originals, order[start:stop]):
                 children[node, lane] = COPIES
 
 

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Compiled, kernel_for, step
+from nearkin.kernels.jit import Array, Compiled, kernel_for, step
 from nearkin.kernels.norms import Norm
 from nearkin.kernels.shortlist import (
     MISSED,
@@ -27,8 +27,6 @@ from nearkin.kernels.shortlist import (
 )
 from nearkin.kernels.simd import I32, Memory, Value, fold, lowest_bit, routine
 from nearkin.kernels.tree_build import COPIES, FAN
-
-Array = np.ndarray
 
 CHUNK = 32  # rows of a leaf that are tested at once
 FRAME = 16  # a level of the walk: its children in order, an end mark, its node, and the next child
@@ -113,7 +111,9 @@ def home_finder(norm: Norm) -> Compiled:
         return _box_keys(norm, boxes, node, point).reduce(Value.min) & (FAN - 1)
 
     @kernel_for(norm.name)
-    def find_homes(boxes: Array, cuts: Array, children: Array, Q: Array, first: int, descending: Array, homes: Array) -> None:
+    def find_homes(
+        boxes: Array, cuts: Array, children: Array, Q: Array, first: int, descending: Array, homes: Array
+    ) -> None:
         """All queries step down one level at a time, so that none waits for its own last step."""
         count = len(Q)  # `descending` holds a node above each query's number
         while count:
@@ -189,7 +189,7 @@ def walker(norm: Norm) -> Compiled:
                         while within:
                             bit = lowest_bit(within)
                             within &= within - 1
-                            if not is_barred(order[start + bit], groups, barred):
+                            if not is_barred(start + bit, order, groups, barred):
                                 found = key_of(distances[bit])
                                 entries[stop] = found << 32 | start + bit
                                 stop, before = stop + 1, before + 1

@@ -62,7 +62,7 @@ class Backend(ABC):
         view = self.metric.view
         if view is None:
             return Q, NO_SLACK
-        mapped = view.map(Q)
+        mapped = self.metric.mapped(Q)
         return mapped.astype(np.float64, copy=False), view.slack(Q, mapped)
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from nearkin.kernels import distances
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
+from nearkin.search.threads import read_only
 from nearkin.search.views import Directions, Globe, Linear, View
 
 _ROUNDING = 1 + 2.0**-18
@@ -39,6 +40,9 @@ class Metric:
     view: View | None = None
     stretch: float = _ROUNDING
     function: Callable[..., float] | None = None  # the user's own, in place of a formula
+
+    def mapped(self, rows: np.ndarray) -> np.ndarray:
+        return self.view.map(read_only(rows)) if self.view else rows
 
 
 def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) -> Metric:

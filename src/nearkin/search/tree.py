@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tree_build import FAN, LARGEST_LEAF, LEAF, fill_nodes, split_nodes
+from nearkin.kernels.tree_build import FAN, USUAL_LEAF, fill_nodes
 from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
 from nearkin.search.backend import Backend, Candidates, Request, copy_rows
 from nearkin.search.metrics import Metric
-from nearkin.search.threads import read_only, row_spans, run, share, spans
+from nearkin.search.partition import partition, share_nodes
+from nearkin.search.threads import read_only, row_spans, run, share
 
-_ROWS_FOR_A_THREAD = 8192
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
 
 
@@ -26,7 +26,7 @@ class Tree(Backend):
         self._originals = copy_rows(X, threads) if metric.view else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
-        self._order, cuts, children, levels = _grow(points, threads)
+        self._order, cuts, children, levels = partition(points, USUAL_LEAF, threads)
         # Chunks read past the last row, and columns a power of two apart would share cache sets.
         self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
         self._columns[:, rows:] = 0
@@ -34,7 +34,7 @@ class Tree(Backend):
         for level in reversed(levels):
             run(
                 lambda nodes: fill_nodes(points, X, self._order, cuts, children, nodes, self._columns, boxes),
-                [level[part] for part in _share_nodes(cuts[level], threads)],
+                [level[part] for part in share_nodes(cuts[level], threads)],
                 threads,
             )
         precision = np.finfo(points.dtype)
@@ -102,37 +102,6 @@ class Tree(Backend):
         terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
         tested = walker(self._norm)(self._arrays, points, terms, scratch, entries, offsets, missed)
         return entries[: offsets[-1]], offsets, missed, tested
-
-
-def _grow(points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Split level by level. Return the rows' order, every node's cuts and children, and each level's nodes."""
-    order, spare = np.arange(len(points), dtype=np.uint32), np.empty(len(points), np.uint32)
-    starts, stops, nodes = np.array([0]), np.array([len(points)]), 0
-    all_cuts, all_children, levels = [], [], []
-
-    def split(some_cuts: np.ndarray) -> None:
-        split_nodes(points, order, spare, some_cuts, np.empty((2, points.shape[1])))
-
-    while len(starts):
-        cuts = np.empty((len(starts), FAN + 1), np.int32)
-        cuts[:, 0], cuts[:, FAN] = starts, stops
-        run(split, [cuts[part] for part in _share_nodes(cuts, threads)], threads)
-        sizes = cuts[:, 1:] - cuts[:, :-1]
-        inner = (sizes > LARGEST_LEAF) & (sizes < (stops - starts)[:, None])
-        levels.append(np.arange(nodes, nodes + len(cuts)))
-        nodes += len(cuts)
-        starts, stops = cuts[:, :-1][inner], cuts[:, 1:][inner]
-        children = np.full(sizes.shape, LEAF, np.int32)
-        children[inner] = np.arange(nodes, nodes + len(starts))
-        all_cuts.append(cuts)
-        all_children.append(children)
-    return order, np.concatenate(all_cuts), np.concatenate(all_children), levels
-
-
-def _share_nodes(cuts: np.ndarray, threads: int) -> list[slice]:
-    rows = int(cuts[:, FAN].sum() - cuts[:, 0].sum())
-    tasks = min(rows // _ROWS_FOR_A_THREAD, max(4 * threads, rows >> 20))
-    return spans(len(cuts), -(-len(cuts) // max(tasks, 1)))
 
 
 class _RowsInLeaves:

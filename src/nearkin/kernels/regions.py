@@ -1,0 +1,93 @@
+"""Boxes around panels of rows, along a few leading axes, so that the scan can skip what is far away.
+
+Clamping a row and projecting it on orthonormal axes bring no two rows farther apart.
+"""
+
+from numba import types
+
+from nearkin.kernels.codes import LARGEST
+from nearkin.kernels.jit import Array, Compiled, kernel
+from nearkin.kernels.simd import F32, I32, Memory, Value, fold, routine
+
+AXES = 8
+LOW, HIGH, MIDDLE = range(3)
+_CHAINS = 8
+
+
+def drift(width: int) -> float:
+    """A bound on what float32 adds to a projection, as a share of the row's length."""
+    return (width + 32) * 2.0**-22
+
+
+@kernel
+def project(X: Array, centre: Array, gain: float, axes: Array, row: Array, out: Array) -> None:
+    """`axes` is (columns, AXES); it and `row` are padded with zeros to a multiple of eight columns."""
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            value = (X[i, j] - centre[j]) * gain
+            row[j] = LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else value
+        _project(row, axes, out[i])
+
+
+@routine()
+def _project(row: Memory, axes: Memory, out: Memory) -> None:
+    def advance(first: Value, sums: list[Value]) -> list[Value]:
+        columns = [first + chain for chain in range(_CHAINS)]
+        return [
+            axes.load(j * AXES, AXES).math("fmuladd", row.load(j), s)
+            for j, s in zip(columns, sums, strict=True)
+        ]
+
+    sums = fold(0, row.size, _CHAINS, [row.size.like(0).to(F32).spread(AXES)] * _CHAINS, advance)
+    out.store(0, sum(sums[1:], sums[0]))
+
+
+@kernel
+def bound_panels(points: Array, order: Array, panels: Array, boxes: Array) -> None:
+    for panel in range(len(panels)):
+        _bound(points, order[panels[panel, 0] : panels[panel, 1]], boxes[panel])
+
+
+@routine()
+def _bound(points: Memory, rows: Memory, box: Memory) -> None:
+    def advance(i: Value, state: list[Value]) -> list[Value]:
+        point = points.load(rows.size.like(rows.load(i)) * AXES, AXES)
+        return [state[LOW].min(point), state[HIGH].max(point), state[MIDDLE] + point]
+
+    first = points.load(rows.size.like(rows.load(0)) * AXES, AXES)
+    low, high, total = fold(1, rows.size, 1, [first] * 3, advance)
+    for side, corner in enumerate([low, high, total / rows.size]):
+        box.store(side * AXES, corner)
+
+
+def _squared_gaps(points: Memory, lanes: int, low: Memory, at: Value, high_after: int) -> Value:
+    """From each query of a group, laid out as [axis, lane], to a box."""
+    total = at.like(0).to(F32).spread(lanes)
+    for axis in range(AXES):
+        q = points.load(axis * lanes, lanes)
+        gap = q - q.max(low.load(at + axis)).min(low.load(at + (high_after + axis)))
+        total = total + gap * gap
+    return total
+
+
+def panel_tests(lanes: int) -> tuple[Compiled, Compiled]:
+    @routine(types.boolean)
+    def in_reach(points: Memory, reaches: Memory, boxes: Memory, panel: Value) -> Value:
+        """Whether the panel is within any query's squared reach."""
+        gaps = _squared_gaps(points, lanes, boxes, panel * (3 * AXES), AXES)
+        return (gaps <= reaches.load(0, lanes)).reduce(Value.__or__)
+
+    @routine()
+    def find_homes(points: Memory, boxes: Memory, homes: Memory) -> None:
+        """For each query, the panel whose middle is nearest."""
+
+        def advance(panel: Value, state: list[Value]) -> list[Value]:
+            gaps = _squared_gaps(points, lanes, boxes, (panel * 3 + MIDDLE) * AXES, 0)
+            return [gaps.min(state[0]), state[1].like(panel).where(gaps < state[0], state[1])]
+
+        zero = boxes.size.like(0).spread(lanes)
+        homes.store(
+            0, fold(0, boxes.shape[0], 1, [zero.to(F32).like(float("inf")), zero.to(I32)], advance)[1]
+        )
+
+    return in_reach, find_homes
