@@ -69,6 +69,17 @@ def test_the_worst_mistake_is_the_planted_one_beside_its_neighbours(tmp_path):
     assert f" 30 {y[29]:g} " in first[1] and f" 32 {y[31]:g} " in first[1]
 
 
+def test_the_worst_mistake_of_a_classifier_is_the_one_that_it_is_surest_of(tmp_path):
+    x = np.arange(60.0) ** 1.1
+    y = np.where((np.arange(60) >= 40) | (np.arange(60) == 9), "high", "low")
+    fitted = nearkin.fit({"x": x, "y": y}, "y", k=5, weights="uniform")
+    mistakes = words(write(fitted, tmp_path)).partition("The worst mistakes")[2]
+    assert re.findall(r"Row (\d+): y is high, but was predicted as low with (\d+)%", mistakes) == [
+        ("10", "100"),
+        ("41", "60"),
+    ]
+
+
 def test_a_long_table_is_drawn_from_a_sample(tmp_path):
     rows = np.random.default_rng(0).normal(size=(12_000, 3))
     table = dict(zip("abc", rows.T, strict=True)) | {"y": rows.sum(axis=1)}

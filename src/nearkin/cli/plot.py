@@ -38,10 +38,10 @@ def _setting(*flags: str, help: str, metavar: str = "NAME") -> Any:
 
 @reads_tables
 def plot(
-    kind: Annotated[Kind, typer.Argument(help=", ".join(Kind), metavar="KIND", show_default=False)],
-    file: Annotated[Path | None, file_argument("A saved model, or a table with --target.", "[FILE]")] = None,
+    kind: Annotated[Kind, typer.Argument(help="What to draw.", metavar="KIND", show_default=False)],
+    file: Annotated[Path | None, file_argument("A saved model, or a table with --target.", "FILE")] = None,
     data: Annotated[
-        Path | None, file_argument("With a model: rows to draw instead of its own.", "[TABLE]")
+        Path | None, file_argument("With a model: rows to draw instead of its own.", "TABLE")
     ] = None,
     *,
     output: Annotated[

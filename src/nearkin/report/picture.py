@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.transforms import Affine2D
 
 from nearkin.report.style import MUTED, styled
 from nearkin.report.text import literal, width_of
@@ -91,8 +92,10 @@ def inline_svg(picture: Picture, name: str) -> tuple[str, float]:
 def _fill(figure: Figure, picture: Picture, width: float, *, captioned: bool = True) -> np.ndarray:
     """Stack the note, the legend, the panels and the title from the bottom up, growing the figure to fit."""
     width, height = picture.size(width)
-    inches, bottom, top = figure.dpi_scale_trans, 0.0, 0.0
     figure.set_size_inches(width, height)
+    # Not `dpi_scale_trans`, which stays behind when a notebook crops the figure.
+    per_inch = Affine2D().scale(1 / width, 1 / height)
+    inches, bottom, top = per_inch + figure.transFigure, 0.0, 0.0
     if captioned and picture.note:
         note = _wrapped(picture.note, width)
         text = figure.text(_MARGIN, _MARGIN, note, transform=inches, va="bottom", color=MUTED, size=9)
@@ -111,6 +114,7 @@ def _fill(figure: Figure, picture: Picture, width: float, *, captioned: bool = T
         figure.text(_MARGIN, bottom + height + _MARGIN, title, transform=inches, size=12, weight="bold")
     total = bottom + height + top
     figure.set_size_inches(width, total)
+    per_inch.scale(1, height / total)
     panels = (0, bottom / total, 1, height / total)
     figure.set_layout_engine(ConstrainedLayoutEngine(rect=panels, w_pad=_MARGIN, h_pad=0.05, compress=True))
     axes = figure.subplots(*picture.shape, squeeze=False)

@@ -23,6 +23,8 @@ _SETTINGS: dict[Any, Any] = {
     "text.color": INK,
     "text.usetex": False,
     "text.parse_math": True,  # so that the escape in `text.literal` is always undone
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
     "axes.edgecolor": MUTED,
     "axes.labelcolor": INK,
     "axes.axisbelow": True,
