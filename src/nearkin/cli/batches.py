@@ -12,6 +12,9 @@ from nearkin.tables.wording import count
 
 SCREEN_ROWS = 30
 
+Work = Callable[[tables.Table], pl.DataFrame]
+Apply = Callable[[Work, Iterable[tables.Table]], Iterator[pl.DataFrame]]
+
 
 def goes_to_screen(output: Path | None) -> bool:
     """Whether results are for a person to look at."""
@@ -20,12 +23,16 @@ def goes_to_screen(output: Path | None) -> bool:
 
 def deliver(
     batches: Iterable[tables.Table],
-    work: Callable[[tables.Table], pl.DataFrame],
+    work: Work,
     output: Path | None,
     inputs: Iterable[Path | None],
     stage: str,
+    apply: Apply,
 ) -> None:
-    """Write `work(batch)` for each batch, as CSV if there is no `output`; a screen gets the first rows."""
+    """Write `work(batch)` for each batch, as CSV if there is no `output`; a screen gets the first rows.
+
+    `apply` is `map`, or its like on a cluster.
+    """
     if goes_to_screen(output):
         with terminal.progress(stage):
             print_notes(first := next(iter(batches)))
@@ -34,11 +41,15 @@ def deliver(
         return
     written = 0
 
-    def results(progress: terminal.Progress) -> Iterator[pl.DataFrame]:
-        nonlocal written
+    def noted() -> Iterator[tables.Table]:
         for batch in batches:
             print_notes(batch)
-            yield (frame := work(batch))
+            yield batch
+
+    def results(progress: terminal.Progress) -> Iterator[pl.DataFrame]:
+        nonlocal written
+        for frame in apply(work, noted()):
+            yield frame
             written += len(frame)
             progress(stage, written, 0)
 

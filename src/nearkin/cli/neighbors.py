@@ -3,14 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from nearkin.cli.options import Categorical, Drop, Jobs, Output, Use, file_argument, option, reads_tables
+from nearkin.cli.options import (
+    Categorical,
+    Drop,
+    Jobs,
+    Output,
+    Scheduler,
+    Use,
+    Workers,
+    file_argument,
+    option,
+    reads_tables,
+)
 
 MOST_DROPPED = 10
 
 
 @reads_tables
 def neighbors(
-    file: Annotated[Path, file_argument("The table to search.")],
+    file: Annotated[Path, file_argument("The table to search: a file, a folder or a quoted glob.")],
     *,
     query: Annotated[
         Path | None, option(help="Rows to find neighbours for; by default FILE's own.", metavar="FILE")
@@ -24,29 +35,42 @@ def neighbors(
     ] = "standard",
     output: Output = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     use: Use = None,
     drop: Drop = None,
     categorical: Categorical = None,
     reading: dict[str, Any],
 ) -> None:
     """List the rows most similar to each row. It needs no target and no model."""
+    import polars as pl
+
     from nearkin import tables, workflow
     from nearkin.cli import terminal
     from nearkin.cli.batches import deliver, print_notes
+    from nearkin.cli.cluster import connect
+    from nearkin.cli.folders import Files
     from nearkin.tables.wording import listing
 
+    searched = Files(file)
+    asked = searched if query is None else Files(query)
+    inputs, jobs = [*searched.paths, *asked.paths], 1 if scheduler or workers else jobs
     if output:
-        tables.check_output(output, [file, query])
-    with terminal.progress(f"Reading {file.name}"):
-        table = tables.read(file, **reading)
-        columns = {"use": use, "drop": drop, "categorical": categorical}
-        similarity = workflow.Similarity(table, metric=metric, scale=scale, n_jobs=jobs, **columns)
-    if query is None:
-        deliver([table], lambda _: similarity.neighbors(None, k), output, [file], "Searching")
-    else:
-        print_notes(table)
-        batches = tables.read_batches(query, **reading | {"sheet": None})
-        deliver(batches, lambda batch: similarity.neighbors(batch, k), output, [file, query], "Searching")
+        tables.check_output(output, inputs)
+
+    def work(batch: tables.Table) -> pl.DataFrame:
+        found = similarity.own_neighbors(batch.lines, k) if query is None else similarity.neighbors(batch, k)
+        return searched.with_names(asked.with_names(found, "line", "file"), "neighbor_line", "neighbor_file")
+
+    with connect(scheduler, workers) as apply:
+        with terminal.progress(f"Reading {file.name}"):
+            table = searched.read(reading)
+            columns = {"use": use, "drop": drop, "categorical": categorical}
+            similarity = workflow.Similarity(table, metric=metric, scale=scale, n_jobs=jobs, **columns)
+        if query is not None:
+            print_notes(table)
+        batches = [table] if query is None else asked.batches(reading | {"sheet": None})
+        deliver(batches, work, output, inputs, "Searching", apply)
     terminal.note(f"Compared rows by {listing(similarity.schema.used)}.")
     for name, reason in list(similarity.schema.dropped.items())[:MOST_DROPPED]:
         terminal.note(f"Dropped {name}: {reason}.")

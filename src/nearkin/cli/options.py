@@ -29,6 +29,12 @@ Output = Annotated[
 ]
 Json = Annotated[bool, option("--json", help="Print the result as JSON, and nothing else.")]
 Jobs = Annotated[int | None, option("--jobs", help="Threads to use; by default every core.", metavar="N")]
+Scheduler = Annotated[
+    str | None, option(help="Run on the Dask cluster at this address.", panel="Cluster", metavar="ADDRESS")
+]
+Workers = Annotated[
+    int | None, option(help="Run on this many local Dask worker processes.", panel="Cluster", metavar="N")
+]
 Use = Annotated[list[str] | None, _columns("Use only these, even if they look like ids.")]
 Drop = Annotated[list[str] | None, _columns("Leave these out.")]
 Categorical = Annotated[list[str] | None, _columns("Treat these as categories.")]

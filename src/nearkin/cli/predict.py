@@ -3,15 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from nearkin.cli.options import ModelFile, Output, file_argument, reads_tables
+from nearkin.cli.options import ModelFile, Output, Scheduler, Workers, file_argument, reads_tables
 
 
 @reads_tables
 def predict(
     model: ModelFile,
-    file: Annotated[Path, file_argument("A table that has the model's columns.")],
+    file: Annotated[
+        Path, file_argument("A table that has the model's columns: a file, a folder or a quoted glob.")
+    ],
     *,
     output: Output = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     reading: dict[str, Any],
 ) -> None:
     """Add a prediction to each row of a table, with how sure it is."""
@@ -19,8 +23,11 @@ def predict(
 
     from nearkin import tables, workflow
     from nearkin.cli.batches import deliver, goes_to_screen
+    from nearkin.cli.cluster import connect
+    from nearkin.cli.folders import Files
 
-    fitted = workflow.load(model)
+    files = Files(file)
+    fitted = workflow.load(model, n_jobs=1 if scheduler or workers else None)
 
     def with_cells(batch: tables.Table) -> pl.DataFrame:
         return batch.with_results(fitted.predict_table(batch))
@@ -31,4 +38,5 @@ def predict(
         return pl.DataFrame(names).hstack(fitted.predict_table(batch))
 
     work = with_names if goes_to_screen(output) else with_cells
-    deliver(tables.read_batches(file, **reading), work, output, [model, file], "Predicting")
+    with connect(scheduler, workers) as apply:
+        deliver(files.batches(reading), work, output, [model, *files.paths], "Predicting", apply)

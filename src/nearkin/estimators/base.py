@@ -1,6 +1,7 @@
 """The one place where an estimator checks its rows, builds its `Index` and searches it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators import metric as metrics
 from nearkin.search import METRICS, Index, Neighbors
+from nearkin.search.cluster import is_dask
 
 SEARCH_PARAMETERS: dict[str, list] = {
     "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
@@ -30,6 +32,11 @@ SEARCH_PARAMETERS: dict[str, list] = {
 def constraints(*, without: str, **more: list) -> dict[str, list]:
     """What scikit-learn checks the parameters against: those of a search but one, and more."""
     return {name: allowed for name, allowed in SEARCH_PARAMETERS.items() if name != without} | more
+
+
+def on_dask(module: str) -> Any:
+    """A module of `estimators.cluster`, which imports Dask and so waits until it is needed."""
+    return import_module(f"nearkin.estimators.cluster.{module}")
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -67,15 +74,19 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         self.n_features_in_ = X.shape[1]
         return X
 
-    def _build(self, X: Any) -> None:
+    def _build(self, X: Any, index: Callable[..., Index] = Index) -> None:
         metric, params = metrics.effective_metric(self.metric, self.p, self.metric_params)
         metrics.check_algorithm(self.algorithm, metric, params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
-        self.n_samples_fit_, self._fitted_sparse = X.shape[0], sparse.issparse(X)
         self._refusal = metrics.late_refusal(self.algorithm, metric, X)
-        self._index = Index(
+        self._index = index(
             X, "euclidean" if self._refusal else metric, metric_params=params, n_jobs=self.n_jobs
         )
+        self.n_samples_fit_, self._fitted_sparse = self._index.shape[0], sparse.issparse(X)
+
+    def _needs_dask(self, X: Any) -> bool:
+        """Whether these queries, or the training rows, are on Dask."""
+        return getattr(vars(self).get("_index"), "sharded", False) or is_dask(X)
 
     @property
     def _fit_X(self) -> Any:
@@ -108,7 +119,12 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=precomputed)
 
     def _nearest(self, Q: Any, k: int, **hidden: Any) -> Neighbors:
-        """`Index.nearest` for checked rows, with scikit-learn's words for a k that is too large."""
+        """`Index.nearest` for checked rows."""
+        self._check_room(Q, k)
+        return self._index.nearest(Q, k, **hidden)
+
+    def _check_room(self, Q: Any, k: int) -> None:
+        """Refuse a k that is too large, in scikit-learn's words."""
         needed, rows = k + (Q is None), self.n_samples_fit_
         if needed > rows:
             raise ValueError(
@@ -117,7 +133,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             )
         if self.metric == "precomputed" and sparse.issparse(graph := self._fit_X if Q is None else Q):
             metrics.check_graph_size(graph, needed)
-        return self._index.nearest(Q, k, **hidden)
 
     def _within(self, Q: Any, radius: Any) -> Neighbors:
         return self._index.within(Q, radius)

@@ -21,6 +21,11 @@ class Fold(NamedTuple):
     row_weights: np.ndarray | None
 
 
+def is_leave_out(cv: Any) -> bool:
+    """Whether each row, or group, is predicted from all the others."""
+    return cv is None or isinstance(cv, LeaveOneOut)
+
+
 class HoldOut:
     """The splits of `cv`; without any, every row or group against the others, as one fold."""
 
@@ -28,8 +33,8 @@ class HoldOut:
         self, cv: Any, X: Any, y: np.ndarray, groups: Any, row_weights: np.ndarray | None, classifier: bool
     ) -> None:
         self._X, self._y, self._row_weights = X, y, row_weights
-        self._splits, self._groups = None, None
-        if cv is not None and not isinstance(cv, LeaveOneOut):
+        self.rows, self._splits, self._groups = len(y), None, None
+        if not is_leave_out(cv):
             if isinstance(cv, Integral) and groups is not None:  # plain folds would ignore the groups
                 cv = GroupKFold(cv)
             numbers = np.arange(len(y))
@@ -55,12 +60,17 @@ class HoldOut:
             fitted = clone(model).fit(self._X, self._y, self._row_weights)
             yield Fold(fitted, fitted._nearest(None, size, groups=self._groups), self._y, self._row_weights)
             return
-        for train, test in self._splits:
+        for fitted, Q, y, row_weights in self.fits(model):
+            yield Fold(fitted, fitted._nearest(Q, size), y, row_weights)
+
+    def fits(self, model: Any) -> Iterator[tuple[Any, Any, np.ndarray, np.ndarray | None]]:
+        """For each split: a fitted clone, and the rows, targets and weights that are held out."""
+        for train, test in self._splits or ():
             X, Q = self._X[train], self._X[test]
             if model.metric == "precomputed":
                 X, Q = X[:, train], Q[:, train]
             fitted = clone(model).fit(X, self._y[train], self._weights_of(train))
-            yield Fold(fitted, fitted._nearest(Q, size), self._y[test], self._weights_of(test))
+            yield fitted, Q, self._y[test], self._weights_of(test)
 
     def _weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self._row_weights is None else self._row_weights[rows]

@@ -13,9 +13,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import rules
-from nearkin.estimators.base import tag_input
+from nearkin.estimators.base import on_dask, tag_input
 from nearkin.estimators.folds import Fold, HoldOut
 from nearkin.estimators.voting import check_row_weights, check_targets, weights_are_not_repeats
+from nearkin.search.cluster import is_dask
 
 _DEFAULT_LARGEST_K = 30
 
@@ -74,24 +75,27 @@ class GridSearch(MultiOutputMixin, BaseEstimator):
         metrics, weightings = _listed("metric", self.metric), _listed("weights", self.weights)
         for metric, weighting in product(metrics, weightings):
             self._model(metric=metric, weights=weighting)._validate_params()
-        rows = self._model(metric=metrics[0])._training_rows(X)
-        y = check_targets(self, rows, y)
-        row_weights = check_row_weights(sample_weight, len(y))
-        held_out = HoldOut(self.cv, rows, y, groups, row_weights, is_classifier(self))
+        if is_dask(X):
+            held_out = on_dask("tuning").ShardedHoldOut(self, X, y, groups, sample_weight)
+            score, refit = held_out.scores, held_out.refit
+        else:
+            rows = self._model(metric=metrics[0])._training_rows(X)
+            y = check_targets(self, rows, y)
+            row_weights = check_row_weights(sample_weight, len(y))
+            held_out = HoldOut(self.cv, rows, y, groups, row_weights, is_classifier(self))
+            score, refit = self._scores, lambda model: model.fit(X, y, row_weights)
         spare = max(rules.search_size(0, weighting) for weighting in weightings)
-        ks = self._ks(held_out.room - spare, len(y))
+        ks = self._ks(held_out.room - spare, held_out.rows)
         size = min(max(ks) + spare, held_out.room)
         scores = [
-            [self._scores(fold, ks, weightings) for fold in held_out.folds(self._model(metric=metric), size)]
+            [score(fold, ks, weightings) for fold in held_out.folds(self._model(metric=metric), size)]
             for metric in metrics
         ]
         grid = {"metric": metrics, "n_neighbors": ks, "weights": weightings}
         if not _is_list(self.metric):
             del grid["metric"]
         self._record(grid, np.concatenate(scores, axis=1).T)
-        self.best_estimator_ = self._model(**{"metric": metrics[0], **self.best_params_}).fit(
-            X, y, row_weights
-        )
+        self.best_estimator_ = refit(self._model(**{"metric": metrics[0], **self.best_params_}))
         return self
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:

@@ -12,7 +12,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin import rules
-from nearkin.estimators.voting import Voter
+from nearkin.estimators.base import on_dask
+from nearkin.estimators.voting import ScoresOnDask, Voter
 
 TIE_PARAMETERS: dict[str, list] = {
     "tie_break": [StrOptions(set(rules.TIE_BREAKS))],
@@ -20,7 +21,7 @@ TIE_PARAMETERS: dict[str, list] = {
 }
 
 
-class Classifier(ClassifierMixin, Voter):
+class Classifier(ScoresOnDask, ClassifierMixin, Voter):
     """Keeps, for each output, its classes and the class number of each training row."""
 
     tie_break: str
@@ -45,6 +46,8 @@ class Classifier(ClassifierMixin, Voter):
 
         With X=None, each training row is predicted from the others.
         """
+        if self._needs_dask(X):
+            return on_dask("answering").predict_classes(self, X)
         labels = [
             self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
         ]
@@ -55,6 +58,8 @@ class Classifier(ClassifierMixin, Voter):
 
         With X=None, each training row is predicted from the others.
         """
+        if self._needs_dask(X):
+            return on_dask("answering").predict_shares(self, X)
         tables = self._poll(X, self._shares)
         for output, shares in enumerate(tables):
             silent = np.flatnonzero(~shares.any(axis=1))

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, on_dask
 from nearkin.search import Neighbors
+from nearkin.search.cluster import is_dask
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -35,7 +36,10 @@ class KNeighborsMixin(NeighborsBase):
         rows : ndarray of shape (queries, n_neighbors)
             Training row numbers.
         """
-        table = self._nearest(self._query_rows(X), self._count(n_neighbors)).table()
+        if self._needs_dask(X):
+            table = on_dask("answering").kneighbors(self, X, self._count(n_neighbors))
+        else:
+            table = self._nearest(self._query_rows(X), self._count(n_neighbors)).table()
         return table if return_distance else table[1]
 
     def kneighbors_graph(
@@ -87,8 +91,12 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         if sort_results and not return_distance and self.metric != "precomputed":
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(self._query_rows(X), self.radius if radius is None else radius)
-        ragged = (found if sort_results else _by_row(found, self.n_samples_fit_)).ragged()
+        radius = self.radius if radius is None else radius
+        if self._needs_dask(X):
+            ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
+        else:
+            found = self._within(self._query_rows(X), radius)
+            ragged = listed_neighbors(found, self.n_samples_fit_, sort_results)
         return ragged if return_distance else ragged[1]
 
     def radius_neighbors_graph(
@@ -161,6 +169,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X: an array, frame or sparse matrix of shape (rows, columns). y is ignored."""
+        if is_dask(X):
+            return on_dask("fitting").fit(self, X)
         self._build(self._training_rows(X))
         return self
 
@@ -176,7 +186,10 @@ def as_graph(found: Neighbors, training_rows: int, mode: str) -> Any:
     return csr((values, found.rows, found.offsets), shape=(len(found), training_rows))
 
 
-def _by_row(found: Neighbors, training_rows: int) -> Neighbors:
+def listed_neighbors(found: Neighbors, training_rows: int, nearest_first: bool) -> Any:
+    """A radius search as `radius_neighbors` returns it."""
+    if nearest_first:
+        return found.ragged()
     graph = sparse.csr_array((found.distances, found.rows, found.offsets), shape=(len(found), training_rows))
     graph.sort_indices()
-    return Neighbors(graph.data, graph.indices.astype(np.intp, copy=False), found.offsets)
+    return Neighbors(graph.data, graph.indices.astype(np.intp, copy=False), found.offsets).ragged()

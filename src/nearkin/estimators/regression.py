@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from nearkin import rules
-from nearkin.estimators.base import constraints
-from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, Voter
+from nearkin.estimators.base import constraints, on_dask
+from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, ScoresOnDask, Voter
 
 
-class Regressor(RegressorMixin, Voter):
+class Regressor(ScoresOnDask, RegressorMixin, Voter):
     """Keeps the targets as floats."""
 
     _without_votes: ClassVar[str]
@@ -37,6 +37,8 @@ class Regressor(RegressorMixin, Voter):
         std : ndarray of the same shape
             Their weighted standard deviation about the mean. Only with `return_std`.
         """
+        if self._needs_dask(X):
+            return on_dask("answering").predict_means(self, X, return_std)
         summaries = [rules.means, rules.spreads] if return_std else [rules.means]
         answers = self._poll(X, lambda ballots: [summary(ballots, self._y) for summary in summaries])
         if np.count_nonzero(np.isnan(answers[0])):

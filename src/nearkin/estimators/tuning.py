@@ -12,9 +12,10 @@ from nearkin.estimators.folds import Fold
 from nearkin.estimators.grid import GridSearch
 from nearkin.estimators.labels import with_class_weight
 from nearkin.estimators.regression import KNeighborsRegressor
+from nearkin.estimators.voting import ScoresOnDask
 
 
-class KNeighborsClassifierCV(ClassifierMixin, GridSearch):
+class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
     """A `KNeighborsClassifier` that scores every k and weighting from one search for each metric.
 
     Parameters
@@ -126,7 +127,7 @@ class KNeighborsClassifierCV(ClassifierMixin, GridSearch):
         return tags
 
 
-class KNeighborsRegressorCV(RegressorMixin, GridSearch):
+class KNeighborsRegressorCV(ScoresOnDask, RegressorMixin, GridSearch):
     """A `KNeighborsRegressor` that scores every k and weighting from one search for each metric.
 
     Parameters

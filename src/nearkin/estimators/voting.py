@@ -9,9 +9,10 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from nearkin import rules
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, on_dask
 from nearkin.estimators.nearest import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.search import Neighbors
+from nearkin.search.cluster import is_dask
 from nearkin.search.threads import run, spans, thread_count
 
 K_WEIGHTS = [StrOptions(set(rules.WEIGHTINGS)), callable, None]
@@ -35,6 +36,16 @@ def weights_are_not_repeats(fit: Fit) -> Fit:
     return fit
 
 
+class ScoresOnDask:
+    """Goes before scikit-learn's mixin, whose `score` would compute a lazy prediction several times."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of a classifier's predictions for X, or the R² of a regressor's."""
+        if is_dask(X) or (X is None and is_dask(y)):
+            return on_dask("answering").score(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
+
+
 class Voter(NeighborsBase):
     """An estimator that answers from its neighbours' targets."""
 
@@ -55,6 +66,8 @@ class Voter(NeighborsBase):
         sample_weight : array-like of shape (rows,), optional
             A factor for each row's votes. It does not change who the neighbours are.
         """
+        if is_dask(X):
+            return on_dask("fitting").fit(self, X, y, sample_weight)
         X = self._training_rows(X)
         y = check_targets(self, X, y)
         self._row_weights = check_row_weights(sample_weight, len(y))
@@ -104,11 +117,15 @@ class KVoter(Voter, KNeighborsMixin):
     def _voters(self) -> int:
         return self._count(None)
 
-    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+    def _search_size(self, Q: Any) -> int:
         k = self._voters()
         size = rules.search_size(k, self.weights)
         if size > k == self.n_samples_fit_ - (Q is None):
             raise ValueError(f"weights={self.weights!r} needs one more training row than n_neighbors = {k}.")
+        return size
+
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        size = self._search_size(Q)
         if Q is None or Q.shape[0] * size <= _BLOCK:
             return [self._nearest(Q, size)]
         return (self._nearest(Q[span], size) for span in spans(Q.shape[0], _BLOCK // size + 1))

@@ -9,6 +9,7 @@ from scipy import sparse
 from nearkin.search import checks
 from nearkin.search.backend import Request
 from nearkin.search.batches import search_nearest, search_within
+from nearkin.search.cluster import is_dask
 from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.plan import plan
@@ -25,8 +26,8 @@ class Index:
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (rows, columns)
-        The training rows.
+    X : array-like, sparse matrix, or Dask array or frame of shape (rows, columns)
+        The training rows. Those of a Dask collection are indexed in shards, which stay on the workers.
     metric : str or callable, default="euclidean"
         Any of scikit-learn's metric names, or a function of two rows.
     metric_params : dict, optional
@@ -36,6 +37,15 @@ class Index:
     n_jobs : int, optional
         Threads. By default, every core that the process may use, capped by `OMP_NUM_THREADS`.
     """
+
+    sharded = False
+
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Index":
+        if is_dask(X):
+            from nearkin.search.cluster.sharded import ShardedIndex
+
+            return object.__new__(ShardedIndex)
+        return object.__new__(cls)
 
     def __init__(
         self,
@@ -87,8 +97,12 @@ class Index:
     def query(self, Q: Any = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """Distances and row numbers of the k nearest rows, each of shape (queries, k).
 
-        With Q=None, each training row is searched against the others.
+        With Q=None, each training row is searched against the others. A Dask Q gets lazy Dask arrays.
         """
+        if type(Q) is not np.ndarray and is_dask(Q):
+            from nearkin.search.cluster import queries
+
+            return queries.query(self, Q, k)
         found = self.nearest(Q, k)
         return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
 
@@ -96,7 +110,12 @@ class Index:
         """Distances and row numbers of the rows at most `radius` away, as one array for each query.
 
         `radius` is one number, or one for each query. With Q=None, each row is searched against the others.
+        A Dask Q gets lazy Dask arrays.
         """
+        if type(Q) is not np.ndarray and is_dask(Q):
+            from nearkin.search.cluster import queries
+
+            return queries.query_radius(self, Q, radius)
         return self.within(Q, radius).ragged()
 
     def nearest(

@@ -26,7 +26,11 @@ BATCH_CELLS = 4_000_000
 
 def read(source: Any, **options: Any) -> Table:
     """Read a whole table. The arguments are those of `read_batches`."""
-    batches = list(read_batches(source, **options))
+    return join_batches(list(read_batches(source, **options)))
+
+
+def join_batches(batches: list[Table]) -> Table:
+    """Return consecutive batches as one table."""
     if len(batches) == 1:
         return batches[0]
     return replace(

@@ -1,11 +1,12 @@
 """The most similar rows of a table, with no target."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearkin.search import Index
+from nearkin.search import Index, Neighbors
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.deciding import Names
 from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
@@ -68,17 +69,26 @@ class Similarity:
             k rows for each query, nearest first: its `line` and `id`, the `rank` from 1, `neighbor_line`,
             `neighbor_id` and the `distance`. Ids appear where the table has them.
         """
-        available = len(self._names) - (query is None)
-        if checked_count("k", k) > available:
-            raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
         if query is None:
-            names, found = self._names, self.index.nearest(None, k)
-        else:
-            query = read(query, **reading)
-            names, found = (
-                self._name_rows(query),
-                self.index.nearest(self._space.points(self.schema.values(query)), k),
-            )
+            return self.own_neighbors(self._names["line"].to_numpy(), k)
+        _check_count(k, len(self._names))
+        query = read(query, **reading)
+        found = self.index.nearest(self._space.points(self.schema.values(query)), k)
+        return self._listed(self._name_rows(query), found, k)
+
+    def own_neighbors(self, lines: np.ndarray, k: int = 5) -> pl.DataFrame:
+        """`neighbors` of the table's own rows on these lines, each among the others."""
+        _check_count(k, len(self._names) - 1)
+        if len(lines) == len(self._names):
+            return self._listed(self._names, self.index.nearest(None, k), k)
+        rows = np.searchsorted(self._names["line"].to_numpy(), lines)
+        return self._listed(self._names[rows], self.index.nearest(self._points[rows], k, skip=rows), k)
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return self.index.data
+
+    def _listed(self, names: pl.DataFrame, found: Neighbors, k: int) -> pl.DataFrame:
         asking, rank = np.divmod(np.arange(len(found.rows)), k)
         answers = self._names[found.rows].select(pl.all().name.prefix("neighbor_"))
         return names[asking].with_columns(pl.Series("rank", rank + 1), *answers, distance=found.distances)
@@ -86,6 +96,11 @@ class Similarity:
     def _name_rows(self, table: Table) -> pl.DataFrame:
         lines, ids = pl.DataFrame({"line": table.lines}), self.schema.ids(table)
         return lines if ids is None else lines.with_columns(pl.Series("id", ids, pl.String))
+
+
+def _check_count(k: int, available: int) -> None:
+    if checked_count("k", k) > available:
+        raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
 
 
 def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> pl.DataFrame:

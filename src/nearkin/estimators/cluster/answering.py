@@ -1,0 +1,97 @@
+"""The estimators' answers, when the queries or the training rows are on Dask."""
+
+import copy
+from typing import Any
+
+import dask
+import numpy as np
+from dask.base import tokenize
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from nearkin.estimators.cluster.fitting import stand_in, with_voters, without_rows
+from nearkin.estimators.nearest import listed_neighbors
+from nearkin.estimators.voting import KVoter
+from nearkin.search.cluster import is_dask
+from nearkin.search.cluster.blocks import Blocks
+from nearkin.search.cluster.merge import Found
+from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
+from nearkin.search.cluster.queries import call_by_block, on_one_thread
+from nearkin.search.cluster.workers import share
+
+
+def kneighbors(model: Any, X: Any, k: int) -> Any:
+    Q = _checked(model, X)
+    model._check_room(Q, k)
+    if model._index.sharded:
+        return model._index.query(Q, k)
+    return call_by_block(Blocks.of(Q), _shared(model), "kneighbors", k, form=table_form(k))
+
+
+def radius_neighbors(model: Any, X: Any, radius: Any, sort_results: bool) -> Any:
+    Q = _checked(model, X)
+    if model._index.sharded:
+        found, rows = model._index.search(Q, None, radius), model.n_samples_fit_
+        return answers(found, _listed, rows, sort_results, form=RAGGED_FORM, lazy=Q is None or is_dask(Q))
+    blocks = Blocks.of(Q)
+    arguments = (blocks.beside(radius, "radius"), True, sort_results)
+    return call_by_block(blocks, _shared(model), "radius_neighbors", *arguments, form=RAGGED_FORM)
+
+
+def predict_classes(model: Any, X: Any) -> Any:
+    Q, outputs = _checked(model, X), model._outputs
+    labels = [classes for classes, _ in outputs]
+    if outliers := getattr(model, "outlier_label_", None):
+        labels = list(map(np.append, labels, outliers))
+    form = np.empty((0, len(outputs)) if model.outputs_2d_ else 0, np.result_type(*labels))
+    return _poll(model, Q, "predict", form=form)
+
+
+def predict_shares(model: Any, X: Any) -> Any:
+    Q = _checked(model, X)
+    form = model._for_each_output([np.empty((0, len(classes))) for classes, _ in model._outputs])
+    return _poll(model, Q, "predict_proba", form=form)
+
+
+def predict_means(model: Any, X: Any, return_std: bool) -> Any:
+    Q, form = _checked(model, X), np.empty((0, *model._y.shape[1:]))
+    return _poll(model, Q, "predict", return_std, form=(form, form) if return_std else form)
+
+
+def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    predicted, y, sample_weight = dask.compute(model.predict(X), y, sample_weight, traverse=False)
+    return (accuracy_score if is_classifier(model) else r2_score)(y, predicted, sample_weight=sample_weight)
+
+
+def _poll(model: Any, Q: Any, method: str, *arguments: Any, form: Any) -> Any:
+    k = model._search_size(Q) if isinstance(model, KVoter) else None
+    if k:
+        model._check_room(Q, k)
+    if not model._index.sharded:
+        return call_by_block(Blocks.of(Q), _shared(model), method, *arguments, form=form)
+    found, lazy = model._index.search(Q, k, None if k else model.radius), Q is None or is_dask(Q)
+    return answers(found, _vote, without_rows(model), method, *arguments, form=form, lazy=lazy)
+
+
+def _checked(model: Any, X: Any) -> Any:
+    if not is_dask(X):
+        return model._query_rows(X)
+    model._query_rows(stand_in(X))
+    return X
+
+
+def _shared(model: Any) -> Blocks:
+    """The model as workers use it: on one thread, for plain blocks whose names have been checked."""
+    twin = copy.copy(model)
+    twin._index, twin.n_jobs = on_one_thread(model._index), 1
+    vars(twin).pop("feature_names_in_", None)
+    return share(twin, owner=model._index, version=tokenize(model.get_params()))
+
+
+def _vote(found: Found, light: Any, method: str, *arguments: Any) -> Any:
+    model, neighbors = with_voters(light, found)
+    return getattr(model, method)(neighbors, *arguments)
+
+
+def _listed(found: Found, training_rows: int, sort_results: bool) -> Any:
+    return listed_neighbors(found.neighbors, training_rows, sort_results)

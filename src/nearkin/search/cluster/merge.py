@@ -1,0 +1,66 @@
+"""Join the neighbours that several shards found, through the engine's one selection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.kernels.select import place
+from nearkin.search.batches import select_nearest
+from nearkin.search.neighbors import Neighbors
+
+_ANY_DISTANCE = np.array([np.inf])
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Neighbours by global row number, each with the row of numbers, such as targets, that it carries."""
+
+    neighbors: Neighbors
+    carried: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.neighbors)
+
+    def __sizeof__(self) -> int:
+        return 16 * len(self.carried) + self.carried.nbytes + self.neighbors.offsets.nbytes
+
+    def table(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.neighbors.table()
+
+    def ragged(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.neighbors.ragged()
+
+    def thresholds(self, k: int) -> np.ndarray:
+        """For each query, a distance beyond which no other shard can have one of its k nearest."""
+        full, limits = self.neighbors.counts == k, np.full(len(self), np.inf)
+        limits[full] = self.neighbors.distances[self.neighbors.offsets[1:][full] - 1]
+        return np.fmin(limits, np.inf)  # anything may displace an undefined distance
+
+
+def stack(*blocks: Found) -> Found:
+    """The results of consecutive blocks of queries as one."""
+    neighbors = Neighbors.concatenate(block.neighbors for block in blocks)
+    return Found(neighbors, np.concatenate([block.carried for block in blocks]))
+
+
+def merge(k: int, *parts: Found) -> Found:
+    """The first k (all, if k is 0) of what different shards found for the same queries.
+
+    Each candidate's position rides through the selection in bits below its row number. Row numbers differ,
+    so those bits never decide an order.
+    """
+    offsets = np.sum([part.neighbors.offsets for part in parts], axis=0)
+    total = int(offsets[-1])
+    bits = total.bit_length()
+    distances, tagged = np.empty(total), np.empty(total, np.int64)
+    starts, first = offsets[:-1].copy(), 0
+    for found in (part.neighbors for part in parts):
+        if found.rows.max(initial=0) >> (63 - bits):
+            raise ValueError(f"A block of queries has {total:,} neighbours. Use smaller blocks.")
+        tags = (found.rows << bits) + np.arange(first, first + len(found.rows))
+        place(found.distances, tags, found.offsets, starts, distances, tagged)
+        starts += found.counts
+        first += len(tags)
+    kept = select_nearest(distances, tagged, offsets, k, _ANY_DISTANCE)
+    carried = np.concatenate([part.carried for part in parts]).take(kept.rows & ((1 << bits) - 1), axis=0)
+    return Found(Neighbors(kept.distances.copy(), kept.rows >> bits, kept.offsets), carried)

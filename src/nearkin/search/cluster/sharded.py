@@ -1,0 +1,207 @@
+"""An index whose rows stay on the workers."""
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate, repeat
+from math import ceil
+from typing import Any
+
+import dask
+import numpy as np
+from dask.task_spec import TaskRef
+from dask.utils import parse_bytes
+
+from nearkin.search import checks
+from nearkin.search.cluster import is_dask
+from nearkin.search.cluster.blocks import Blocks, Graph
+from nearkin.search.cluster.merge import Found, merge, stack
+from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
+from nearkin.search.cluster.queries import check_table, check_width
+from nearkin.search.cluster.shard import Groups, Queries, Shard
+from nearkin.search.cluster.workers import current_client, thread_total
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric, find_metric
+from nearkin.search.neighbors import Neighbors
+
+# Where the blocks of queries are ours to choose: neighbours in one, and the guess for a radius search.
+_BLOCK_NEIGHBORS, _IN_A_RADIUS = 2**21, 128
+_FEWEST_QUERIES = 1024
+_ROUTES_FOR_A_THREAD = 2
+
+
+class ShardedIndex(Index):
+    """What `Index` makes of a Dask array or frame. It answers with the same bits.
+
+    Dask queries, and Q=None, get lazy answers from `query` and `query_radius`; others get NumPy's. Each shard
+    is the result of a task, so Dask rebuilds one that is lost.
+
+    Parameters
+    ----------
+    X, metric, metric_params, backend
+        As in `Index`.
+    n_jobs : int, optional
+        Unused: the cluster has the threads.
+    carried : Blocks, optional
+        A row of numbers for each row of X, which `search` returns with each neighbour.
+    """
+
+    sharded = True
+
+    def __init__(
+        self,
+        X: Any,
+        metric: str | Callable[..., float] = "euclidean",
+        *,
+        metric_params: dict[str, Any] | None = None,
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        carried: Blocks | None = None,
+    ) -> None:
+        self._metric = find_metric(metric, metric_params or {})
+        _check_shardable(self._metric, metric_params or {})
+        width, rows = check_table(X, "X"), Blocks.of(X).measured()
+        self._shape = (sum(rows.sizes), width)
+        if 0 in self._shape:
+            raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self._shape}.")
+        self._named = metric if callable(metric) else self._metric.name
+        rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
+        settings = {"metric": metric, "metric_params": metric_params, "backend": backend}
+        self._shards = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
+        del rows  # or the workers would hold what was read beside the shards
+        self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
+        self._on_cluster = current_client() is not None
+
+    @property
+    def backend(self) -> str:
+        """The back ends that the shards chose, joined by "+"."""
+        return "+".join(self._backends)
+
+    @property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """The number of rows in each shard."""
+        return self._shards.sizes
+
+    @property
+    def data(self) -> Any:
+        """The training rows, as a Dask array of floats."""
+        return answers(self._shards.map(Shard.rows), np.asarray, form=np.empty((0, self.shape[1])), lazy=True)
+
+    def query(self, Q: Any = None, k: int = 10) -> Any:
+        return answers(self.search(Q, k), Found.table, form=table_form(k), lazy=Q is None or is_dask(Q))
+
+    def query_radius(self, Q: Any, radius: Any) -> Any:
+        found = self.search(Q, None, radius)
+        return answers(found, Found.ragged, form=RAGGED_FORM, lazy=Q is None or is_dask(Q))
+
+    def nearest(
+        self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
+    ) -> Neighbors:
+        return stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
+
+    def within(self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None) -> Neighbors:
+        return Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip))
+
+    def within_blocks(
+        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
+    ) -> Iterator[Neighbors]:
+        return (found.neighbors for found in self.search(Q, None, radius, groups, skip).compute())
+
+    def search(
+        self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
+    ) -> Blocks:
+        """A lazy `Found` for each block of queries: `nearest`, or `within` if k is None."""
+        capped = k is None or radius is not None
+        k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not capped), 1)
+        rows = self._query_blocks(Q, k or _IN_A_RADIUS)
+        groups = self._shards.beside(groups, "groups")
+        if Q is None and skip is None:
+            skip = self._shards.map(Shard.row_numbers) if groups is None else groups
+        radius = rows.beside(radius if capped else np.inf, "radius")
+        if not isinstance(radius, Blocks):
+            checks.as_radius(radius, 1)
+        queries = rows.map(_ask, radius, rows.beside(skip, "skip"))
+        found = _visit(self._shards, None if groups is None else groups.map(Groups.of), queries, k)
+        return found if capped or skip is None else found.map(_check_enough, k)
+
+    def _query_blocks(self, Q: Any, neighbors: int) -> Blocks:
+        if is_dask(Q):
+            check_width(check_table(Q, "Q"), self.shape[1])
+            return Blocks.of(Q)
+        if Q is None:
+            rows = self._shards.map(Shard.rows)
+        else:
+            Q = checks.as_rows(Q, "Q", self._metric, 1)
+            check_width(Q.shape[1], self.shape[1])
+            rows = Blocks.of(Q)
+        busy = max(sum(rows.sizes) / (_ROUTES_FOR_A_THREAD * thread_total()), _FEWEST_QUERIES)
+        most = min(busy, ceil(_BLOCK_NEIGHBORS / neighbors))
+        return rows.recut([part for size in rows.sizes for part in _split(size, max(ceil(size / most), 1))])
+
+    def __getstate__(self) -> Any:
+        if self._on_cluster:
+            raise TypeError("An index in shards lives on its cluster, and cannot be pickled. Fit it again.")
+        return super().__getstate__()
+
+
+def _visit(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
+    """Send each block of queries to every shard.
+
+    In a k search a block visits shards in turn, and its k-th distances so far prune the next. Blocks start at
+    different shards, and take several routes at once if they are too few to keep every thread busy. A radius
+    never tightens, so there each shard is a route.
+    """
+    graph = Graph(shards, queries, *([groups] if groups else []))
+    stops = list(zip(shards.refs, groups.refs if groups else [None] * len(shards.keys), strict=True))
+    routes = ceil(_ROUTES_FOR_A_THREAD * thread_total() / len(queries.keys)) if k else len(stops)
+    routes = min(routes, len(stops))
+
+    def follow(route: list, block: TaskRef) -> TaskRef:
+        so_far: Any = None
+        for shard, its_groups in route:
+            so_far = graph.add(Shard.search, shard, its_groups, block, k, so_far)
+        return so_far
+
+    results = []
+    for number, block in enumerate(queries.refs):
+        first = number * len(stops) // len(queries.keys)
+        turn = stops[first:] + stops[:first]
+        results.append(graph.reduce(merge, [follow(turn[at::routes], block) for at in range(routes)], k))
+    return graph.blocks(results, queries.sizes)
+
+
+def _index_shards(rows: Blocks, carried: Blocks | None, settings: dict[str, Any]) -> Blocks:
+    graph = Graph(rows, *([carried] if carried else []))
+    parts = zip(
+        rows.refs, carried.refs if carried else repeat(None), accumulate(rows.sizes, initial=0), strict=False
+    )
+    return graph.blocks([graph.add(Shard, *part, settings) for part in parts], rows.sizes)
+
+
+def _shard_sizes(chunks: tuple[int, ...], row_bytes: int) -> list[int]:
+    """Every query pays for every shard, so small chunks are joined, into equal shares for the threads."""
+    chunks, threads = tuple(filter(None, chunks)), thread_total()
+    largest = parse_bytes(dask.config.get("array.chunk-size")) / 2  # indexing needs room for copies
+    count = threads * ceil(sum(chunks) * row_bytes / largest / threads)
+    return _split(sum(chunks), count) if count < len(chunks) else list(chunks)
+
+
+def _split(total: int, count: int) -> list[int]:
+    return [total // count + (part < total % count) for part in range(count)]
+
+
+def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
+    if metric.formula is None and metric.function is None:
+        raise ValueError(f"Metric {metric.name!r} does not work on a Dask collection. Compute it first.")
+    if "V" in metric.parameters and all(value is None for value in parameters.values()):
+        raise ValueError(
+            f"On a Dask collection, metric {metric.name!r} needs metric_params={{'V': ...}}: the variances "
+            "or covariance of all the rows, which no shard knows."
+        )
+
+
+def _ask(rows: Any, radius: Any, skip: Any) -> Queries:
+    return Queries(rows, radius, None if skip is None else np.resize(skip, rows.shape[0]))
+
+
+def _check_enough(found: Found, k: int) -> Found:
+    checks.check_k(k, int(found.neighbors.counts.min(initial=k)), 1)
+    return found
