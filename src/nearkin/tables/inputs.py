@@ -55,7 +55,7 @@ def decide_input(table: Table, name: str, keep: bool) -> Verdict:
 
 
 def _show_number(number: float) -> str:
-    return f"{number:,.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.6g}"
 
 
 def read_measure(table: Table, name: str) -> tuple[Column | None, Parsed]:
