@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search import Index
 from nearkin.tables import Column, Encoder
 from nearkin.workflow import learning
 from nearkin.workflow.measures import Measure, steadier
 from nearkin.workflow.options import LEARNED, Options
+from nearkin.workflow.pace import Pace
 from nearkin.workflow.predictor import Predictor, Settings
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.scaling import reduced, scaled
@@ -17,7 +19,7 @@ from nearkin.workflow.space import Space
 from nearkin.workflow.sweeping import Sweep, View
 
 _FOLDS = 3
-_ENOUGH_CHECKED = 1_500
+_ENOUGH_CHECKED = 1_000
 _MOST_IN_A_FOLD = 4_000
 _KS = (1, 3, 7, 15, 31)
 _LEAST_ROWS_TO_LEARN = 30
@@ -40,9 +42,11 @@ class Entry(NamedTuple):
 class Contest:
     """Judges spaces by leave-one-out on the rows of up to three folds."""
 
-    def __init__(self, rows: Rows, columns: Sequence[Column], options: Options, measure: Measure) -> None:
-        self.rows, self._options, self._measure = rows, options, steadier(measure)
-        self.encoder = Encoder.fit(columns, rows.values)
+    def __init__(
+        self, rows: Rows, columns: Sequence[Column], options: Options, measure: Measure, pace: Pace
+    ) -> None:
+        self._rows, self._options, self._measure, self._pace = rows, options, steadier(measure), pace
+        self._encoder = Encoder.fit(columns, rows.values)
         folds = rows.folds(_FOLDS)
         self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
         self._checked = [np.flatnonzero(fold)[:_MOST_IN_A_FOLD] for fold in self._folds]
@@ -54,11 +58,11 @@ class Contest:
         if not scales:
             return None
         best = _best(
-            self._enter(scaled(self.encoder, self.rows.values, s), self._settings(s, first)) for s in scales
+            self._enter(scaled(self._encoder, self._rows.values, s), self._settings(s, first)) for s in scales
         )
         if counts := self._component_counts():
             spaces, settings = (
-                reduced(best.predictor.space, self.rows.values, counts),
+                reduced(best.predictor.space, self._rows.values, counts),
                 best.predictor.settings,
             )
             rivals = [self._enter(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces]
@@ -69,28 +73,35 @@ class Contest:
     def learned(self) -> Entry | None:
         """Learned weights, judged only on rows that had no part in learning them."""
         scales, metrics = self._options.scales, self._options.metrics
-        if LEARNED not in scales or (len(self.rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
+        if LEARNED not in scales or (len(self._rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
             return None
         settings = self._settings(LEARNED, learning.METRIC if learning.METRIC in metrics else metrics[0])
-        return self._judge(
-            [
-                self._view(
-                    learning.learned(self.encoder, self.rows.take(~fold), self._options.n_jobs),
-                    settings,
-                    checked,
-                )
-                for fold, checked in zip(self._folds, self._checked, strict=True)
-            ]
-        )
+        views = []
+        for fold, checked in zip(self._folds, self._checked, strict=True):
+            space = self._learn(self._rows.take(~fold), learning.QUICK)
+            views.append(self._view(space, settings, checked))
+        return self._judge(views)
+
+    def relearn(self) -> Space:
+        """Learn the weights from all the rows, once they are confirmed."""
+        return self._learn(self._rows, learning.THOROUGH)
+
+    def _learn(self, rows: Rows, effort: learning.Effort) -> Space:
+        return learning.learned(self._encoder, rows, effort, self._index)
+
+    def _index(self, points: np.ndarray) -> Index:
+        self._pace.check()
+        return Index(points, learning.METRIC, n_jobs=self._options.n_jobs)
 
     def _enter(self, space: Space, settings: Settings) -> Entry:
         return self._judge([self._view(space, settings, np.concatenate(self._checked))])
 
     def _view(self, space: Space, settings: Settings, checked: np.ndarray) -> View:
-        return View(Predictor(self.rows, space, settings, self._options.n_jobs), self.rows.take(checked))
+        self._pace.check()
+        return View(Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked))
 
     def _judge(self, views: list[View]) -> Entry:
-        ks, weightings = self._options.grid(self.rows.others, _KS)
+        ks, weightings = self._options.grid(self._rows.others, _KS)
         trials = Sweep(views, ks).trials(weightings[-1], self._measure)
         return Entry(max((trial.score for trial in trials), default=-np.inf), views)
 
@@ -101,8 +112,8 @@ class Contest:
     def _component_counts(self) -> list[int]:
         if self._options.reduce is not None:
             return [self._options.reduce] if self._options.reduce else []
-        is_wide = self.encoder.numeric.sum() >= _WIDE
-        return [count for count in _COMPONENTS if is_wide and 2 * count <= len(self.encoder.source)]
+        is_wide = self._encoder.numeric.sum() >= _WIDE
+        return [count for count in _COMPONENTS if is_wide and 2 * count <= len(self._encoder.source)]
 
 
 def _best(entries: Iterable[Entry]) -> Entry:

@@ -43,7 +43,7 @@ def _most_relevant(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
 
 def _curve(column: np.ndarray, pieces: int) -> np.ndarray:
-    """The ends and slope of each piece: halfway between standardising and ranking, which tames a long tail."""
+    """Each piece's ends and slope: halfway between standardising and ranking, which tames a long tail."""
     ordered = np.sort(column)
     knots = _quantiles(ordered, pieces)
     if len(knots) <= pieces:  # one value fills several quantiles, as 0 often does

@@ -15,11 +15,12 @@ from nearkin.workflow.measures import measure_named
 from nearkin.workflow.model import Model
 from nearkin.workflow.notices import lone_predictors, score_notices
 from nearkin.workflow.options import Options, checked_options
+from nearkin.workflow.pace import Progress
 from nearkin.workflow.repeats import join_copies
 from nearkin.workflow.rows import Rows, by_appearance, canonical_order
 from nearkin.workflow.scoring import plain, scorecard
 from nearkin.workflow.tuning import Tuned, Tuner
-from nearkin.workflow.validation import HeldOut, Progress, validate
+from nearkin.workflow.validation import HeldOut, validate
 
 _FEWEST_GROUPS = 3
 

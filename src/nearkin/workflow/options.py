@@ -30,7 +30,7 @@ class Options:
     n_jobs: int | None
 
     def grid(self, others: int, usual_ks: Iterable[int]) -> tuple[list[int], list[str]]:
-        """The ks and weightings to try on rows that have so many others. A fold may lack rows for a given k."""
+        """The ks and weightings to try on rows with so many others. A fold may be too small for a k."""
         weightings = [name for name in self.weightings if rules.search_size(1, name) <= others] or ["uniform"]
         if self.ks is None:
             return [k for k in usual_ks if k <= max(1, others // 2)], weightings
@@ -75,7 +75,7 @@ def checked_options(
 
 
 def usual_scales(metrics: Iterable[str]) -> tuple[str, ...]:
-    """Angles, yes-or-no columns and counts lose their meaning when scaled, so their metrics get no scaling."""
+    """Angles, yes-or-no columns and counts lose their meaning when scaled, so their metrics get none."""
     return _SCALES if _SCALABLE.issuperset(metrics) else ("none",)
 
 

@@ -1,7 +1,7 @@
 """The soft leave-one-out loss that column weights descend, and its gradient.
 
-A row's neighbours vote with weights softmax(-sharpness * distance / their mean distance). Dividing by the mean
-makes the vote adapt to the local density, as a choice of k does, and leaves the overall scale without effect.
+A row's neighbours vote with weights softmax(-sharpness * distance / their mean distance). Dividing by the
+mean makes the vote adapt to the local density, as a choice of k does, and takes the overall scale out.
 """
 
 from typing import NamedTuple, Self

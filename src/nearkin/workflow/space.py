@@ -10,11 +10,21 @@ from scipy import sparse
 from nearkin.search.threads import spans
 from nearkin.tables import Encoder
 
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 17
+
+
+def features_of(encoder: Encoder, values: np.ndarray) -> np.ndarray:
+    """The encoder's features, then for each number or date a mark of 1 where it is missing."""
+    return np.hstack([encoder.transform(values), np.isnan(values)[:, encoder.source[encoder.numeric]]])
+
+
+def sources_of(encoder: Encoder) -> np.ndarray:
+    """The column that each of those features comes from."""
+    return np.append(encoder.source, encoder.source[encoder.numeric])
 
 
 class Ramps(NamedTuple):
-    """Ramp i is encoded feature `feature[i]`, clipped to `low[i]`..`high[i]`, minus `origin[i]`.
+    """Ramp i is feature `feature[i]`, clipped to `low[i]`..`high[i]`, minus `origin[i]`.
 
     An unbounded ramp is the feature itself; ramps laid end to end add up to any broken line.
     """
@@ -72,13 +82,13 @@ class Space:
         return _fractions(by_column, by_column.sum(axis=0)).T
 
     def _heights(self, values: np.ndarray) -> np.ndarray:
-        return self.ramps.heights(self.encoder.transform(values))
+        return self.ramps.heights(features_of(self.encoder, values))
 
     @cached_property
     def _moves(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
         """`slopes` with one row for each pair of an axis and a column, and that axis and column."""
         entries = self.slopes.tocoo()
-        column = self.encoder.source[self.ramps.feature[entries.col]]
+        column = sources_of(self.encoder)[self.ramps.feature[entries.col]]
         pairs, row = np.unique(np.stack([entries.row, column]), axis=1, return_inverse=True)
         shape = (pairs.shape[1], self.slopes.shape[1])
         return sparse.csr_array((entries.data, (row.ravel(), entries.col)), shape=shape), pairs[0], pairs[1]

@@ -17,7 +17,7 @@ from nearkin.workflow.measures import measure_named
 from nearkin.workflow.options import checked_count, checked_metric, checked_name
 from nearkin.workflow.predictor import Predictor, Settings
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.space import Ramps, Space
+from nearkin.workflow.space import Ramps, Space, sources_of
 from nearkin.workflow.validation import HeldOut
 
 FORMAT = "nearkin-model"
@@ -115,7 +115,7 @@ def _rows(archive: Archive, schema: Schema, ids: list[str] | None) -> Rows:
 def _space(archive: Archive, schema: Schema, encoder: Encoder) -> Space:
     kinds = [isinstance(part, tuple) for part in encoder.parts]
     _require(kinds == [bool(column.levels) for column in schema.columns], "the encoder")
-    feature = _positions(archive, "ramp_feature", len(encoder.source), None)
+    feature = _positions(archive, "ramp_feature", len(sources_of(encoder)), None)
     ramps = Ramps(
         feature, *(archive.array(f"ramp_{name}", np.float64, len(feature)) for name in Ramps._fields[1:])
     )

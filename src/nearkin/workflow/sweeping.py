@@ -44,7 +44,7 @@ class Sweep:
         return [Trial(k, weighting, score) for k, score in zip(ks, scores, strict=True)]
 
     def best(self, trials: list[Trial], measure: Measure) -> Trial:
-        """The trial with the highest score. The steadier measure settles the ties that accuracy is full of."""
+        """The trial with the highest score. The steadier measure settles accuracy's many ties."""
         scores = np.nan_to_num([trial.score for trial in trials], nan=-np.inf)
         leaders = [trials[position] for position in np.flatnonzero(scores == scores.max())]
         return max(leaders, key=lambda trial: self._scores(trial.weights, [trial.k], steadier(measure)))

@@ -1,20 +1,18 @@
 """The honest score: the whole of tuning is repeated without the rows that it is then scored on."""
 
-import threading
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search import threads
+from nearkin.workflow.pace import Pace, Progress
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.tuning import STEPS, Tuned, Tuner
 
-Progress = Callable[[str, int, int], None]
-
 _FOLDS = 5
 _SCORED_ROWS = 50_000
+_LARGE = 100_000  # each fold at work holds a copy of the rows, and its searches fill the cores anyway
 
 
 class HeldOut(NamedTuple):
@@ -37,19 +35,21 @@ def validate(rows: Rows, tuner: Tuner, test_size: float | None, progress: Progre
     """Tune once on all rows, and once without each fold (or the test rows) to score the procedure."""
     masks = rows.folds(_FOLDS) if test_size is None else [_test_rows(rows, test_size)]
     scored = [np.flatnonzero(mask)[: _SCORED_ROWS // len(masks)] for mask in masks]
-    steps = _Steps((len(masks) + 1) * STEPS, progress)
+    pace = Pace((len(masks) + 1) * STEPS, progress)
     tuned: list[Tuned] = []
     forecasts: dict[int, Forecast] = {}
 
     def work(fold: int | None) -> None:
-        with steps:
+        with pace:
             if fold is None:
-                tuned.append(tuner.tune(rows, steps.tick))
+                tuned.append(tuner.tune(rows, pace))
             else:
-                predictor = tuner.tune(rows.take(~masks[fold]), steps.tick).predictor
+                predictor = tuner.tune(rows.take(~masks[fold]), pace).predictor
                 forecasts[fold] = predictor.forecast(rows.values[scored[fold]])
 
-    threads.run(work, [None, *range(len(masks))], threads.thread_count(tuner.options.n_jobs))
+    at_once = threads.thread_count(tuner.options.n_jobs)
+    with pace:
+        threads.run(work, [None, *range(len(masks))], min(at_once, 2) if len(rows) > _LARGE else at_once)
     forecast = Forecast.concatenate([forecasts[fold] for fold in range(len(masks))])
     method = f"{len(masks)}-fold nested cross-validation" if test_size is None else "a held-out test set"
     return Validated(tuned[0], np.concatenate(scored), forecast, method)
@@ -62,27 +62,3 @@ def _test_rows(rows: Rows, test_size: float) -> np.ndarray:
     if len(np.unique(rows.groups[~mask])) < 2:
         raise ValueError(f"test_size={test_size} leaves too few of the {len(rows):,} rows to learn from.")
     return mask
-
-
-class _Steps:
-    """Counts the steps of all folds for the progress display, and stops the others once one fails."""
-
-    def __init__(self, total: int, progress: Progress | None) -> None:
-        self._done, self._total, self._progress = -1, total, progress
-        self._lock = threading.Lock()
-        self._failure: BaseException | None = None
-        self.tick()
-
-    def tick(self) -> None:
-        if self._failure:
-            raise self._failure
-        with self._lock:
-            self._done += 1
-            if self._progress:
-                self._progress("Tuning and scoring", self._done, self._total)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._failure = self._failure or error
