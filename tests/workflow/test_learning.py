@@ -52,13 +52,25 @@ def test_a_left_out_trend_is_that_of_a_fit_without_the_row(monkeypatch):
     np.testing.assert_allclose(found / found.std(), expected / np.std(expected))
 
 
-def test_curves_keep_the_order_of_values_beyond_the_training_range():
+def curve(column, probes):
+    ramps, slopes, _ = starting_curves(column[:, None], np.array([True]), np.zeros((len(column), 1)))
+    return ramps.heights(np.array(probes, float)[:, None]) @ slopes
+
+
+def test_a_curve_rises_throughout_and_tames_a_long_tail():
     rng = np.random.default_rng(0)
-    column = np.where(rng.random(2000) < 0.8, 0, rng.lognormal(0, 2, 2000))[:, None]
-    ramps, slopes, _ = starting_curves(column, np.array([True]), rng.normal(size=(2000, 1)))
-    probes = np.array([-5, 0, 0.1, 1, 10, 1e3, 1e6, 1e9])[:, None]
-    assert len(slopes) > 3 and slopes[0] > 10 * slopes[-1]
-    assert (np.diff(ramps.heights(probes) @ slopes) > 0).all()
+    heights = curve(np.where(rng.random(2000) < 0.8, 0, rng.lognormal(0, 2, 2000)), [0, 0.1, 1, 10, 100])
+    assert (np.diff(heights) > 0).all()
+    assert heights[2] - heights[0] > 0.15 * (heights[4] - heights[0])
+
+
+def test_a_stray_value_hardly_changes_a_curve():
+    column, probes = np.random.default_rng(0).normal(size=100), [-2, 0, 1, 2]
+    np.testing.assert_allclose(curve(np.append(column, 9999), probes), curve(column, probes), atol=0.15)
+
+
+def test_a_steep_last_piece_does_not_fling_new_values_away():
+    assert np.abs(curve(np.repeat([0, 0.3, 0.1 + 0.2], 100), [-1, 0.31, 5])).max() < 10
 
 
 def test_of_very_many_features_the_relevant_are_kept():

@@ -33,9 +33,14 @@ def starting_curves(features: np.ndarray, numeric: np.ndarray, outcomes: np.ndar
     return Curves(ramps._replace(origin=ramps.heights(features).mean(axis=0)), slopes, axis)
 
 
+def varying(features: np.ndarray) -> np.ndarray:
+    """Which features vary by enough for their squares to be told apart."""
+    return np.ptp(features, axis=0) > 1e-100
+
+
 def _most_relevant(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """The features that vary; of very many, those most correlated with the target."""
-    varied = np.flatnonzero(np.ptp(features, axis=0) > 0)
+    varied = np.flatnonzero(varying(features))
     if len(varied) <= _MOST_FEATURES:
         return varied
     relevance = np.linalg.norm(outcomes.T @ features, axis=0)[varied] / features.std(axis=0)[varied]
@@ -45,13 +50,26 @@ def _most_relevant(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 def _curve(column: np.ndarray, pieces: int) -> np.ndarray:
     """Each piece's ends and slope: halfway between standardising and ranking, which tames a long tail."""
     ordered = np.sort(column)
-    knots = _quantiles(ordered, pieces)
+    usual = _without_outliers(ordered)
+    knots = _quantiles(usual, pieces)
     if len(knots) <= pieces:  # one value fills several quantiles, as 0 often does
-        knots = np.union1d(knots, _quantiles(np.unique(ordered), pieces))
+        knots = np.union1d(knots, _quantiles(np.unique(usual), pieces))
+    knots = np.union1d(knots, ordered[[0, -1]])
+    widths = np.diff(knots)
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
-    ranking = np.diff(ranks) / np.diff(knots) / np.interp(ordered, knots, ranks).std()
-    inner = knots[1:-1]
-    return np.stack([np.append(-np.inf, inner), np.append(inner, np.inf), (ranking + 1 / ordered.std()) / 2])
+    ranking = np.diff(ranks) / np.interp(ordered, knots, ranks).std()
+    tamed = ordered.clip(usual[0], usual[-1])
+    standardising = np.diff(knots.clip(usual[0], usual[-1])) / tamed.std()
+    # The outer pieces run on for their own width and no more, lest a steep one fling a new value away.
+    ends = np.hstack([knots[0] - widths[0], knots[1:-1], knots[-1] + widths[-1]])
+    return np.stack([ends[:-1], ends[1:], (ranking + standardising) / 2 / widths])
+
+
+def _without_outliers(ordered: np.ndarray) -> np.ndarray:
+    """A stray 9999 must not flatten the piece that it would share with ordinary values."""
+    low, high = ordered[len(ordered) // 20], ordered[-1 - len(ordered) // 20]
+    reach = 4 * (high - low) or np.inf
+    return ordered[(ordered >= low - reach) & (ordered <= high + reach)]
 
 
 def _quantiles(ordered: np.ndarray, pieces: int) -> np.ndarray:

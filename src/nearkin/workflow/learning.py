@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nearkin.search import Index
 from nearkin.tables import Encoder
-from nearkin.workflow.curves import starting_curves
+from nearkin.workflow.curves import starting_curves, varying
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.scaling import scaled
 from nearkin.workflow.softloss import Batch, gradient
@@ -61,7 +61,7 @@ class _Terms(NamedTuple):
 def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> Space:
     """The space in which these rows best predict each other; a standardised one if they teach nothing."""
     features, outcomes = features_of(encoder, rows.values), _outcomes(rows)
-    if rows.others < 3 or not np.ptp(rows.targets) or not np.ptp(features, axis=0).any():
+    if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
         return scaled(encoder, rows.values, "standard")
     ramps, slopes, axis = starting_curves(
         features, np.pad(encoder.numeric, (0, encoder.numeric.sum())), outcomes

@@ -26,11 +26,15 @@ def _sklearn(function: str, truth: np.ndarray, predicted: np.ndarray, **keywords
 
 
 def _roc_auc(truth: np.ndarray, shares: np.ndarray) -> float:
-    """The mean over the classes present of each one's area against the rest."""
-    present = np.unique(truth)
+    """How often a row of a class outranks one of another, with ties as half; the mean over the classes."""
+    present, areas = np.unique(truth), []
     if len(present) < 2:
         return np.nan
-    return float(np.mean([_sklearn("roc_auc_score", truth == label, shares[:, label]) for label in present]))
+    for label in present:
+        own, others = shares[truth == label, label], np.sort(shares[truth != label, label])
+        beaten = np.searchsorted(others, own) + np.searchsorted(others, own, "right")
+        areas.append(beaten.mean() / 2 / len(others))
+    return float(np.mean(areas))
 
 
 def _neg_log_loss(truth: np.ndarray, shares: np.ndarray) -> float:

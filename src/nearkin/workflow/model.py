@@ -170,9 +170,9 @@ class Model:
 
     @cached_property
     def _usual_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """Training's range and as much again each way. Distance alone overlooks a light column."""
+        """Training's range and half of it again each way. Distance overlooks a light column."""
         low, high = np.fmin.reduce(self.training.values), np.fmax.reduce(self.training.values)
-        reach = np.where([bool(column.levels) for column in self.schema.columns], np.inf, high - low)
+        reach = np.where([bool(column.levels) for column in self.schema.columns], np.inf, (high - low) / 2)
         return low - reach, high + reach
 
     @cached_property
