@@ -9,6 +9,7 @@ import dask
 import numpy as np
 from dask.task_spec import TaskRef
 from dask.utils import parse_bytes
+from scipy import sparse
 
 from nearkin.search import checks
 from nearkin.search.cluster import is_dask
@@ -17,7 +18,7 @@ from nearkin.search.cluster.merge import Found, merge, stack
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import check_table, check_width
 from nearkin.search.cluster.shard import Groups, Queries, Shard
-from nearkin.search.cluster.workers import current_client, thread_total
+from nearkin.search.cluster.workers import SearchBesideShards, current_client, thread_total
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.neighbors import Neighbors
@@ -25,7 +26,7 @@ from nearkin.search.neighbors import Neighbors
 # Where the blocks of queries are ours to choose: neighbours in one, and the guess for a radius search.
 _BLOCK_NEIGHBORS, _IN_A_RADIUS = 2**21, 128
 _FEWEST_QUERIES = 1024
-_ROUTES_FOR_A_THREAD = 2
+_ROUTES_FOR_A_THREAD = 4
 
 
 class ShardedIndex(Index):
@@ -63,12 +64,14 @@ class ShardedIndex(Index):
         if 0 in self._shape:
             raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self._shape}.")
         self._named = metric if callable(metric) else self._metric.name
+        self._on_cluster = (client := current_client()) is not None
+        if client:
+            client.register_plugin(SearchBesideShards())
         rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend}
         self._shards = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
-        self._on_cluster = current_client() is not None
 
     @property
     def backend(self) -> str:
@@ -83,7 +86,7 @@ class ShardedIndex(Index):
     @property
     def data(self) -> Any:
         """The training rows, as a Dask array of floats."""
-        return answers(self._shards.map(Shard.rows), np.asarray, form=np.empty((0, self.shape[1])), lazy=True)
+        return answers(self._shards.map(Shard.rows), _dense, form=np.empty((0, self.shape[1])), lazy=True)
 
     def query(self, Q: Any = None, k: int = 10) -> Any:
         return answers(self.search(Q, k), Found.table, form=table_form(k), lazy=Q is None or is_dask(Q))
@@ -181,7 +184,7 @@ def _shard_sizes(chunks: tuple[int, ...], row_bytes: int) -> list[int]:
     chunks, threads = tuple(filter(None, chunks)), thread_total()
     largest = parse_bytes(dask.config.get("array.chunk-size")) / 2  # indexing needs room for copies
     count = threads * ceil(sum(chunks) * row_bytes / largest / threads)
-    return _split(sum(chunks), count) if count < len(chunks) else list(chunks)
+    return _split(sum(chunks), count) if 2 * count <= len(chunks) else list(chunks)
 
 
 def _split(total: int, count: int) -> list[int]:
@@ -196,6 +199,10 @@ def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
             f"On a Dask collection, metric {metric.name!r} needs metric_params={{'V': ...}}: the variances "
             "or covariance of all the rows, which no shard knows."
         )
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if sparse.issparse(rows) else rows
 
 
 def _ask(rows: Any, radius: Any, skip: Any) -> Queries:

@@ -7,8 +7,10 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 import dask
 from dask.system import CPU_COUNT
+from dask.utils import typename
 
 from nearkin.search.cluster.blocks import Blocks, Graph
+from nearkin.search.cluster.shard import Shard
 
 try:
     import distributed
@@ -16,6 +18,26 @@ except ImportError:
     raise ImportError("Searching on Dask needs an extra: pip install 'nearkin[dask]'") from None
 
 _SHARED: WeakKeyDictionary[Any, tuple[Any, Blocks]] = WeakKeyDictionary()
+
+
+class SearchBesideShards(distributed.SchedulerPlugin):
+    """Tell the scheduler to prefer, for a task on a shard, a worker that holds it.
+
+    Left alone, it copies the shard to whichever worker has the shorter queue, and keeps the copies until the
+    job ends. An annotation would say the same, but does not survive the optimising of an array's graph. It is
+    only a preference, so a dead worker's tasks go elsewhere and an idle worker may still take some.
+    """
+
+    name = "nearkin-search-beside-shards"
+    idempotent = True
+
+    def update_graph(self, scheduler: Any, *, tasks: Any, **_: Any) -> None:
+        shard = typename(Shard)
+        for task in filter(None, map(scheduler.tasks.get, tasks)):
+            for needed in task.dependencies:
+                if needed.type == shard and needed.who_has and not task.worker_restrictions:
+                    task.worker_restrictions = {worker.address for worker in needed.who_has}
+                    task.loose_restrictions = True
 
 
 def current_client() -> Any:
