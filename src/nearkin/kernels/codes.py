@@ -4,6 +4,7 @@ Rows are first centred and multiplied by `gain`, a power of two; all facts are i
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from numba import types
@@ -38,41 +39,40 @@ def unpack_scale(packed: Value) -> Value:
 
 
 @kernel
-def encode_scaled(
-    X: Array,
-    centre: Array,
-    gain: float,
-    top: int,
-    offset: int,
-    row: Array,
-    rounded: Array,
-    codes: Array,
-    facts: Array,
-) -> None:
-    """Give each row its own scale, with codes in offset ± top. A row too large for float32 gets no bound."""
-    width = X.shape[1]
+def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
+    """Centre, scale and clamp rows into float32, with zeros after them up to a multiple of LANES."""
     for i in range(len(X)):
-        for j in range(width):
-            row[j] = (X[i, j] - centre[j]) * gain
-        largest, half_chunk, whole = _sizes(row)
-        if not largest < LARGEST:
-            codes[i, :] = offset
-            facts[i, BASE], facts[i, PACKED] = 0.0, _pack(_NO_BOUND, 1.0)
-            continue
-        scale = (
-            math.sqrt(half_chunk) / _BYTE_LENGTH if codes.itemsize == 1 else math.sqrt(whole) / _WORD_LENGTH
-        )
-        scale = scale if scale * top > largest else largest / top
-        scale = _pack(scale + _SMALLEST_SCALE, 0.0)
-        squares, lost = _round(row, np.float32(1) / scale, offset, rounded)
-        for j in range(codes.shape[1]):
-            codes[i, j] = rounded[j]
-        error = scale * (
-            math.sqrt(lost) * (1 + ROUNDING * (1 + width / 16)) + ROUNDING * (1 + math.sqrt(squares))
-        )
-        facts[i, PACKED] = _pack(error, scale)
+        for j in range(LANES):
+            rows[i, rows.shape[1] - LANES + j] = 0
+        for j in range(X.shape[1]):
+            value = (X[i, j] - centre[j]) * gain
+            value = value if value < LARGEST else LARGEST
+            rows[i, j] = value if value > -LARGEST else -LARGEST
+
+
+@kernel
+def encode_scaled(rows: Array, top: int, offset: int, sums: Array, codes: Array, facts: Array) -> None:
+    """Give each row its own scale, with codes in offset ± top. A clamped row gets no bound.
+
+    Each stage has a loop of its own, so that the processor can overlap the rows.
+    """
+    for i in range(len(rows)):
+        largest, half_chunk, whole = _sizes(rows[i])
+        sums[i, 0], sums[i, 1] = largest, half_chunk if codes.itemsize == 1 else whole
+    for i in range(len(rows)):
+        by_length = math.sqrt(sums[i, 1]) * (1 / (_BYTE_LENGTH if codes.itemsize == 1 else _WORD_LENGTH))
+        by_size = sums[i, 0] * (1 / top)
+        facts[i, PACKED] = _pack((by_length if by_length > by_size else by_size) + _SMALLEST_SCALE, 0.0)
+    for i in range(len(rows)):
+        sums[i, 1], sums[i, 2] = _round(rows[i], np.float32(1) / facts[i, PACKED], offset, codes[i])
+    for i in range(len(rows)):
+        scale, squares, lost = np.float64(facts[i, PACKED]), sums[i, 1], sums[i, 2]
+        error = math.sqrt(lost) * (1 + ROUNDING * (1 + rows.shape[1] / 16)) + ROUNDING * (1 + math.sqrt(squares))
+        facts[i, PACKED] = _pack(scale * error, scale)
         error = np.float64(facts[i, PACKED])
         facts[i, BASE] = squares * scale * scale * (1 - ROUNDING) - error * error * (1 + ROUNDING)
+        if sums[i, 0] == LARGEST:
+            codes[i, :], facts[i, BASE], facts[i, PACKED] = offset, 0.0, _pack(_NO_BOUND, 1.0)
 
 
 @routine(types.UniTuple(types.float32, 3))
@@ -96,33 +96,32 @@ def _sizes(row: Memory) -> list[Value]:
 
 
 @routine(types.UniTuple(types.float64, 2))
-def _round(row: Memory, factor: Value, offset: Value, rounded: Memory) -> list[Value]:
+def _round(row: Memory, factor: Value, offset: Value, codes: Memory) -> list[Value]:
     """Round, and return the sums of the squared codes and of the squared remainders."""
 
-    def advance(start: Value, state: list[Value]) -> list[Value]:
+    def add(start: Value, state: list[Value], lanes: int) -> list[Value]:
         values = row.load(start, LANES) * factor
         nearest = values.math("rint")
-        codes, lost = nearest.to(I32), values - nearest
-        rounded.store(start, codes + offset)
-        return [state[0] + codes * codes, state[1] + lost * lost]
+        whole, lost = nearest.to(I32), values - nearest
+        codes.store(start, (whole + offset).shuffle(range(lanes)))
+        return [state[0] + whole * whole, state[1] + lost * lost]
 
-    zero = row.size.like(0).spread(LANES)
-    sums = fold(0, row.size, LANES, [zero.to(I32), zero.to(F32)], advance)
+    zero, full = row.size.like(0).spread(LANES), codes.size & -LANES
+    sums = fold(0, full, LANES, [zero.to(I32), zero.to(F32)], partial(add, lanes=LANES))
+    sums = fold(full, codes.size, LANES, sums, partial(add, lanes=LANES // 2))
     return [total.reduce(Value.__add__).to(F64) for total in sums]
 
 
 @kernel
-def encode_on_grid(X: Array, centre: Array, gain: float, row: Array, codes: Array, facts: Array) -> None:
+def encode_on_grid(rows: Array, codes: Array, facts: Array) -> None:
     """Put all rows on one grid of bytes, for Manhattan distances.
 
     Clipping to the grid brings no two rows farther apart, so only upper bounds need the excess.
     """
-    width = X.shape[1]
-    for i in range(len(X)):
-        for j in range(width):
-            row[j] = (X[i, j] - centre[j]) * gain
-        lost, excess = _snap(row, codes[i])
-        facts[i, EXCESS] = excess * (1 + ROUNDING * width)
+    width = rows.shape[1]
+    for i in range(len(rows)):
+        lost, excess = _snap(rows[i], codes[i])
+        facts[i, EXCESS] = excess * (1 + ROUNDING * width) if excess < LARGEST / 2 else np.inf
         facts[i, PACKED] = _pack(lost * (1 + ROUNDING * width) + 32 * ROUNDING * width, 1.0)
 
 

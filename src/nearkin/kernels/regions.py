@@ -5,7 +5,6 @@ Clamping a row and projecting it on orthonormal axes bring no two rows farther a
 
 from numba import types
 
-from nearkin.kernels.codes import LARGEST
 from nearkin.kernels.jit import Array, Compiled, kernel
 from nearkin.kernels.simd import F32, I32, Memory, Value, fold, routine
 
@@ -20,13 +19,10 @@ def drift(width: int) -> float:
 
 
 @kernel
-def project(X: Array, centre: Array, gain: float, axes: Array, row: Array, out: Array) -> None:
-    """`axes` is (columns, AXES); it and `row` are padded with zeros to a multiple of eight columns."""
-    for i in range(len(X)):
-        for j in range(X.shape[1]):
-            value = (X[i, j] - centre[j]) * gain
-            row[j] = LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else value
-        _project(row, axes, out[i])
+def project(rows: Array, axes: Array, out: Array) -> None:
+    """`axes` is (columns, AXES), padded as the rows are."""
+    for i in range(len(rows)):
+        _project(rows[i], axes, out[i])
 
 
 @routine()

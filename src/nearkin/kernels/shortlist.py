@@ -7,13 +7,11 @@ Bounds are compared as *keys*, the top 32 bits of their float64 form, which keep
 An *entry* is a lower bound's key above a position.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Array, kernel, step
-from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine
+from nearkin.kernels.jit import Array, Compiled, kernel, step
+from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, join, lowest_bit, routine
 
 LANES = 8
 NO_KEY = 0x7FFFFFFF
@@ -91,19 +89,62 @@ def note_upper(uppers: Array, k: int, key: int) -> int:
     return uppers[0]
 
 
+def _inserted(held: list[Value], uppers: Memory, k: Value, key: Value) -> list[Value]:
+    """Insert into a descending list and drop its head, without a branch. Two vectors of it are `held`."""
+
+    def merge(here: Value, after: Value) -> Value:
+        return here.min(key).max(here.shuffle(range(1, LANES + 1), after))
+
+    def advance(start: Value, state: list[Value]) -> list[Value]:
+        after = uppers.load(start + LANES, LANES)
+        uppers.store(start, merge(state[0], after))
+        return [after]
+
+    third = uppers.load(2 * LANES, LANES)
+    fold(2 * LANES, k, LANES, [third], advance)
+    return [merge(*held), merge(held[1], third)]
+
+
+def _holding(uppers: Memory, change: Compiled) -> Value:
+    first, second = change([uppers.load(0, LANES), uppers.load(LANES, LANES)])
+    uppers.store(0, join([first, second]))
+    return first[0]
+
+
 @routine(types.int64)
 def _insert(uppers: Memory, k: Value, key: Value) -> Value:
-    """Insert into a descending list and drop its head, without a branch. Return the new head."""
+    return _holding(uppers, lambda held: _inserted(held, uppers, k, key))
 
-    def advance(start: Any, state: list[Value]) -> list[Value]:
-        here, after = state[0], uppers.load(LANES + start, LANES)
-        merged = here.min(key).max(here.shuffle(range(1, LANES + 1), after))
-        uppers.store(start, merged)
-        return [after, merged]
 
-    second, head = advance(0, [uppers.load(0, LANES)])
-    fold(2 * LANES, k, LANES, advance(LANES, [second])[:1], lambda *now: advance(*now)[:1])
-    return head[0]
+@step
+def note_all(
+    distances: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
+) -> tuple[int, int]:
+    """List the distances with a set bit, at `stop`. Return their number, and the k-th smallest key."""
+    if k <= _SORTED_UP_TO:
+        return _insert_all(distances, bits, start, entries, stop, uppers, k)
+    count = 0
+    while bits:
+        bit = lowest_bit(bits)
+        entries[stop + count] = key_of(distances[bit]) << 32 | start + bit
+        note_upper(uppers, k, key_of(distances[bit]))
+        bits, count = bits & bits - 1, count + 1
+    return count, uppers[0]
+
+
+@routine(types.UniTuple(types.int64, 2))
+def _insert_all(
+    distances: Memory, bits: Value, start: Value, entries: Memory, stop: Value, uppers: Memory, k: Value
+) -> list[Value]:
+    def advance(i: Value, state: list[Value]) -> list[Value]:
+        left, *held = state
+        bit = left.lowest_bit()
+        key = keys_of(distances.load(bit))
+        entries.store(stop + i, key.to(I64) << 32 | start + bit)
+        return [left & left - 1, *_inserted(held, uppers, k, key)]
+
+    count = Value(bits.builder, bits.builder.ctpop(bits.raw))
+    return [count, _holding(uppers, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
 
 
 @step

@@ -119,6 +119,10 @@ class Value:
     def __abs__(self) -> "Value":
         return self.math("fabs")
 
+    def lowest_bit(self) -> "Value":
+        """The position of the lowest set bit."""
+        return self._new(self.builder.cttz(self.raw, ir.IntType(1)(1)))
+
     def where(self, condition: "Value", otherwise: Any) -> "Value":
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
@@ -234,7 +238,4 @@ def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
     return decorate
 
 
-@routine(types.int64)
-def lowest_bit(mask: Value) -> Value:
-    """The position of the lowest set bit."""
-    return Value(mask.builder, mask.builder.cttz(mask.raw, ir.IntType(1)(1)))
+lowest_bit = routine(types.int64)(Value.lowest_bit)

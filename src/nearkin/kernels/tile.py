@@ -4,6 +4,7 @@ Rows are plain codes. Queries are packed as [step, query], a step being the four
 that one instruction takes.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 from numba import types
@@ -26,13 +27,20 @@ def group_size(cpu: Portable) -> int:
 
 
 class _Tile:
-    """Exact integer sums for ROWS rows from `row`, as vectors in the order [row, queries]."""
+    """Exact integer sums for ROWS rows from `row`, written to the log in the order [row, query]."""
 
-    def __init__(self, cpu: Portable, codes: Memory, row: Value, packed: Memory) -> None:
-        self.cpu, self.codes, self.packed = cpu, codes, packed
+    def __init__(self, cpu: Portable, codes: Memory, row: Value, packed: Memory, log: Memory, at: Value) -> None:
+        self.cpu, self.codes, self.packed, self.log, self.at = cpu, codes, packed, log, at
         self.starts = [(row + r) * codes.shape[1] for r in range(ROWS)]
         self.steps = codes.shape[1]
         self.zero = row.like(0).to(I32).spread(cpu.lanes)
+
+    def read(self, vector: int) -> Value:
+        return self.log.load(self.at + vector * self.cpu.lanes, self.cpu.lanes)
+
+    def _write(self, vectors: Iterable[Value]) -> None:
+        for i, sums in enumerate(vectors):
+            self.log.store(self.at + i * self.cpu.lanes, sums)
 
     def _products(self, add: Compiled, first: Value, stop: Value, sums: list[Value]) -> list[Value]:
         lanes = self.cpu.lanes
@@ -44,25 +52,27 @@ class _Tile:
 
         return fold(first, stop, 1, sums, advance)
 
-    def bytes(self, corrections: Memory) -> list[Value]:
+    def bytes(self, corrections: Memory) -> None:
         cpu = self.cpu
 
         def chunk(first: Value) -> list[Value]:
-            at = (first / CHUNK_STEPS) * group_size(cpu)
-            sums = [cpu.start_bytes(corrections.load(at + v * cpu.lanes, cpu.lanes)) for v in range(_VECTORS)]
+            start = (first / CHUNK_STEPS) * group_size(cpu)
+            sums = [cpu.start_bytes(corrections.load(start + v * cpu.lanes, cpu.lanes)) for v in range(_VECTORS)]
             stop = (first + CHUNK_STEPS).min(self.steps)
             return list(map(cpu.end_bytes, self._products(cpu.add_bytes, first, stop, sums * ROWS)))
 
-        def add_chunk(first: Value, totals: list[Value]) -> list[Value]:
-            return [total + more for total, more in zip(totals, chunk(first), strict=True)]
+        def add_chunk(first: Value, _: list[Value]) -> list[Value]:
+            self._write(self.read(i) + sums for i, sums in enumerate(chunk(first)))
+            return []
 
-        return fold(CHUNK_STEPS, self.steps, CHUNK_STEPS, chunk(self.steps.like(0)), add_chunk)
+        self._write(chunk(self.steps.like(0)))
+        fold(CHUNK_STEPS, self.steps, CHUNK_STEPS, [], add_chunk)
 
-    def words(self, _: Memory) -> list[Value]:
+    def words(self, _: Memory) -> None:
         sums = [self.zero] * (ROWS * _VECTORS)
-        return self._products(self.cpu.add_words, self.steps.like(0), self.steps, sums)
+        self._write(self._products(self.cpu.add_words, self.steps.like(0), self.steps, sums))
 
-    def grid(self, _: Memory) -> list[Value]:
+    def grid(self, _: Memory) -> None:
         """Sums take 64-bit lanes here, so each vector of queries needs a pass of its own."""
         cpu, half = self.cpu, self.cpu.lanes // 2
 
@@ -76,7 +86,7 @@ class _Tile:
             sums = fold(0, self.steps, 1, [self.zero.view(I64)] * (2 * ROWS), advance)
             return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(ROWS)]
 
-        return [sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row]
+        self._write(sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row)
 
 
 @cache
@@ -100,7 +110,8 @@ def tile_tester(cpu: Portable, coding: str) -> Compiled:
         hits: Memory,
         line: Value,
     ) -> Value:
-        sums = getattr(_Tile(cpu, codes, row, packed), coding)(corrections)
+        tile = _Tile(cpu, codes, row, packed, log, line * LINE)
+        getattr(tile, coding)(corrections)
 
         def negative(i: int) -> Value:
             r, v = divmod(i, _VECTORS)
@@ -108,12 +119,11 @@ def tile_tester(cpu: Portable, coding: str) -> Compiled:
             def gate(field: int) -> Value:
                 return gates.load(field * size + v * cpu.lanes, cpu.lanes)
 
-            return margin(coding == GRID, sums[i].to(F32), facts, row + r, gate).view(I32)
+            return margin(coding == GRID, tile.read(i).to(F32), facts, row + r, gate).view(I32)
 
         busy = line.like(0)
-        for first in range(0, len(sums), per_mask):
+        for first in range(0, ROWS * _VECTORS, per_mask):
             at = line + first // per_mask
-            log.store(at * LINE, join(sums[first : first + per_mask]))
             mask = cpu.signs([negative(i) for i in range(first, first + per_mask)]) * -1 - 1
             hits.store(at, mask)
             busy = busy | mask.differs(0).to(I64) << at

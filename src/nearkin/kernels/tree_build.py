@@ -9,7 +9,7 @@ from nearkin.kernels.jit import Array, kernel, step
 
 FAN = 8
 LEAF, COPIES = -1, -2  # in place of a child's node number
-USUAL_LEAF = 24
+USUAL_LEAF = 20
 
 
 @kernel

@@ -21,7 +21,7 @@ from nearkin.kernels.shortlist import (
     key_of,
     keys_of,
     make_room,
-    note_upper,
+    note_all,
     reset,
     value_above,
 )
@@ -49,9 +49,10 @@ def _box_keys(norm: Norm, boxes: Memory, node: Value, point: Memory) -> Value:
 
 def _box_ranker(norm: Norm) -> Compiled:
     @routine()
-    def rank_boxes(boxes: Memory, node: Value, point: Memory, frame: Memory) -> None:
-        """Start a frame with the node's children, nearest first."""
+    def rank_boxes(boxes: Memory, node: Value, done: Value, point: Memory, frame: Memory) -> None:
+        """Start a frame with the node's children, nearest first, but for the lane that is done."""
         keys = _box_keys(norm, boxes, node, point)
+        keys = keys.where(keys.like(list(range(FAN))).differs(done), NO_KEY)
         for partners in _NETWORK:
             other = keys.shuffle(partners)
             picks = [lane + FAN * (partner < lane) for lane, partner in enumerate(partners)]
@@ -102,6 +103,16 @@ def _round(query: Array, point: Array, extremes: Array) -> float:
     return moved
 
 
+@step
+def _allowed(within: int, start: int, order: Array, groups: Array, skip: int) -> int:
+    allowed = within
+    while within:
+        bit = lowest_bit(within)
+        allowed ^= is_barred(start + bit, order, groups, skip) << bit
+        within &= within - 1
+    return allowed
+
+
 @cache
 def home_finder(norm: Norm) -> Compiled:
     """A kernel that gives each query the position of its nearest leaf, above its own number."""
@@ -140,7 +151,7 @@ def walker(norm: Norm) -> Compiled:
 
     @kernel_for(norm.name)
     def walk(
-        tree: tuple[Array, Array, Array, Array, Array, Array],
+        tree: tuple[Array, Array, Array, Array, Array, Array, Array],
         Q: Array,
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array],
@@ -148,32 +159,45 @@ def walker(norm: Norm) -> Compiled:
         offsets: Array,
         missed: Array,
     ) -> int:
-        columns, order, boxes, cuts, children, extremes = tree
+        columns, order, boxes, cuts, children, parents, extremes = tree
         k, reach, stretch, slacks, groups, skip = request
         frames, uppers, floats = scratch
         distances, point = floats[:CHUNK], floats[CHUNK:]
-        tested = 0
+        tested = home = 0
+        usual = NO_KEY
         for query in range(len(Q)):
             slack, barred = 2 * (each(slacks, query) + _round(Q[query], point, extremes)), each(skip, query)
             farthest = each(reach, query) * (each(reach, query) if power == 2 else 1.0)
             limit = _limit(farthest, power, stretch, slack, extremes)
             first = stop = offsets[query]
             reset(uppers, k)
-            rank_boxes(boxes, 0, point, frames[0])
-            level = 0
-            while level >= 0 and stop != MISSED:
+            # Any node will do as a start. Going up from the last query's saves a slow descent.
+            rank_boxes(boxes, home, FAN, point, frames[0])
+            while home and frames[0, 0] > usual:
+                home = parents[home] >> 3
+                rank_boxes(boxes, home, FAN, point, frames[0])
+            level, at_home = 0, False
+            while stop != MISSED:
                 frame = frames[level]
                 key, node = frame[frame[_NEXT]], frame[_NODE]
                 if key & -FAN > key_of(limit):
-                    level -= 1
+                    if level:
+                        level -= 1
+                    elif node:
+                        rank_boxes(boxes, parents[node] >> 3, parents[node] & 7, point, frame)
+                        tested += 1
+                    else:
+                        break
                     continue
                 frame[_NEXT] += 1
                 lane = key & (FAN - 1)
                 child = children[node, lane]
                 if child >= 0:
                     level, tested = level + 1, tested + 1
-                    rank_boxes(boxes, child, point, frames[level])
+                    rank_boxes(boxes, child, FAN, point, frames[level])
                     continue
+                if not at_home:
+                    home, at_home = node, True
                 start, end, before = np.int64(cuts[node, lane]), np.int64(cuts[node, lane + 1]), 0
                 # Among copies the lowest row numbers come first, so k of them are enough.
                 while start < end and not (child == COPIES and 0 < k <= before):
@@ -186,20 +210,16 @@ def walker(norm: Norm) -> Compiled:
                             if stop == MISSED or stop + CHUNK > len(entries):
                                 stop = MISSED
                                 break
-                        while within:
-                            bit = lowest_bit(within)
-                            within &= within - 1
-                            if not is_barred(start + bit, order, groups, barred):
-                                found = key_of(distances[bit])
-                                entries[stop] = found << 32 | start + bit
-                                stop, before = stop + 1, before + 1
-                                note_upper(uppers, k, found)
-                        tighter = _limit(value_above(uppers[0]), power, stretch, slack, extremes)
+                        if barred >= 0:
+                            within = _allowed(within, start, order, groups, barred)
+                        listed, worst = note_all(distances, within, start, entries, stop, uppers, k)
+                        stop, before = stop + listed, before + listed
+                        tighter = _limit(value_above(worst), power, stretch, slack, extremes)
                         limit = tighter if tighter < limit else limit
                     elif child == COPIES:
                         break
                     start += CHUNK
-            missed[query] = stop == MISSED
+            missed[query], usual = stop == MISSED, key_of(limit / 16)
             offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
         return tested
 

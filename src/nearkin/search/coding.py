@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.kernels.codes import FACTS, LANES, encode_on_grid, encode_scaled
+from nearkin.kernels.codes import FACTS, LANES, encode_on_grid, encode_scaled, frame_rows
 from nearkin.kernels.regions import project
 from nearkin.kernels.tile import BYTE_OFFSET, BYTES, GRID, WORDS
 from nearkin.search.regions import leading_axes
@@ -32,26 +32,26 @@ class Coder:
     def blank(self, rows: int, padded: int) -> tuple[np.ndarray, np.ndarray]:
         """Codes and facts for so many rows, and harmless ones after them."""
         code = np.dtype(_FORMS[self.coding][0])
-        per_step = np.dtype(self.step).itemsize // code.itemsize
-        codes = np.empty((padded, -(-len(self._centre) // per_step) * per_step), code)
+        multiple = LANES if self.coding == GRID else LANES // 2
+        codes = np.empty((padded, -(-len(self._centre) // multiple) * multiple), code)
         facts = np.empty((padded, FACTS), np.float32)
         codes[rows:], facts[rows:] = 0, 1.1
         return codes, facts
 
-    def encode(self, rows: np.ndarray, codes: np.ndarray, facts: np.ndarray, *, as_queries: bool) -> None:
-        row = self._padded_row()
+    def framed(self, rows: np.ndarray) -> np.ndarray:
+        """Rows in the units and the form that `encode` and `project` take."""
+        framed = np.empty((len(rows), -(-len(self._centre) // LANES) * LANES), np.float32)
+        frame_rows(read_only(rows), self._centre, self.gain, framed)
+        return framed
+
+    def encode(self, framed: np.ndarray, codes: np.ndarray, facts: np.ndarray, *, as_queries: bool) -> None:
         if self.coding == GRID:
-            encode_on_grid(read_only(rows), self._centre, self.gain, row, codes, facts)
+            encode_on_grid(framed, codes, facts)
         else:
-            top, offset = _FORMS[self.coding][2 + as_queries]
-            rounded = np.empty(len(row), np.int32)
-            encode_scaled(read_only(rows), self._centre, self.gain, top, offset, row, rounded, codes, facts)
+            encode_scaled(framed, *_FORMS[self.coding][2 + as_queries], np.empty((len(framed), 3)), codes, facts)
 
-    def project(self, rows: np.ndarray, out: np.ndarray) -> None:
-        project(read_only(rows), self._centre, self.gain, self.axes, self._padded_row(), out)
-
-    def _padded_row(self) -> np.ndarray:
-        return np.zeros(-(-len(self._centre) // LANES) * LANES, np.float32)
+    def project(self, framed: np.ndarray, out: np.ndarray) -> None:
+        project(framed, self.axes, out)
 
 
 def _frame(sample: np.ndarray, coding: str) -> tuple[np.ndarray, float]:

@@ -92,8 +92,8 @@ def _best_scan(X: np.ndarray, metric: Metric, coder: Coder, threads: int) -> tup
 
 def _probe(scan: Scan) -> tuple[float, float]:
     X = scan.data
-    tested, survivors = scan.effort(*_probes(X), 64 + len(X) // 16)
-    tested *= 1 - 0.9 * scan.coder.leading_share**4
+    rows = _spread(len(X), _PROBES) if scan.coder.axes is None else scan.close_rows(3, _PROBES)
+    tested, survivors = scan.effort(*_probes(X, rows), 64 + min(len(X) // 32, 4096))
     return tested, _scan_cost(X, scan.coder.coding, tested) + (survivors - _K) * (50 + 1.5 * _pair_cost(X))
 
 
@@ -106,7 +106,7 @@ def _tree_cost(X: np.ndarray, metric: Metric, threads: int, rival: float) -> flo
     cost, before = np.inf, 0.0
     for levels_left in (2, 1) if rows > 2**14 else (1,):
         sample = read_only(X[_spread(rows, max(rows // 8**levels_left, 64))])
-        tested, survivors = Tree(sample, metric, threads).effort(*_probes(sample), len(sample))
+        tested, survivors = Tree(sample, metric, threads).effort(*_probes(sample, _spread(len(sample), _PROBES)), len(sample))
         growth = max(tested / before, 1) if before else 1 + 4 * min(1, 20 * tested / len(sample)) ** 4
         cost, before = tested * growth**levels_left * step_cost + 2 * survivors * _pair_cost(X), tested
         if cost > rival * levels_left:
@@ -121,8 +121,7 @@ def _spread(rows: int, count: int) -> np.ndarray:
     return ((np.arange(count) + np.arange(count) * 0.6180339887 % 1) * (rows / count)).astype(np.int64)
 
 
-def _probes(X: np.ndarray) -> tuple[np.ndarray, Request]:
-    rows = _spread(len(X), _PROBES)
+def _probes(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Request]:
     return X[rows].astype(np.float64), Request(_K, np.array([np.inf]), np.empty(0, np.int64), rows)
 
 

@@ -35,12 +35,12 @@ class Scan(Backend):
             order, panels, boxes = plain_panels(rows, codes[0].nbytes)
         else:
             points = np.empty((rows, AXES), np.float32)
-            run(lambda span: coder.project(metric.mapped(data[span]), points[span]), blocks, threads)
+            run(lambda span: coder.project(coder.framed(metric.mapped(data[span])), points[span]), blocks, threads)
             order, panels, boxes = close_panels(points, codes[0].nbytes, threads)
 
         def encode(span: slice) -> None:
             block = data.take(order[span], axis=0) if len(order) else data[span]
-            coder.encode(metric.mapped(block), codes[span], facts[span], as_queries=False)
+            coder.encode(coder.framed(metric.mapped(block)), codes[span], facts[span], as_queries=False)
 
         run(encode, blocks, threads)
         self._order = order
@@ -57,7 +57,7 @@ class Scan(Backend):
 
         def project(part: slice) -> None:
             block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
-            self.coder.project(self._viewed(block)[0], points[part])
+            self.coder.project(self.coder.framed(self._viewed(block)[0]), points[part])
 
         cells = 1 + 2**17 // Q.shape[1]
         run(project, share(count, threads, cells, cells), threads)
@@ -67,6 +67,11 @@ class Scan(Backend):
         places, offsets, missed, _ = self._scan(Q, request, room)
         rows = self._order.take(places).astype(np.int64) if len(self._order) else places
         return Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, missed)
+
+    def close_rows(self, runs: int, length: int) -> np.ndarray:
+        """Runs of row numbers, each about as close together as a group of queries would be."""
+        firsts = (np.arange(runs) + 0.5) * (len(self._order) - 4 * length) / runs
+        return self._order[(firsts.astype(np.int64)[:, None] + 4 * np.arange(length)).ravel()].astype(np.int64)
 
     def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float]:
         """The rows tested, and the candidates listed, for an average one of these queries."""
@@ -97,7 +102,7 @@ class Scan(Backend):
         )
         entries, offsets = np.empty(count * room * _ROOM, np.int64), np.zeros(count + 1, np.int64)
         missed, terms = np.empty(count, bool), (k, reach, self.metric.stretch, slack, row_groups, skip)
-        queries = self._in_groups(mapped, groups, size)
+        queries = self._in_groups(coder.framed(mapped), groups, size)
         tested = scanner(cpu, coder.coding)(self._arrays, queries, terms, scratch, entries, offsets, missed)
         return entries[: offsets[-1]], offsets, missed, tested
 

@@ -37,13 +37,15 @@ class Tree(Backend):
                 [level[part] for part in share_nodes(cuts[level], threads)],
                 threads,
             )
+        # Nodes are numbered level by level, in the order of their parents' lanes.
+        parents = np.concatenate([[0], np.flatnonzero(children >= 0)])
         precision = np.finfo(points.dtype)
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
-        self._arrays = (self._columns, self._order, boxes, cuts, children, extremes)
+        self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
         self._depth, self._dtype = len(levels), X.dtype
         self.cost = 150.0 * min(width, 8) ** 1.5
-        self.largest_block = int(np.clip(4e9 / points.size, 4, 2048))
+        self.largest_block = int(np.clip(4e9 / points.size, 4, 4096))
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
