@@ -67,7 +67,9 @@ def encode_scaled(rows: Array, top: int, offset: int, sums: Array, codes: Array,
         sums[i, 1], sums[i, 2] = _round(rows[i], np.float32(1) / facts[i, PACKED], offset, codes[i])
     for i in range(len(rows)):
         scale, squares, lost = np.float64(facts[i, PACKED]), sums[i, 1], sums[i, 2]
-        error = math.sqrt(lost) * (1 + ROUNDING * (1 + rows.shape[1] / 16)) + ROUNDING * (1 + math.sqrt(squares))
+        error = math.sqrt(lost) * (1 + ROUNDING * (1 + rows.shape[1] / 16)) + ROUNDING * (
+            1 + math.sqrt(squares)
+        )
         facts[i, PACKED] = _pack(scale * error, scale)
         error = np.float64(facts[i, PACKED])
         facts[i, BASE] = squares * scale * scale * (1 - ROUNDING) - error * error * (1 + ROUNDING)

@@ -12,30 +12,31 @@ from nearkin.kernels.simd import F32, F64, Memory, Value, join, routine
 
 FLOOR, PER_BASE, PER_ERROR, BOX_REACH = range(4)  # a gate, laid out as [field, lane]
 GATE_FIELDS = 4
-REACH, SLACK, LIMIT = range(3)  # a query's terms, likewise. A negative REACH shuts its gate.
-TERM_FIELDS = 3
+REACH, SLACK, LENGTH, LIMIT = range(4)  # a query's terms, likewise. A negative REACH shuts its gate.
+TERM_FIELDS = 4
+_UNDERFLOW = 1e-18  # its square is still a normal float32
 
 
-def margin(on_grid: bool, sums: Value, facts: Memory, row: Value, gate: Compiled) -> Value:
+def margin(direct: bool, sums: Value, facts: Memory, row: Value, gate: Compiled) -> Value:
     """Negative only for a pair whose lower bound is beyond the query's limit.
 
-    With a = the limit plus the query's error, a row may stay if |x̂ − q̂| ≤ a + e. On a grid that is the test.
-    Otherwise square it, expand |x̂ − q̂|², and divide by twice the query's scale.
+    With a = the limit plus the query's error, a row may stay if |x̂ − q̂| ≤ a + e. Where the sums are
+    `direct` distances, that is the test. Otherwise square it, expand |x̂ − q̂|², and divide by twice the query's scale.
     """
     base, error = (facts.load(row * FACTS + fact).spread(sums.lanes) for fact in (BASE, PACKED))
-    if on_grid:
+    if direct:
         return gate(FLOOR) + error - sums
     total = sums.math("fmuladd", unpack_scale(error), gate(FLOOR))
     return gate(PER_ERROR).math("fmuladd", error, gate(PER_BASE).math("fmuladd", base, total))
 
 
-def gate_setter(on_grid: bool, lanes: int) -> Compiled:
+def gate_setter(direct: bool, lanes: int) -> Compiled:
     @routine()
     def set_gates(
         gates: Memory, terms: Memory, worst: Memory, facts: Memory, stretch: Value, drift: Value
     ) -> None:
         """From the key of each query's k-th upper bound so far."""
-        reach, slack = (terms.load(field * lanes, lanes) for field in (REACH, SLACK))
+        reach, slack, length = (terms.load(field * lanes, lanes) for field in (REACH, SLACK, LENGTH))
         limit = (above(worst.load(0, lanes)).min(reach) + slack * 2.0) * stretch
         terms.store(LIMIT * lanes, limit)
         pairs = facts.load(0, FACTS * lanes)
@@ -44,11 +45,10 @@ def gate_setter(on_grid: bool, lanes: int) -> Compiled:
         base, error = base.to(F64), error.to(F64)
         floor = (limit + error) * (1 + ROUNDING)
         per_error = floor * half * 2.0
-        if not on_grid:
+        if not direct:
             floor = ((limit + error * 2.0) * limit * (1 + ROUNDING) - base) * half
         # A row within the limit is no longer than the query plus the limit, and drifts no more than that.
-        length = abs(base).to(F32).math("sqrt").to(F64) + error * 3.0
-        box = limit + (limit + length * 2.0) * drift
+        box = limit + (limit + length * 2.0) * drift + _UNDERFLOW
         is_open = reach.like(0.0) <= reach
         shut = [(floor, -float("inf")), (half * -1.0, 0.0), (per_error, 0.0), (box * box, -1.0)]
         gates.store(0, join([value.where(is_open, otherwise).to(F32) for value, otherwise in shut]))
@@ -56,13 +56,13 @@ def gate_setter(on_grid: bool, lanes: int) -> Compiled:
     return set_gates
 
 
-def bounder(on_grid: bool) -> Compiled:
+def bounder(direct: bool) -> Compiled:
     @routine(types.UniTuple(types.float32, 2))
     def bounds(total: Value, x: Memory, q: Memory) -> list[Value]:
         """The least and the most that the distance of a pair can be."""
-        total, x_error, q_error = total.to(F32), x.load(PACKED), q.load(PACKED)
+        x_error, q_error = x.load(PACKED), q.load(PACKED)
         error = x_error + q_error
-        if on_grid:
+        if direct:
             return [(total - error).max(0.0), total + error + x.load(EXCESS) + q.load(EXCESS)]
         squares = x.load(BASE) + q.load(BASE) + x_error * x_error + q_error * q_error
         gap = squares - unpack_scale(x_error) * unpack_scale(q_error) * 2.0 * total

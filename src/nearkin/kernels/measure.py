@@ -64,10 +64,11 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
         offsets: Array,
         out: Array,
         pair_rows: Array,
+        slots: Array,
     ) -> None:
         for query in range(len(offsets) - 1):
             for pair in range(offsets[query], offsets[query + 1]):
-                used = _squeeze(X, rows[pair], Q, query, width, pair_rows)
+                used = _squeeze(X, rows[pair], Q, query, width, pair_rows, slots)
                 out[pair] = formula(pair_rows[0, :used], pair_rows[1, :used], w, p)
                 for column in range(used):
                     pair_rows[0, column] = pair_rows[1, column] = 0.0
@@ -76,26 +77,28 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
 
 
 @step
-def _squeeze(X: Csr, row: int, Q: Csr, query: int, width: int, pair_rows: Array) -> int:
+def _squeeze(X: Csr, row: int, Q: Csr, query: int, width: int, pair_rows: Array, slots: Array) -> int:
     """Write two sparse rows densely without their common zeros, each column in its own partial sum."""
+    x_columns, q_columns = X[1][X[2][row] : X[2][row + 1]], Q[1][Q[2][query] : Q[2][query + 1]]
+    next_slot, x_slots, q_slots = slots[0], slots[1], slots[2]
     whole = width - width % PARTS
-    filled = pair_rows[2]
     for part in range(PARTS):
-        filled[part] = 0
-    i, j, depth = np.int64(X[2][row]), np.int64(Q[2][query]), 0
-    while i < X[2][row + 1] or j < Q[2][query + 1]:
-        in_x = X[1][i] if i < X[2][row + 1] else width
-        in_q = Q[1][j] if j < Q[2][query + 1] else width
+        next_slot[part] = part
+    i = j = 0
+    while True:
+        in_x = x_columns[i] if i < len(x_columns) else width
+        in_q = q_columns[j] if j < len(q_columns) else width
         column = in_x if in_x < in_q else in_q
-        part = column & (PARTS - 1)
-        level = depth if column >= whole else np.int64(filled[part])
-        if column < whole:
-            filled[part] += 1
-            depth = level + 1 if level >= depth else depth
-        if in_x == column:
-            pair_rows[0, level * PARTS + part] = X[0][i]
-            i += 1
-        if in_q == column:
-            pair_rows[1, level * PARTS + part] = Q[0][j]
-            j += 1
-    return depth * PARTS + width - whole
+        if column >= whole:
+            break
+        slot = x_slots[i] = q_slots[j] = next_slot[column & PARTS - 1]
+        next_slot[column & PARTS - 1] = slot + PARTS
+        i, j = i + (in_x == column), j + (in_q == column)
+    tail = 0
+    for part in range(PARTS):
+        tail = next_slot[part] - part if next_slot[part] - part > tail else tail
+    for at in range(len(x_columns)):
+        pair_rows[0, x_slots[at] if at < i else tail + x_columns[at] - whole] = X[0][X[2][row] + at]
+    for at in range(len(q_columns)):
+        pair_rows[1, q_slots[at] if at < j else tail + q_columns[at] - whole] = Q[0][Q[2][query] + at]
+    return tail + width - whole

@@ -48,6 +48,12 @@ class Norm:
     power: int = 1
     lipschitz: bool = True  # moving q by e changes the distance by at most e
 
+    def accumulate(self, total: Value, x: Value, q: Value) -> Value:
+        """For filters only: the CPU may fuse the product, and so round differently."""
+        return (
+            (x - q).math("fmuladd", x - q, total) if self.power == 2 else self.combine(total, self.term(x, q))
+        )
+
     def __reduce__(self) -> str:
         return self.name.upper()
 

@@ -4,9 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from nearkin.kernels.gates import BOX_REACH, LIMIT, REACH, SLACK, bounder, gate_setter
+from nearkin.kernels.gates import BOX_REACH, LENGTH, LIMIT, REACH, SLACK, bounder, gate_setter
 from nearkin.kernels.instructions import Portable
 from nearkin.kernels.jit import Array, Compiled, kernel_for
+from nearkin.kernels.norms import Norm
 from nearkin.kernels.regions import panel_tests
 from nearkin.kernels.shortlist import (
     MISSED,
@@ -20,25 +21,25 @@ from nearkin.kernels.shortlist import (
     reset,
 )
 from nearkin.kernels.simd import lowest_bit
-from nearkin.kernels.tile import BYTES, GRID, LINE, ROWS, group_size, offset_corrector, tile_tester
+from nearkin.kernels.tile import BYTES, LINE, ROWS, group_size, is_direct, offset_corrector, tile_tester
 
 LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
 
 
 @cache
-def scanner(cpu: Portable, coding: str) -> Compiled:
+def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
     """A kernel that lists candidates by position, marks the queries that it had no room for, and returns
     how many rows it tested against a group of queries."""
     size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
     test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
-    bounds, set_gates = bounder(coding == GRID), gate_setter(coding == GRID, size)
+    bounds, set_gates = bounder(is_direct(coding)), gate_setter(is_direct(coding), size)
     in_reach, find_homes = panel_tests(size)
     rows_per_line, shift = LINE // size, size.bit_length() - 1
 
-    @kernel_for(f"{cpu.name}_{coding}")
+    @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
     def scan(
         rows: tuple[Array, Array, Array, Array, Array, float],
-        queries: tuple[Array, Array, Array, Array],
+        queries: tuple[Array, Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
         entries: Array,
@@ -46,7 +47,7 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
         missed: Array,
     ) -> int:
         codes, facts, order, panels, boxes, drift = rows
-        packed, query_facts, points, corrections = queries
+        packed, query_facts, points, lengths, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
         uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
         count, group_count, tested = len(missed), len(packed), 0
@@ -57,6 +58,7 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
                 reset(uppers[query], k)
                 terms[group, REACH, lane] = each(reach, query) if query < count else -1.0
                 terms[group, SLACK, lane] = each(slacks, query) if query < count else 0.0
+                terms[group, LENGTH, lane] = lengths[query]
                 worst[group, lane], stops[query] = NO_KEY, query * room if query < count else MISSED
             set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift)
             find_homes(points[group], boxes, homes[group])
@@ -78,7 +80,7 @@ def scanner(cpu: Portable, coding: str) -> Compiled:
                     run = end if turn > -size else 1 + (row - panels[panel, 0]) // 2
                     while row < end and row < first + run and line < LOG_LENGTH:
                         busy |= test_tile(
-                            codes, facts, row, packed[group], corrections[group], gate, log, hits, line
+                            codes, facts, order, row, packed[group], corrections[group], gate, log, hits, line
                         )
                         row, line = row + ROWS, line + ROWS // rows_per_line
                     if not busy:

@@ -1,7 +1,7 @@
 """The scan's inner loop: a few rows against two vectors of queries, compared with their limits in registers.
 
 Rows are plain codes. Queries are packed as [step, query], a step being the four or eight bytes of a row
-that one instruction takes.
+that one instruction takes. Where the coding is a `Norm`, there are no codes: the tile reads the rows.
 """
 
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ from nearkin.kernels.codes import CHUNK
 from nearkin.kernels.gates import margin
 from nearkin.kernels.instructions import Portable
 from nearkin.kernels.jit import Compiled
+from nearkin.kernels.norms import Norm
 from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine
 
 BYTES, WORDS, GRID = "bytes", "words", "grid"
@@ -26,82 +27,81 @@ def group_size(cpu: Portable) -> int:
     return _VECTORS * cpu.lanes
 
 
+def is_direct(coding: str | Norm) -> bool:
+    """Whether a tile's sums are distances, rather than dot products."""
+    return coding not in (BYTES, WORDS)
+
+
 class _Tile:
-    """Exact integer sums for ROWS rows from `row`, written to the log in the order [row, query]."""
+    """The sums of some rows with a group of queries, as vectors in the order [row, queries]."""
 
-    def __init__(self, cpu: Portable, codes: Memory, row: Value, packed: Memory, log: Memory, at: Value) -> None:
-        self.cpu, self.codes, self.packed, self.log, self.at = cpu, codes, packed, log, at
-        self.starts = [(row + r) * codes.shape[1] for r in range(ROWS)]
-        self.steps = codes.shape[1]
-        self.zero = row.like(0).to(I32).spread(cpu.lanes)
+    def __init__(self, cpu: Portable, codes: Memory, rows: list[Value], packed: Memory) -> None:
+        self.cpu, self.codes, self.packed, self.steps = cpu, codes, packed, codes.shape[1]
+        self.starts = [self.steps * row for row in rows]
+        self.zero = self.steps.like(0).to(I32).spread(cpu.lanes)
 
-    def read(self, vector: int) -> Value:
-        return self.log.load(self.at + vector * self.cpu.lanes, self.cpu.lanes)
-
-    def _write(self, vectors: Iterable[Value]) -> None:
-        for i, sums in enumerate(vectors):
-            self.log.store(self.at + i * self.cpu.lanes, sums)
-
-    def _products(self, add: Compiled, first: Value, stop: Value, sums: list[Value]) -> list[Value]:
-        lanes = self.cpu.lanes
+    def _sums(
+        self, add: Compiled, span: tuple, sums: list[Value], offsets: Iterable[int], lanes: int
+    ) -> list[Value]:
+        """Add up a span of steps, for the vectors of queries at these offsets in the group."""
 
         def advance(step: Value, sums: list[Value]) -> list[Value]:
-            queries = [self.packed.load((step * _VECTORS + v) * lanes, lanes) for v in range(_VECTORS)]
-            pairs = [(self.codes.load(at + step).spread(lanes), q) for at in self.starts for q in queries]
+            queries = [self.packed.load(step * group_size(self.cpu) + at, lanes) for at in offsets]
+            pairs = [(q.like(self.codes.load(at + step)), q) for at in self.starts for q in queries]
             return [add(total, *pair) for total, pair in zip(sums, pairs, strict=True)]
 
-        return fold(first, stop, 1, sums, advance)
+        return fold(*span, 1, sums * ROWS, advance)
 
-    def bytes(self, corrections: Memory) -> None:
-        cpu = self.cpu
+    def chunk_of_bytes(self, first: Value, corrections: Memory) -> list[Value]:
+        cpu, offsets = self.cpu, (0, self.cpu.lanes)
+        start = (first / CHUNK_STEPS) * group_size(cpu)
+        sums = [cpu.start_bytes(corrections.load(start + at, cpu.lanes)) for at in offsets]
+        span = (first, (first + CHUNK_STEPS).min(self.steps))
+        return list(map(cpu.end_bytes, self._sums(cpu.add_bytes, span, sums, offsets, cpu.lanes)))
 
-        def chunk(first: Value) -> list[Value]:
-            start = (first / CHUNK_STEPS) * group_size(cpu)
-            sums = [cpu.start_bytes(corrections.load(start + v * cpu.lanes, cpu.lanes)) for v in range(_VECTORS)]
-            stop = (first + CHUNK_STEPS).min(self.steps)
-            return list(map(cpu.end_bytes, self._products(cpu.add_bytes, first, stop, sums * ROWS)))
+    def words(self) -> list[Value]:
+        lanes = self.cpu.lanes
+        return self._sums(self.cpu.add_words, (0, self.steps), [self.zero] * _VECTORS, (0, lanes), lanes)
 
-        def add_chunk(first: Value, _: list[Value]) -> list[Value]:
-            self._write(self.read(i) + sums for i, sums in enumerate(chunk(first)))
-            return []
+    def grid(self) -> list[Value]:
+        half = self.cpu.lanes // 2
 
-        self._write(chunk(self.steps.like(0)))
-        fold(CHUNK_STEPS, self.steps, CHUNK_STEPS, [], add_chunk)
+        def add(total: Value, x: Value, q: Value) -> Value:
+            return total + self.cpu.sum_gaps(x, q)
 
-    def words(self, _: Memory) -> None:
-        sums = [self.zero] * (ROWS * _VECTORS)
-        self._write(self._products(self.cpu.add_words, self.steps.like(0), self.steps, sums))
-
-    def grid(self, _: Memory) -> None:
-        """Sums take 64-bit lanes here, so each vector of queries needs a pass of its own."""
-        cpu, half = self.cpu, self.cpu.lanes // 2
-
-        def one_vector(v: int) -> list[Value]:
-            def advance(step: Value, sums: list[Value]) -> list[Value]:
-                at = (step * _VECTORS + v) * cpu.lanes
-                queries = [self.packed.load(at + h * half, half) for h in range(2)]
-                pairs = [(self.codes.load(at + step).spread(half), q) for at in self.starts for q in queries]
-                return [total + cpu.sum_gaps(*pair) for total, pair in zip(sums, pairs, strict=True)]
-
-            sums = fold(0, self.steps, 1, [self.zero.view(I64)] * (2 * ROWS), advance)
+        def one_vector(at: int) -> list[Value]:
+            sums = self._sums(add, (0, self.steps), [self.zero.view(I64)] * 2, (at, at + half), half)
             return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(ROWS)]
 
-        self._write(sums for row in zip(*map(one_vector, range(_VECTORS)), strict=True) for sums in row)
+        return self._vector_by_vector(one_vector)
+
+    def floats(self, norm: Norm) -> list[Value]:
+        def one_vector(at: int) -> list[Value]:
+            zero = self.zero.to(self.packed.kind)
+            sums = self._sums(norm.accumulate, (0, self.steps), [zero], (at,), self.cpu.lanes)
+            return [total.to(F32).math("sqrt") if norm.power == 2 else total for total in sums]
+
+        return self._vector_by_vector(one_vector)
+
+    def _vector_by_vector(self, one_vector: Compiled) -> list[Value]:
+        """Sums in 64-bit lanes fill twice the registers, so each vector of queries has a pass of its own."""
+        return [sums for row in zip(one_vector(0), one_vector(self.cpu.lanes), strict=True) for sums in row]
 
 
 @cache
-def tile_tester(cpu: Portable, coding: str) -> Compiled:
+def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
 
     It returns a bit for each line with a hit. It neither branches on hits nor lets them steer a store,
     either of which would keep the next tile waiting.
     """
-    size, per_mask = group_size(cpu), LINE // cpu.lanes
+    size, lanes, per_line = group_size(cpu), cpu.lanes, LINE // cpu.lanes
 
     @routine(types.int64)
     def test_tile(
         codes: Memory,
         facts: Memory,
+        order: Memory,
         row: Value,
         packed: Memory,
         corrections: Memory,
@@ -110,26 +110,40 @@ def tile_tester(cpu: Portable, coding: str) -> Compiled:
         hits: Memory,
         line: Value,
     ) -> Value:
-        tile = _Tile(cpu, codes, row, packed, log, line * LINE)
-        getattr(tile, coding)(corrections)
+        rows = [row + r for r in range(ROWS)]
+        if isinstance(coding, Norm):
+            tile = _Tile(cpu, codes, [order.load(place.min(order.size - 1)) for place in rows], packed)
+            sums = tile.floats(coding)
+        else:
+            tile = _Tile(cpu, codes, rows, packed)
+            sums = _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()
 
-        def negative(i: int) -> Value:
-            r, v = divmod(i, _VECTORS)
-
+        def outside(i: int) -> Value:
             def gate(field: int) -> Value:
-                return gates.load(field * size + v * cpu.lanes, cpu.lanes)
+                return gates.load(field * size + i % _VECTORS * lanes, lanes)
 
-            return margin(coding == GRID, tile.read(i).to(F32), facts, row + r, gate).view(I32)
+            log.store(line * LINE + i * lanes, total := sums[i].to(F32))
+            return margin(is_direct(coding), total, facts, rows[i // _VECTORS], gate).view(I32)
 
         busy = line.like(0)
-        for first in range(0, ROWS * _VECTORS, per_mask):
-            at = line + first // per_mask
-            mask = cpu.signs([negative(i) for i in range(first, first + per_mask)]) * -1 - 1
-            hits.store(at, mask)
+        for first in range(0, len(sums), per_line):
+            mask = cpu.signs([outside(i) for i in range(first, first + per_line)]) * -1 - 1
+            hits.store(at := line + first // per_line, mask)
             busy = busy | mask.differs(0).to(I64) << at
         return busy
 
     return test_tile
+
+
+def _all_chunks(tile: _Tile, corrections: Memory) -> list[Value]:
+    def add_chunk(first: Value, totals: list[Value]) -> list[Value]:
+        return [
+            total + more for total, more in zip(totals, tile.chunk_of_bytes(first, corrections), strict=True)
+        ]
+
+    return fold(
+        CHUNK_STEPS, tile.steps, CHUNK_STEPS, tile.chunk_of_bytes(tile.steps.like(0), corrections), add_chunk
+    )
 
 
 @cache

@@ -41,7 +41,7 @@ def _box_keys(norm: Norm, boxes: Memory, node: Value, point: Memory) -> Value:
     def advance(column: Value, state: list[Value]) -> list[Value]:
         at, q = (node * point.size + column) * (2 * FAN), point.load(column).to(boxes.kind).spread(FAN)
         nearest = q.min(boxes.load(at + FAN, FAN)).max(boxes.load(at, FAN))
-        return [norm.combine(state[0], norm.term(nearest, q))]
+        return [norm.accumulate(state[0], nearest, q)]
 
     (distances,) = fold(0, point.size, 1, [node.like(0).to(boxes.kind).spread(FAN)], advance)
     return keys_of(distances) & -FAN | list(range(FAN))
@@ -72,7 +72,7 @@ def _leaf_tester(norm: Norm) -> Compiled:
 
         def advance(column: Value, state: list[Value]) -> list[Value]:
             rows = columns.load(column * columns.shape[1] + start, CHUNK)
-            return [norm.combine(state[0], norm.term(rows, point.load(column).spread(CHUNK)))]
+            return [norm.accumulate(state[0], rows, point.load(column).spread(CHUNK))]
 
         (found,) = fold(0, point.size, 1, [point.load(0).like(0.0).spread(CHUNK)], advance)
         distances.store(0, found)

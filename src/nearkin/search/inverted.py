@@ -76,7 +76,7 @@ class Inverted(Backend):
         )
         offsets[done:] = offsets[done]
         rows, distances = entries[: offsets[-1]], np.empty(offsets[-1])
-        pair = np.zeros((3, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
+        pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
         listed_sparse_pairs(metric.formula)(
             (X.data, X.indices, X.indptr),
             (Q.data, Q.indices, Q.indptr),
@@ -87,6 +87,7 @@ class Inverted(Backend):
             offsets,
             distances,
             pair,
+            np.empty((3, pair.shape[1]), np.int64),
         )
         return Candidates(distances, rows, offsets, np.arange(count) >= done)
 

@@ -1,9 +1,6 @@
-"""Choose a back end from the data. Every choice gives the same answers; only time and memory differ.
+"""Choose a back end from the data. Every choice gives the same answers; only time and memory differ."""
 
-Costs are rough nanoseconds for one query with k = 10, fitted to timings of each back end.
-"""
-
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,123 +8,91 @@ from scipy import sparse
 
 from nearkin.kernels.codes import WIDEST
 from nearkin.kernels.norms import ABSOLUTES, SQUARES
-from nearkin.kernels.tile import BYTES, GRID, WORDS
-from nearkin.search.backend import Backend, Request, copy_rows
-from nearkin.search.coding import Coder
+from nearkin.search import costs
+from nearkin.search.backend import Backend, copy_rows
+from nearkin.search.codings import BYTES, GRID, WORDS, Coding, Floats
 from nearkin.search.exhaustive import Exhaustive, Function, Precomputed
+from nearkin.search.frame import Frame
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
 from nearkin.search.scan import Scan
-from nearkin.search.threads import read_only
 from nearkin.search.tree import Tree
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
-_CODINGS = {SQUARES: BYTES, ABSOLUTES: GRID}
+_INTEGERS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
 _SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
-_ALWAYS_TREE = 5  # columns
-_PROBES, _K = 16, 10
+_ALWAYS_TREE, _SELDOM_TREE = 5, 32  # columns
+_USEFUL_SHARE = 0.4  # of the variance; axes that hold less let the scan skip little
 
 
 def plan(X: Any, metric: Metric, backend: str, threads: int) -> Backend:
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
-    can = {"tree": metric.norm is not None, "scan": metric.norm in _CODINGS and X.shape[1] < WIDEST}
-    if backend in can and (sparse.issparse(X) or not can[backend]):
+    if backend in ("tree", "scan") and (sparse.issparse(X) or metric.norm is None):
         raise ValueError(f"The {backend} cannot search this input with metric {metric.name!r}.")
     if metric.formula is None:
         return (Function if metric.function else Precomputed)(X, metric)
     if sparse.issparse(X):
         return Inverted(X, metric)
     if backend == "scan":
-        return _best_scan(X, metric, _coder(X, metric), threads)[0]
-    if backend == "exhaustive" or (backend == "auto" and (len(X) <= _TINY_TABLE or not can["tree"])):
+        return _best_scan(X, metric, threads)[0]
+    if backend == "exhaustive" or (backend == "auto" and (len(X) <= _TINY_TABLE or metric.norm is None)):
         return Exhaustive(X, metric)
     if backend == "tree" or X.shape[1] <= _ALWAYS_TREE:
         return Tree(X, metric, threads)
-    exhaustive = len(X) * _pair_cost(X)
-    if not can["scan"]:
-        return (
-            Tree(X, metric, threads)
-            if _tree_cost(X, metric, threads, exhaustive) < exhaustive
-            else Exhaustive(X, metric)
-        )
-    return _tree_or_scan(X, metric, threads, exhaustive)
+    return _cheapest(X, metric, threads)
 
 
-def _tree_or_scan(X: np.ndarray, metric: Metric, threads: int, exhaustive: float) -> Backend:
-    coder = _coder(X, metric)
-    ideal = _scan_cost(X, coder.coding, len(X) * (1 - 0.9 * coder.leading_share**4))
-    # A view doubles a tree's memory, and a tree of many columns wins only if few directions matter.
-    hopeful = X.shape[1] < 8 or (metric.view is None and (X.shape[1] < 32 or coder.leading_share > 0.9))
-    if hopeful and _tree_cost(X, metric, threads, ideal) < ideal:
-        return Tree(X, metric, threads)
-    scan, cost = _best_scan(X, metric, coder, threads)
-    if cost > 1.5 * ideal and _tree_cost(X, metric, threads, cost) < min(cost, exhaustive):
-        return Tree(X, metric, threads)
-    return scan if cost < exhaustive else Exhaustive(X, metric)
-
-
-def _coder(X: np.ndarray, metric: Metric) -> Coder:
-    assert metric.norm is not None
-    coding, small = _CODINGS[metric.norm], len(X) < _SMALL_TABLE
-    sample = metric.mapped(X[_spread(len(X), 64 if small else 192)])
-    return Coder(sample, WORDS if small and coding == BYTES else coding, with_axes=not small)
-
-
-def _best_scan(X: np.ndarray, metric: Metric, coder: Coder, threads: int) -> tuple[Scan, float]:
-    """Count the rows that survive the filter, and take a finer one only where that pays."""
-    scan = Scan(copy_rows(X, threads), metric, coder, threads)
-    if len(X) < _SMALL_TABLE:
-        return scan, _scan_cost(X, coder.coding, len(X))
-    tested, cost = _probe(scan)
-    if coder.coding == BYTES and cost > 1.1 * _scan_cost(X, WORDS, tested):
-        coder = copy(coder)
-        coder.coding = WORDS
-        finer = Scan(scan.data, metric, coder, threads)
-        if (finer_cost := _probe(finer)[1]) < cost:
-            return finer, finer_cost
-    return scan, cost
-
-
-def _probe(scan: Scan) -> tuple[float, float]:
-    X = scan.data
-    rows = _spread(len(X), _PROBES) if scan.coder.axes is None else scan.close_rows(3, _PROBES)
-    tested, survivors = scan.effort(*_probes(X, rows), 64 + min(len(X) // 32, 4096))
-    return tested, _scan_cost(X, scan.coder.coding, tested) + (survivors - _K) * (50 + 1.5 * _pair_cost(X))
-
-
-def _tree_cost(X: np.ndarray, metric: Metric, threads: int, rival: float) -> float:
-    """Walk trees of ever larger samples, and extend the growth of the walk to all the rows."""
+def _cheapest(X: np.ndarray, metric: Metric, threads: int) -> Backend:
     rows, width = X.shape
-    step_cost = 20 + width * max(X.itemsize, 4)
-    if rival < 40 * step_cost:
-        return np.inf
-    cost, before = np.inf, 0.0
-    for levels_left in (2, 1) if rows > 2**14 else (1,):
-        sample = read_only(X[_spread(rows, max(rows // 8**levels_left, 64))])
-        tested, survivors = Tree(sample, metric, threads).effort(*_probes(sample, _spread(len(sample), _PROBES)), len(sample))
-        growth = max(tested / before, 1) if before else 1 + 4 * min(1, 20 * tested / len(sample)) ** 4
-        cost, before = tested * growth**levels_left * step_cost + 2 * survivors * _pair_cost(X), tested
-        if cost > rival * levels_left:
+    tree = None
+    # A view doubles a tree's memory, which is allowed only for narrow rows.
+    if width < 8 or (metric.view is None and width <= (12 if rows < _SMALL_TABLE else _SELDOM_TREE)):
+        tree = costs.try_tree(X, metric, threads)
+        column_cost = _INTEGERS.get(metric.norm, [Floats(X, SQUARES)])[0].column_cost
+        if tree.cost < costs.scan_like(X, tree, column_cost, skips=metric.norm is SQUARES):
+            return tree.whole or Tree(X, metric, threads)
+    scan, trial = _best_scan(X, metric, threads)
+    # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
+    if trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4)):
+        tree = tree if tree and tree.whole else costs.try_tree(X, metric, threads, sample=False)
+    if tree and tree.cost < trial.cost:
+        return tree.whole or Tree(X, metric, threads)
+    return scan if trial.cost <= costs.exhaustive(X) else Exhaustive(X, metric)
+
+
+def _best_scan(X: np.ndarray, metric: Metric, threads: int) -> tuple[Backend, costs.ScanTrial]:
+    """Count the rows that survive each coding, and step to a finer one only where that pays."""
+    assert metric.norm is not None
+    data, small = copy_rows(X, threads), len(X) < _SMALL_TABLE
+    sample = metric.mapped(X[costs.spread(len(X), 64 if small else 192)])
+    codings = _INTEGERS.get(metric.norm, []) if X.shape[1] < WIDEST else []
+    may_skip, must_skip = metric.norm in _INTEGERS and not small, False
+    best: tuple[Backend, costs.ScanTrial] | None = None
+    for coding in [*codings, Floats(X, metric.norm)]:
+        if best and best[1].cost < 1.1 * costs.scan(X, best[1].tested, coding.column_cost):
             break
-    return cost
+        if isinstance(coding, Floats) and (metric.view or max(X.max(), -float(X.min())) > Floats.LARGEST):
+            break
+        frame = coding.frame(sample)
+        frame = frame.with_axes(sample) if may_skip else frame
+        useful = must_skip or (metric.norm is SQUARES and frame.leading_share > _USEFUL_SHARE)
+        if coding is BYTES and _words_cost_little(X, frame, useful):
+            continue
+        scan = Scan(data, metric, coding, frame if useful else replace(frame, axes=None), threads)
+        if small:
+            return scan, costs.ScanTrial(len(X), 0, 1, costs.scan(X, len(X), coding.column_cost))
+        trial = costs.try_scan(scan, sample)
+        if may_skip and not useful and trial.closeness < 0.35:
+            scan, must_skip = Scan(data, metric, coding, frame, threads), True
+            trial = costs.try_scan(scan, sample)
+        if best is None or trial.cost < best[1].cost:
+            best = scan, trial
+    return best or (Exhaustive(X, metric), costs.ScanTrial(len(X), len(X), 1, costs.exhaustive(X)))
 
 
-def _spread(rows: int, count: int) -> np.ndarray:
-    """Row numbers all over the table, out of step with any period in it."""
-    if count >= rows:
-        return np.arange(rows)
-    return ((np.arange(count) + np.arange(count) * 0.6180339887 % 1) * (rows / count)).astype(np.int64)
-
-
-def _probes(X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Request]:
-    return X[rows].astype(np.float64), Request(_K, np.array([np.inf]), np.empty(0, np.int64), rows)
-
-
-def _scan_cost(X: np.ndarray, coding: str, tested: float) -> float:
-    return 1500 + tested * (0.15 + X.shape[1] / (75 if coding == WORDS else 150))
-
-
-def _pair_cost(X: np.ndarray) -> float:
-    return 4 + X.shape[1] / 4
+def _words_cost_little(X: np.ndarray, frame: Frame, skips: bool) -> bool:
+    """Where little is scanned, the time goes to the rows that survive, and words let fewer through."""
+    tested = len(X) * (1 - 0.9 * frame.leading_share**4 * skips)
+    return tested * X.shape[1] * BYTES.column_cost < 500

@@ -2,28 +2,11 @@
 
 import numpy as np
 
-from nearkin.kernels.codes import LANES, LARGEST
 from nearkin.kernels.regions import AXES, bound_panels
 from nearkin.search.partition import partition
 from nearkin.search.threads import read_only, spans
 
 _PANEL_BYTES = 2**16
-
-
-def leading_axes(sample: np.ndarray, centre: np.ndarray, gain: float) -> tuple[np.ndarray, float]:
-    """Orthonormal axes along which the sample varies most, and the share of its variance that they hold."""
-    with np.errstate(over="ignore"):
-        rows = np.clip((sample - centre) * gain, -LARGEST, LARGEST)
-    # Outliers would claim axes that separate nothing else.
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows)) + 1e-30
-    rows *= np.minimum(1, 2 * np.sort(lengths)[len(rows) // 2] / lengths)[:, None]
-    along = np.cos(np.outer(np.arange(1, 1 + min(AXES, rows.shape[1])), np.arange(len(rows))))
-    for _ in range(2):  # einsum, since BLAS would leave threads spinning on the cores that the search needs
-        axes = np.linalg.qr(np.einsum("ai,ij->ja", along, rows))[0]
-        along = np.einsum("aj,ij->ai", axes.T.copy(), rows)
-    padded = np.zeros((-(-len(axes) // LANES) * LANES, AXES), np.float32)
-    padded[: len(axes), : axes.shape[1]] = axes
-    return padded, float(np.square(along).sum() / (np.square(rows).sum() + 1e-60))
 
 
 def close_panels(
@@ -38,11 +21,11 @@ def close_panels(
     return tree.order, panels, boxes
 
 
-def plain_panels(rows: int, row_bytes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`close_panels` for rows that stay in their order, with boxes that rule nothing out."""
+def plain_panels(rows: int, row_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Panels of rows that stay in their order, with boxes that rule nothing out."""
     size = max(min(2 * _PANEL_BYTES // row_bytes, max(rows // 32, 480)) // 60, 1) * 60
     panels = _scattered(np.array([(span.start, span.stop) for span in spans(rows, size)]))
-    return np.empty(0, np.uint32), panels, np.zeros((len(panels), 3, AXES), np.float32)
+    return panels, np.zeros((len(panels), 3, AXES), np.float32)
 
 
 def _scattered(panels: np.ndarray) -> np.ndarray:

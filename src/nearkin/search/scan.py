@@ -10,16 +10,16 @@ from nearkin.kernels.gates import GATE_FIELDS, TERM_FIELDS
 from nearkin.kernels.regions import AXES, drift
 from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tile import CHUNK_STEPS, LINE, ROWS, group_size
+from nearkin.kernels.tile import CHUNK_STEPS, LINE, group_size
 from nearkin.search.backend import Backend, Candidates, Request
-from nearkin.search.coding import Coder
+from nearkin.search.codings import Coding, Floats
+from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
 from nearkin.search.regions import close_panels, plain_panels
 from nearkin.search.threads import read_only, row_spans, run, share
 
 _ROOM = 4  # loose bounds let through several times k
-_LARGEST_BLOCK = 384
 
 
 class Scan(Backend):
@@ -27,105 +27,107 @@ class Scan(Backend):
 
     name = "scan"
 
-    def __init__(self, data: np.ndarray, metric: Metric, coder: Coder, threads: int) -> None:
-        self.data, self.metric, self.coder = data, metric, coder
-        rows, blocks = len(data), row_spans(data, 2**16)
-        codes, facts = coder.blank(rows, rows + ROWS)
-        if coder.axes is None:
-            order, panels, boxes = plain_panels(rows, codes[0].nbytes)
+    def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
+        self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
+        rows, width = len(data), len(frame.centre)
+        row_bytes = 1 + int(width * coding.column_cost * 140)
+        if frame.axes is None:
+            order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
+            panels, boxes = plain_panels(rows, row_bytes)
         else:
             points = np.empty((rows, AXES), np.float32)
-            run(lambda span: coder.project(coder.framed(metric.mapped(data[span])), points[span]), blocks, threads)
-            order, panels, boxes = close_panels(points, codes[0].nbytes, threads)
+            blocks = row_spans(data, 2**16)
+            run(
+                lambda span: frame.project(frame.apply(metric.mapped(data[span])), points[span]),
+                blocks,
+                threads,
+            )
+            order, panels, boxes = close_panels(points, row_bytes, threads)
 
-        def encode(span: slice) -> None:
-            block = data.take(order[span], axis=0) if len(order) else data[span]
-            coder.encode(coder.framed(metric.mapped(block)), codes[span], facts[span], as_queries=False)
+        def framed(span: slice) -> np.ndarray:
+            return frame.apply(metric.mapped(data.take(order[span], axis=0) if len(order) else data[span]))
 
-        run(encode, blocks, threads)
-        self._order = order
-        self._arrays = (codes.view(coder.step), facts, order, panels, boxes, drift(codes.shape[1]))
-        self.cost = 500 + codes.nbytes / 150 + rows / 15
-        self.largest_block = int(np.clip(2e10 / codes.nbytes // 32 * 32, 32, _LARGEST_BLOCK))
+        self._order, self._panel_count = order, len(panels)
+        self._arrays = (*coding.encode_rows(data, width, framed, threads), order, panels, boxes, drift(width))
+        self.cost = 500 + rows * (0.1 + width * coding.column_cost)
+        self.largest_block = int(np.clip(1.5e8 / self.cost // 32 * 32, 16, 1024 if width < 64 else 384))
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""
         count = span.stop - span.start
-        if self.coder.axes is None or count < 64:
+        if self.frame.axes is None or count < 64:
             return super().visiting_order(Q, span, threads)
         points = np.empty((count, AXES), np.float32)
 
         def project(part: slice) -> None:
             block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
-            self.coder.project(self.coder.framed(self._viewed(block)[0]), points[part])
+            self.frame.project(self.frame.apply(self._viewed(block)[0]), points[part])
 
         cells = 1 + 2**17 // Q.shape[1]
         run(project, share(count, threads, cells, cells), threads)
         return partition(read_only(points), 8, threads).order.astype(np.int64) + span.start
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
-        places, offsets, missed, _ = self._scan(Q, request, room)
-        rows = self._order.take(places).astype(np.int64) if len(self._order) else places
-        return Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, missed)
+        return self.effort(Q, request, room)[1]
 
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
         firsts = (np.arange(runs) + 0.5) * (len(self._order) - 4 * length) / runs
-        return self._order[(firsts.astype(np.int64)[:, None] + 4 * np.arange(length)).ravel()].astype(np.int64)
+        return self._order[(firsts.astype(np.int64)[:, None] + 4 * np.arange(length)).ravel()].astype(
+            np.int64
+        )
 
-    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float]:
-        """The rows tested, and the candidates listed, for an average one of these queries."""
-        places, _, missed, tested = self._scan(Q, request, room)
-        groups = -(-len(Q) // group_size(instructions.chosen()))
-        return tested / groups, len(places) / len(Q) + missed.mean() * len(self.data)
-
-    def _scan(
-        self, Q: np.ndarray, request: Request, room: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        cpu, coder, count = instructions.chosen(), self.coder, len(Q)
+    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
+        """`candidates`, and how many rows an average query was tested against."""
+        cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
         size = group_size(cpu)
         groups = -(-count // size)
         mapped, slack = self._viewed(Q)
         k, radius, row_groups, skip = request
         with np.errstate(over="ignore"):
-            reach, slack = self.metric.reach(radius) * coder.gain, slack * coder.gain
+            reach, slack = self.metric.reach(radius) * gain, slack * gain
         scratch = (
             np.empty((groups * size, uppers_width(k)), np.int32),
             np.empty((groups, size), np.int32),
             np.empty(groups * size, np.int64),
             np.empty((groups, size), np.int32),
-            np.zeros((len(self._arrays[3]), groups), bool),
+            np.zeros((self._panel_count, groups), bool),
             np.empty((groups, TERM_FIELDS, size)),
             _aligned((groups, GATE_FIELDS, size), np.float32),
-            _aligned((LOG_LENGTH, LINE), np.int32),
+            _aligned((LOG_LENGTH, LINE), np.float32),
             np.empty(LOG_LENGTH, np.uint32),
         )
         entries, offsets = np.empty(count * room * _ROOM, np.int64), np.zeros(count + 1, np.int64)
-        missed, terms = np.empty(count, bool), (k, reach, self.metric.stretch, slack, row_groups, skip)
-        queries = self._in_groups(coder.framed(mapped), groups, size)
-        tested = scanner(cpu, coder.coding)(self._arrays, queries, terms, scratch, entries, offsets, missed)
-        return entries[: offsets[-1]], offsets, missed, tested
+        missed = np.empty(count, bool)
+        terms = (k, reach, self.metric.stretch * self.coding.stretch, slack, row_groups, skip)
+        queries = self._in_groups(mapped, groups, size)
+        tested = scanner(cpu, self.coding.kind)(
+            self._arrays, queries, terms, scratch, entries, offsets, missed
+        )
+        places = entries[: offsets[-1]]
+        rows = self._order.take(places).astype(np.int64) if len(self._order) else places
+        return tested / groups, Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, missed)
 
     def _in_groups(self, Q: np.ndarray, groups: int, size: int) -> tuple[np.ndarray, ...]:
-        """Each group's codes, facts, projections and space for corrections, with one query to a lane."""
-        codes, facts = self.coder.blank(len(Q), groups * size)
-        self.coder.encode(Q, codes, facts, as_queries=True)
-        by_step = codes.view(self.coder.step).reshape(groups, size, -1).transpose(0, 2, 1)
-        packed = _aligned(by_step.shape, self.coder.step)
-        packed[:] = by_step
-        points = np.zeros((groups * size, AXES), np.float32)
-        if self.coder.axes is not None:
-            self.coder.project(Q, points)
-            points[len(Q) :] = points[0]
+        """Each group's codes, facts, projections, lengths and room for corrections, a query to a lane."""
+        framed = self.frame.apply(Q)
+        steps, facts = self.coding.encode_queries(Q, framed, groups * size)
+        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
+        packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
+        points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)
+        if self.frame.axes is not None:
+            self.frame.project(framed, points)
+            points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
         return (
             packed,
             facts.reshape(groups, size, -1),
             points.reshape(groups, size, AXES).transpose(0, 2, 1).copy(),
+            lengths,
             np.empty((groups, -(-packed.shape[1] // CHUNK_STEPS), size), np.int32),
         )
 
 
-def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)

@@ -87,7 +87,7 @@ class Tree(Backend):
     def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float]:
         """The chunks and nodes tested, and the candidates listed, for an average one of these queries."""
         places, _, missed, tested = self._walk(Q, request, room)
-        return tested / len(Q), len(places) / len(Q) + missed.mean() * len(self._order)
+        return 1 + tested / len(Q), len(places) / len(Q) + missed.mean() * len(self._order)
 
     def _walk(
         self, Q: np.ndarray, request: Request, room: int

@@ -1,0 +1,98 @@
+"""The forms in which a scan can compare rows, from the fastest to the finest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.kernels import tile
+from nearkin.kernels.codes import EXCESS, FACTS, PACKED, encode_on_grid, encode_scaled
+from nearkin.kernels.norms import Norm
+from nearkin.search.frame import Frame
+from nearkin.search.threads import row_spans, run
+
+Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the facts of each row
+
+
+@dataclass(frozen=True)
+class Integers:
+    kind: str
+    code: type
+    step: type  # the codes that one instruction takes from a row
+    column_cost: float  # rough nanoseconds for one column of one pair
+    row_range: tuple[int, int] = (0, 0)  # the largest code, and the offset
+    query_range: tuple[int, int] = (0, 0)
+    stretch = 1.0
+
+    def frame(self, sample: np.ndarray) -> Frame:
+        return Frame.on_grid(sample) if self.kind == tile.GRID else Frame.around_mean(sample)
+
+    def encode_rows(
+        self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
+    ) -> Coded:
+        codes, facts = self._blank(len(data), len(data) + tile.ROWS, width)
+        blocks = row_spans(data, 2**16)
+        run(
+            lambda span: self._encode(framed(span), self.row_range, codes[span], facts[span]), blocks, threads
+        )
+        return codes.view(self.step), facts
+
+    def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
+        codes, facts = self._blank(len(Q), padded, Q.shape[1])
+        self._encode(framed, self.query_range, codes, facts)
+        return codes.view(self.step), facts
+
+    def _blank(self, rows: int, padded: int, width: int) -> Coded:
+        multiple = np.dtype(self.step).itemsize
+        codes = np.empty((padded, -(-width // multiple) * multiple), self.code)
+        facts = np.empty((padded, FACTS), np.float32)
+        codes[rows:], facts[rows:] = 0, 1.1  # anything finite, with a scale
+        return codes, facts
+
+    def _encode(
+        self, framed: np.ndarray, extent: tuple[int, int], codes: np.ndarray, facts: np.ndarray
+    ) -> None:
+        if self.kind == tile.GRID:
+            encode_on_grid(framed, codes, facts)
+        else:
+            encode_scaled(framed, *extent, np.empty((len(framed), 3)), codes, facts)
+
+
+BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 140, (tile.BYTE_OFFSET - 1, tile.BYTE_OFFSET), (127, 0))
+WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 72, (32000, 0), (32000, 0))
+GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 120)
+
+
+class Floats:
+    """Direct differences of the rows as they are, for values within ±LARGEST, whose squares sum in float32.
+
+    Clamping a query to that range brings it nearer to every row, so only its upper bounds are lost.
+    """
+
+    LARGEST = 1e15
+
+    def __init__(self, X: np.ndarray, norm: Norm) -> None:
+        self.kind, self._dtype = norm, np.dtype(np.float64)
+        if X.itemsize <= 4 and norm.lipschitz:
+            self._dtype = np.dtype(np.float32)
+        self.column_cost = self._dtype.itemsize / 120
+        self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
+
+    def frame(self, sample: np.ndarray) -> Frame:
+        return Frame(Frame.around_mean(sample).centre)
+
+    def encode_rows(
+        self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
+    ) -> Coded:
+        return data, np.zeros((len(data) + tile.ROWS, FACTS), np.float32)
+
+    def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
+        steps, facts = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, FACTS), np.float32)
+        steps[: len(Q)] = clamped = np.clip(Q, -self.LARGEST, self.LARGEST)
+        facts[: len(Q), EXCESS] = np.where((clamped != Q).any(axis=1), np.inf, 0)
+        # What rounding moved the query, and what squares lose to underflow.
+        facts[: len(Q), PACKED] = 1.01 * np.abs(clamped - steps[: len(Q)]).sum(axis=1) + 1e-19 * Q.shape[1]
+        return steps, facts
+
+
+Coding = Integers | Floats

@@ -1,0 +1,68 @@
+"""The centre, units and leading axes in which a scan sees a table. Any frame gives exact answers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearkin.kernels.codes import LANES, LARGEST, frame_rows
+from nearkin.kernels.regions import AXES, project
+from nearkin.search.threads import read_only
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    centre: np.ndarray
+    gain: float = 1.0
+    axes: np.ndarray | None = None
+    leading_share: float = 0.0  # of the variance, along the axes
+
+    @classmethod
+    def around_mean(cls, sample: np.ndarray) -> Self:
+        """Typical rows get a size near 1."""
+        ordered, spread = _trimmed(sample)
+        return cls((ordered / ordered.shape[1]).sum(axis=1), 2.0 ** -math.frexp(spread)[1])
+
+    @classmethod
+    def on_grid(cls, sample: np.ndarray) -> Self:
+        """Typical values fit in a signed byte."""
+        ordered, spread = _trimmed(sample)
+        middle = ordered[:, 0] / 2 + ordered[:, -1] / 2
+        if spread <= 127.5 and (ordered == np.round(ordered)).all():
+            return cls(np.ceil(middle))  # small whole numbers lose nothing
+        return cls(middle, 90 / spread)
+
+    def with_axes(self, sample: np.ndarray) -> Self:
+        """Add orthonormal axes along which the sample varies most."""
+        rows = self.apply(sample).astype(np.float64)
+        # Outliers would claim axes that separate nothing else.
+        lengths = row_lengths(rows) + 1 / LARGEST
+        rows *= np.minimum(1, 2 * np.sort(lengths)[len(rows) // 2] / lengths)[:, None]
+        along = np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
+        for _ in range(2):  # einsum, since BLAS would leave threads spinning on the cores that we need
+            axes = np.linalg.qr(np.einsum("ai,ij->ja", along, rows))[0]
+            along = np.einsum("aj,ij->ai", axes.T.copy(), rows)
+        share = float(np.square(along).sum() / (np.square(rows).sum() + 1e-300))
+        return replace(self, axes=axes.astype(np.float32, order="C"), leading_share=share)
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """Rows as float32 in this frame, padded to whole vectors."""
+        framed = np.empty((len(rows), -(-len(self.centre) // LANES) * LANES), np.float32)
+        frame_rows(read_only(rows), self.centre, self.gain, framed)
+        return framed
+
+    def project(self, framed: np.ndarray, out: np.ndarray) -> None:
+        project(framed, self.axes, out)
+
+
+def row_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def _trimmed(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each column in order without its extremes, and half the widest range among them."""
+    ordered = np.sort(sample.T.astype(np.float64, order="C"))
+    trim = ordered.shape[1] // 64
+    ordered = ordered[:, trim : ordered.shape[1] - trim]
+    return ordered, max(float((ordered[:, -1] / 2 - ordered[:, 0] / 2).max()) or 1.0, 1e-290)
