@@ -70,7 +70,8 @@ def test_a_stray_value_hardly_changes_a_curve():
 
 
 def test_a_steep_last_piece_does_not_fling_new_values_away():
-    assert np.abs(curve(np.repeat([0, 0.3, 0.1 + 0.2], 100), [-1, 0.31, 5])).max() < 10
+    for last in (0.3001, 0.1 + 0.2):
+        assert np.abs(curve(np.repeat([0, 0.3, last], 100), [-1, 0.31, 5])).max() < 5
 
 
 def test_of_very_many_features_the_relevant_are_kept():

@@ -31,8 +31,8 @@ def neighbors(
         str, option(help="euclidean (the default), manhattan, cosine...", metavar="NAME")
     ] = "euclidean",
     scale: Annotated[
-        str, option(help="standard (the default), minmax, robust or none.", metavar="NAME")
-    ] = "standard",
+        str | None, option(help="standard (the default), minmax, robust or none.", metavar="NAME")
+    ] = None,
     output: Output = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,

@@ -49,10 +49,13 @@ class Encoder:
         """For each feature, whether it is a number or date, and not part of a category."""
         return ~np.isin(self.source, list(self._points))
 
+    def fill(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the values with each missing number replaced by its column's median."""
+        return np.where(np.isnan(values), self._medians, values)
+
     def transform(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the features of some rows of `Schema.values`."""
-        medians = np.array([0.0 if isinstance(part, tuple) else part for part in self.parts])
-        features = np.where(np.isnan(values), medians, values)
+        features = self.fill(values)
         if not self._points:
             return features
         features = features.take(self.source, axis=1)
@@ -80,6 +83,10 @@ class Encoder:
         ):
             raise ValueError("The description of the features is not valid (a value is out of range).")
         return cls(tuple(parts))
+
+    @cached_property
+    def _medians(self) -> NDArray[np.float64]:
+        return np.array([0.0 if isinstance(part, tuple) else part for part in self.parts])
 
     @cached_property
     def _points(self) -> dict[int, NDArray[np.float64]]:

@@ -10,6 +10,7 @@ _MOST_FEATURES = 300
 _MOST_RAMPS = 400
 _MOST_PIECES = 16
 _ROWS_PER_PIECE_SQUARED = 30
+_ROUNDING = 1e-14
 
 
 class Curves(NamedTuple):
@@ -34,8 +35,8 @@ def starting_curves(features: np.ndarray, numeric: np.ndarray, outcomes: np.ndar
 
 
 def varying(features: np.ndarray) -> np.ndarray:
-    """Which features vary by enough for their squares to be told apart."""
-    return np.ptp(features, axis=0) > 1e-100
+    """Which features vary by more than rounding, and by enough to be squared."""
+    return np.ptp(features, axis=0) > np.maximum(100 * _ROUNDING * np.abs(features[0]), 1e-100)
 
 
 def _most_relevant(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
@@ -55,6 +56,7 @@ def _curve(column: np.ndarray, pieces: int) -> np.ndarray:
     if len(knots) <= pieces:  # one value fills several quantiles, as 0 often does
         knots = np.union1d(knots, _quantiles(np.unique(usual), pieces))
     knots = np.union1d(knots, ordered[[0, -1]])
+    knots = knots[np.diff(knots, prepend=-np.inf) > _ROUNDING * np.abs(knots)]  # 0.1 + 0.2 is 0.3
     widths = np.diff(knots)
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
     ranking = np.diff(ranks) / np.interp(ordered, knots, ranks).std()

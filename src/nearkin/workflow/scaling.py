@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,29 +13,28 @@ from nearkin.workflow.space import Ramps, Space
 _COMPONENT_ROWS = 5_000
 
 
-def _robust(column: np.ndarray) -> tuple[float, float]:
-    lower, median, upper = np.quantile(column, [0.25, 0.5, 0.75])
-    return median, upper - lower or column.std()
+def _robust(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lower, median, upper = np.quantile(columns, [0.25, 0.5, 0.75], axis=1)
+    return median, np.where(upper > lower, upper - lower, columns.std(axis=1))
 
 
-# Each gives a column's origin and unit. Of equally good scalings, the first is chosen.
-SCALINGS: dict[str, Callable[[np.ndarray], tuple[float, float]]] = {
-    "standard": lambda column: (column.mean(), column.std()),
+# Each takes one column in each row, and gives their origins and units. Of equally good ones, the first wins.
+SCALINGS: dict[str, Callable[[np.ndarray], tuple[Any, Any]]] = {
+    "standard": lambda columns: (columns.mean(axis=1), columns.std(axis=1)),
     "robust": _robust,
-    "minmax": lambda column: (column.min(), np.ptp(column)),
-    "none": lambda column: (0.0, 1.0),
+    "minmax": lambda columns: (columns.min(axis=1), np.ptp(columns, axis=1)),
+    "none": lambda columns: (0.0, 1.0),
 }
 
 
 def scaled(encoder: Encoder, values: np.ndarray, scale: str) -> Space:
     """Scale the numbers and dates in `values`, and leave categories as they are."""
-    origin, unit = np.zeros(len(encoder.source)), np.ones(len(encoder.source))
-    for feature in np.flatnonzero(encoder.numeric):
-        cells = values[:, encoder.source[feature]]
-        column = np.where(np.isnan(cells), encoder.parts[encoder.source[feature]], cells)
-        origin[feature], spread = SCALINGS[scale](column)
-        if spread > 0 and np.ptp(column) > 0:  # the deviation of a constant can be a rounding error
-            unit[feature] = spread
+    numeric = encoder.numeric
+    columns = encoder.fill(values).T[encoder.source[numeric]]
+    origin, unit = np.zeros(len(numeric)), np.ones(len(numeric))
+    origin[numeric], spread = SCALINGS[scale](columns)
+    # The deviation of a constant column can be a rounding error rather than 0.
+    unit[numeric] = np.where((spread > 0) & (np.ptp(columns, axis=1) > 0), spread, 1)
     return Space(encoder, Ramps.straight(origin), sparse.diags_array(1 / unit, format="csr"))
 
 

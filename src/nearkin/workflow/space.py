@@ -63,7 +63,7 @@ class Space:
     def points(self, values: np.ndarray) -> np.ndarray:
         """Place rows in the space. A sparse product gives a row the same bits in any batch; BLAS does not."""
         points = np.empty((len(values), self.slopes.shape[0]))
-        for block in spans(len(values), max(1, _BLOCK_CELLS // self.slopes.shape[1])):
+        for block in spans(len(values), max(64, _BLOCK_CELLS // self.slopes.shape[1])):
             points[block] = (self.slopes @ self._heights(values[block]).T).T
         return points
 
