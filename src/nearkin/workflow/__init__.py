@@ -1,8 +1,9 @@
 """From a table to a model: tune it, score it honestly, use it, explain it and store it.
 
-fitting      `fit`, which calls the rest: rows, repeats, validation, scoring, notices, calibration
-tuning       the one procedure that chooses a space (scaling, learning, trend), k and a weighting
-model        `Model`, on top of predictor, explaining and store
+fitting      `fit`, which calls rows, repeats, validation, scoring, notices and calibration
+tuning       the one procedure that chooses a space (by a contest) and then k and a weighting (by sweeping)
+space        from values to points; scaling makes the fixed spaces, and learning the learned one
+model        `Model`, on top of predictor, explaining, reporting and store
 similarity   the most similar rows, with no target
 """
 

@@ -57,14 +57,10 @@ class Contest:
         scales = [scale for scale in self._options.scales if scale != LEARNED]
         if not scales:
             return None
-        best = _best(
-            self._enter(scaled(self._encoder, self._rows.values, s), self._settings(s, first)) for s in scales
-        )
+        values = self._rows.values
+        best = _best(self._enter(scaled(self._encoder, values, s), self._settings(s, first)) for s in scales)
         if counts := self._component_counts():
-            spaces, settings = (
-                reduced(best.predictor.space, self._rows.values, counts),
-                best.predictor.settings,
-            )
+            spaces, settings = reduced(best.predictor.space, values, counts), best.predictor.settings
             rivals = [self._enter(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces]
             best = _best(rivals if self._options.reduce else [best, *rivals])
         space, settings = best.predictor.space, best.predictor.settings

@@ -63,9 +63,8 @@ def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> 
     features, outcomes = features_of(encoder, rows.values), _outcomes(rows)
     if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
         return scaled(encoder, rows.values, "standard")
-    ramps, slopes, axis = starting_curves(
-        features, np.pad(encoder.numeric, (0, encoder.numeric.sum())), outcomes
-    )
+    numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))
+    ramps, slopes, axis = starting_curves(features, numeric, outcomes)
     heights = ramps.heights(features) * slopes
     trend = fit_trend(heights, axis, outcomes)
     column = np.unique(sources_of(encoder)[ramps.feature], return_inverse=True)[1]
@@ -141,9 +140,5 @@ class _Adam:
         self._mean = 0.8 * self._mean + 0.2 * slope
         self._square = 0.95 * self._square + 0.05 * slope**2
         mean, size = self._mean / (1 - 0.8**self._taken), np.sqrt(self._square / (1 - 0.95**self._taken))
-        return (
-            self._first_step
-            * (1 - 0.8 * self._taken / self._steps)
-            * mean
-            / (size + 0.3 * size.mean() + 1e-12)
-        )
+        length = self._first_step * (1 - 0.8 * self._taken / self._steps)
+        return length * mean / (size + 0.3 * size.mean() + 1e-12)

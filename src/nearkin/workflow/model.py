@@ -66,10 +66,8 @@ class Model:
 
     def predict(self, table: Any, k: int | None = None, **reading: Any) -> np.ndarray:
         """Return one prediction for each row, optionally from another number of neighbours."""
-        values = self.schema.values(read(table, **reading))
-        return self.target.decode(
-            self.predictor.predict(values, None if k is None else checked_count("k", k))
-        )
+        k = None if k is None else checked_count("k", k)
+        return self.target.decode(self.predictor.predict(self.schema.values(read(table, **reading)), k))
 
     def predict_table(self, table: Any, **reading: Any) -> pl.DataFrame:
         """Return each row's prediction with how sure it is.
@@ -91,7 +89,8 @@ class Model:
         table = read(table, **reading)
         rows = Rows.of(table, self.schema, np.arange(len(table)))
         measure = measure_named(self.summary["scoring"], rows.classes)
-        card = scorecard(rows, self.predictor.forecast(rows.values), self.training, measure, self.schema)
+        forecast = self.predictor.forecast(rows.values, measure.of_shares)
+        card = scorecard(rows, forecast, self.training, measure, self.schema)
         unlabelled = len(table) - len(rows)
         return {
             "target": self.target.name,
@@ -164,7 +163,7 @@ class Model:
         low, high = self._usual_range
         far = (forecast.nearest > self.calibration.far) | ((values < low) | (values > high)).any(axis=1)
         if self.training.classes:
-            return {"confidence": forecast.support[np.arange(len(values)), forecast.predictions], "far": far}
+            return {"confidence": forecast.support, "far": far}
         lower, upper = self.calibration.interval(forecast)
         return {"lower": lower.clip(self._least_target), "upper": upper, "far": far}
 

@@ -12,7 +12,7 @@ from nearkin.search.threads import spans
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.space import Space
 
-_BLOCK_NEIGHBORS = 1 << 20
+_BLOCK_CELLS = 1 << 20
 # A fixed count, so that spreads from folds that chose different k are comparable.
 _SPREAD_NEIGHBORS = 15
 
@@ -32,14 +32,16 @@ class Settings:
 
 
 class Forecast(NamedTuple):
-    """For each row: a class number or a value, how it came about, and the distance to the nearest row.
+    """For each row: a class number or a value, its support, and the distance to the nearest row.
 
-    `support` is each class's share of the vote, or how far nearby targets lie from the predicted value.
+    `support` is the class's share of the vote, or how far nearby targets lie from the value. `shares` has
+    a column for each class if that was asked for, and otherwise none.
     """
 
     predictions: np.ndarray
     support: np.ndarray
     nearest: np.ndarray
+    shares: np.ndarray
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -61,15 +63,13 @@ class Predictor:
         parts = [self.sweep(self.search(block, size), weighting, [k])[0] for block in _blocks(values, size)]
         return np.concatenate(parts) if parts else self.rows.targets[:0]
 
-    def forecast(self, values: np.ndarray) -> Forecast:
+    def forecast(self, values: np.ndarray, with_shares: bool = False) -> Forecast:
         """Predictions with their support."""
         if not len(values):
-            support = np.empty((0, self.rows.classes) if self.rows.classes else 0)
-            return Forecast(self.rows.targets[:0], support, np.empty(0))
+            return Forecast(self.rows.targets[:0], np.empty(0), np.empty(0), np.empty((0, 0)))
         size = self.search_size()
-        return Forecast.concatenate(
-            [self.decide(self.search(block, size)) for block in _blocks(values, size)]
-        )
+        blocks = _blocks(values, size + self.rows.classes)
+        return Forecast.concatenate([self.decide(self.search(block, size), with_shares) for block in blocks])
 
     def search_size(self, available: int | None = None) -> int:
         """How many neighbours `decide` wants."""
@@ -81,17 +81,19 @@ class Predictor:
         groups = None if skip is None else self.rows.groups
         return self.index.nearest(self.space.points(values), size, groups=groups, skip=skip)
 
-    def decide(self, found: Neighbors) -> Forecast:
+    def decide(self, found: Neighbors, with_shares: bool = False) -> Forecast:
         """The forecast that follows from these neighbours."""
         k, weighting = self.settings.k, self.settings.weights
         distances, rows = found.table()
-        predictions = self.sweep(found, weighting, [k])[0]
+        predictions, shares = self.sweep(found, weighting, [k])[0], np.empty((len(found), 0))
         if self.rows.classes:
-            support = self.shares(found, weighting, k)
+            every_share = self.shares(found, weighting, k)
+            support = every_share[np.arange(len(found)), predictions]
+            shares = every_share if with_shares else shares
         else:
             errors = self.rows.targets[rows[:, :_SPREAD_NEIGHBORS]] - predictions[:, None]
             support = np.abs(errors).mean(axis=1)
-        return Forecast(predictions, support, distances[:, 0])
+        return Forecast(predictions, support, distances[:, 0].copy(), shares)  # a view would keep them all
 
     def sweep(self, found: Neighbors, weighting: str, ks: Sequence[int]) -> np.ndarray:
         """The predictions for each k."""
@@ -116,7 +118,6 @@ class Predictor:
         return rules.cast(found, weighting, k, columns=self.index.shape[1])
 
 
-def _blocks(values: np.ndarray, size: int) -> list[np.ndarray]:
-    return [
-        values[block] for block in spans(len(values), max(1, _BLOCK_NEIGHBORS // (size + values.shape[1])))
-    ]
+def _blocks(values: np.ndarray, cells_per_row: int) -> list[np.ndarray]:
+    rows = max(1, _BLOCK_CELLS // (cells_per_row + values.shape[1]))
+    return [values[block] for block in spans(len(values), rows)]

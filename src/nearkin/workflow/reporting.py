@@ -106,7 +106,7 @@ def _mistakes(model: "Model", subject: Subject) -> Mistakes:
     forecast = predictor.decide(predictor.search(training.values[rows], size, training.groups[rows]))
     misses = _misses(subject, rows, forecast.predictions)
     if training.classes:
-        misses *= forecast.support.max(axis=1)
+        misses *= forecast.support
     worst = np.argsort(-misses, kind="stable")[: min(_MISTAKES, np.count_nonzero(misses))]
     columns = [subject.columns[i].name for i in subject.ranking[:_MISTAKE_COLUMNS]]
     return Mistakes(model.explain_training(rows[worst]), columns)

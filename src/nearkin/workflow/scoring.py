@@ -20,8 +20,8 @@ def scorecard(
 ) -> dict[str, Any]:
     """The score with its 95% interval, the baseline, and the details for the task, as plain data."""
     truth = scored.targets
-    guess, rule = _trivial_forecast(training, measure, len(truth))
-    answers = _answers(forecast, measure)
+    guess, rule = _trivial_answers(training, measure, len(truth))
+    answers = _answers(forecast.predictions, forecast.shares, measure)
     labels = schema.target.decode(range(training.classes)).tolist() if schema.target else []
     if labels and truth.max() == len(labels):
         labels.append(_UNSEEN_CLASS)
@@ -29,7 +29,7 @@ def scorecard(
         "scoring": measure.name,
         "score": plain(measure.function(truth, answers)),
         "interval": [plain(end) for end in _interval(scored, answers, measure)],
-        "baseline": plain(measure.function(truth, _answers(guess, measure))),
+        "baseline": plain(measure.function(truth, guess)),
         "baseline_rule": rule,
         **(
             _confusion(truth, forecast.predictions, labels)
@@ -44,24 +44,20 @@ def plain(number: float) -> float | None:
     return float(number) if np.isfinite(number) else None
 
 
-def _answers(forecast: Forecast, measure: Measure) -> np.ndarray:
+def _answers(predictions: np.ndarray, shares: np.ndarray, measure: Measure) -> np.ndarray:
     """What the measure looks at. The last column of shares is for classes that training lacked."""
-    return np.pad(forecast.support, ((0, 0), (0, 1))) if measure.of_shares else forecast.predictions
+    return np.pad(shares, ((0, 0), (0, 1))) if measure.of_shares else predictions
 
 
-def _trivial_forecast(training: Rows, measure: Measure, count: int) -> tuple[Forecast, str]:
-    """The best that can be said without looking at any column."""
-    nothing = np.zeros(count)
+def _trivial_answers(training: Rows, measure: Measure, count: int) -> tuple[np.ndarray, str]:
+    """The best that can be said without looking at any column, and that in words."""
     if training.classes:
-        shares = np.bincount(training.targets, minlength=training.classes) / len(training)
-        guess = Forecast(
-            np.full(count, shares.argmax()), np.broadcast_to(shares, (count, len(shares))), nothing
-        )
-        return guess, "always guessing the most common class"
+        shares = np.bincount(training.targets, minlength=training.classes)[None] / len(training)
+        guess = _answers(shares.argmax(axis=1), shares, measure).repeat(count, axis=0)
+        what = "each class's overall share" if measure.of_shares else "the most common class"
+        return guess, f"always guessing {what}"
     centre = np.median if measure.name == "neg_mean_absolute_error" else np.mean
-    return Forecast(
-        np.full(count, centre(training.targets)), nothing, nothing
-    ), f"always guessing the {centre.__name__}"
+    return np.full(count, centre(training.targets)), f"always guessing the {centre.__name__}"
 
 
 def _interval(scored: Rows, answers: np.ndarray, measure: Measure) -> tuple[float, float]:

@@ -45,7 +45,7 @@ def validate(rows: Rows, tuner: Tuner, test_size: float | None, progress: Progre
                 tuned.append(tuner.tune(rows, pace))
             else:
                 predictor = tuner.tune(rows.take(~masks[fold]), pace).predictor
-                forecasts[fold] = predictor.forecast(rows.values[scored[fold]])
+                forecasts[fold] = predictor.forecast(rows.values[scored[fold]], tuner.measure.of_shares)
 
     at_once = threads.thread_count(tuner.options.n_jobs)
     with pace:
