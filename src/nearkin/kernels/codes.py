@@ -25,6 +25,7 @@ _NO_BOUND = 2.0**120  # an error whose square is infinite in float32
 # By Cauchy–Schwarz a dot product fits in b bits if both lengths are below 2 ** ((b − 1) / 2).
 _BYTE_LENGTH = 177.0  # over half a chunk; rounding adds at most √64 / 2, and 181² < 2¹⁵
 _WORD_LENGTH = 45000.0  # over a row of up to 2²⁰ columns; rounding adds at most 512
+SMALLEST_UNIT = 2.0**-400  # errors in finer units would not cover the underflow of a squared distance
 WIDEST = 2**20
 
 

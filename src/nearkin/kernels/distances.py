@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.kernels.jit import step
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
 from nearkin.kernels.simd import F64, I64, Value, fold
-from nearkin.kernels.trigonometry import four_sines, to_sine
+from nearkin.kernels.trigonometry import arcsine, four_sines, to_sine
 
 Row = np.ndarray
 
@@ -39,6 +39,10 @@ def _power(base: Value, p: Value) -> Value:
     return fold(0, bits.like(0).where(exact, 1), 1, by_squaring, lambda *_: [base.math("pow", p)])[0]
 
 
+def _gap_and_product(x: Value, q: Value) -> list[Value]:
+    return [_square(x - q), x * q]
+
+
 def _present_gap(x: Value, q: Value) -> Value:
     return abs(x - q).max(0.0)  # NaN gives 0
 
@@ -60,7 +64,7 @@ _present = over_columns(lambda x, q: [_square(_present_gap(x, q)), (x - q).equal
 _shifted_sum = over_columns(lambda x, shift: x - shift)
 _shifted_squares = over_columns(lambda x, shift: _square(x - shift))
 _products = over_columns(lambda x, q, a, b: [(x - a) * (q - b), _square(x - a), _square(q - b)], results=3)
-_chord = over_columns(lambda x, q, a, b, xn, qn: _square((x - a) / xn - (q - b) / qn))
+_chord = over_columns(lambda x, q, a, b, xn, qn: _gap_and_product((x - a) / xn, (q - b) / qn), results=2)
 _truths = over_columns(
     lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
     results=3,
@@ -155,7 +159,8 @@ def _angle(x: Row, q: Row, x_shift: float, q_shift: float, without_direction: fl
     x_length, q_length = _root(xx, x, x_shift), _root(qq, q, q_shift)
     if x_length == 0 or q_length == 0:
         return without_direction
-    return _chord(x, q, x_shift, q_shift, x_length, q_length) / 2
+    chord, cos = _chord(x, q, x_shift, q_shift, x_length, q_length)
+    return chord / 2 if 1 - cos < 2 * _NEARLY_PARALLEL else 1 - cos
 
 
 @step
@@ -174,7 +179,7 @@ def haversine(x: Row, q: Row, w: Row, p: float) -> float:
         (x[0] - q[0]) / 2, (x[1] - q[1]) / 2, to_sine(x[0]), to_sine(q[0])
     )
     half_chord = math.sqrt(abs(north * north + x_ring * q_ring * (east * east)))
-    return 2 * math.asin(half_chord if half_chord < 1 else 1.0)
+    return 2 * arcsine(half_chord)
 
 
 @step

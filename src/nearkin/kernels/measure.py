@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.jit import Array, Compiled, kernel_for, step
 from nearkin.kernels.norms import PARTS
-from nearkin.kernels.simd import Memory, routine
+from nearkin.kernels.simd import Memory, fold, routine
 
 Csr = tuple[Array, Array, Array]  # values, columns, offsets
 
@@ -46,7 +46,8 @@ _AHEAD = 6
 
 @routine()
 def _prefetch(row: Memory) -> None:
-    row.prefetch()
+    if row.is_contiguous:
+        fold(0, row.size, 64 // row.itemsize, [], lambda offset, _: row.prefetch(offset) or [])
 
 
 @cache

@@ -147,6 +147,7 @@ class Memory:
         self._context, self._builder, self._type = context, builder, numba_type
         self._array = context.make_array(numba_type)(context, builder, raw)
         self.kind = context.get_data_type(numba_type.dtype)
+        self.is_contiguous, self.itemsize = numba_type.layout == "C", _width(self.kind) // 8
         self.size = Value(builder, self._array.nitems)
         self.shape = [Value(builder, length) for length in cgutils.unpack_tuple(builder, self._array.shape)]
 
@@ -155,7 +156,7 @@ class Memory:
         if config.BOUNDSCHECK:  # type: ignore[attr-defined]
             for end in (offset, offset + max(lanes - 1, 0)):
                 cgutils.do_boundscheck(self._context, builder, end.raw, self.size.raw)
-        if self._type.layout != "C":
+        if not self.is_contiguous:
             stride = builder.extract_value(self._array.strides, 0)
             start = builder.bitcast(self._array.data, I8.as_pointer())
             address = builder.gep(start, [builder.mul(offset.raw, stride)])
@@ -166,7 +167,7 @@ class Memory:
         )
 
     def load(self, offset: Any, lanes: int = 0) -> Value:
-        if lanes and self._type.layout != "C":
+        if lanes and not self.is_contiguous:
             raw = ir.VectorType(self.kind, lanes)(ir.Undefined)
             for lane in range(lanes):
                 raw = self._builder.insert_element(raw, self.load(offset + lane).raw, I32(lane))
@@ -174,19 +175,13 @@ class Memory:
             raw = self._builder.load(self._address(offset, lanes), align=1)
         return Value(self._builder, raw, getattr(self._type.dtype, "signed", True))
 
-    def prefetch(self) -> None:
-        """Start to fetch a contiguous array into the cache."""
+    def prefetch(self, offset: Value) -> None:
+        """Start to fetch a line of a C-ordered array. Past the end it does nothing."""
         pointer = I8.as_pointer()
         signature = ir.FunctionType(ir.VoidType(), [pointer, I32, I32, I32])
         fetch = cgutils.get_or_insert_function(self._builder.module, signature, "llvm.prefetch.p0")
-
-        def one_line(offset: Value, _: list[Value]) -> list[Value]:
-            address = self._builder.bitcast(self._address(offset, 0), pointer)
-            self._builder.call(fetch, [address, I32(0), I32(3), I32(1)])
-            return []
-
-        if self._type.layout == "C":
-            fold(0, self.size, 512 // _width(self.kind), [], one_line)
+        address = self._builder.bitcast(self._builder.gep(self._array.data, [offset.raw]), pointer)
+        self._builder.call(fetch, [address, I32(0), I32(3), I32(1)])
 
     def store(self, offset: Any, value: Value) -> None:
         self._builder.store(value.to(self.kind).raw, self._address(offset, value.lanes), align=1)

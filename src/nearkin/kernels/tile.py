@@ -46,6 +46,8 @@ class _Tile:
         """Add up a span of steps, for the vectors of queries at these offsets in the group."""
 
         def advance(step: Value, sums: list[Value]) -> list[Value]:
+            # Six short streams side by side are more than the hardware foresees.
+            self.codes.prefetch(self.starts[0] + (self.steps + step) * ROWS)
             queries = [self.packed.load(step * group_size(self.cpu) + at, lanes) for at in offsets]
             pairs = [(q.like(self.codes.load(at + step)), q) for at in self.starts for q in queries]
             return [add(total, *pair) for total, pair in zip(sums, pairs, strict=True)]

@@ -1,4 +1,4 @@
-"""Sines four at a time: several times faster than the C library's, and the same bits on every system."""
+"""Sines four at a time: several times faster than the C library's."""
 
 import math
 
@@ -26,6 +26,15 @@ def four_sines(*angles: Value) -> list[Value]:
     sign = (turns + 1.5 * 2.0**52).view(I64) << 63
     sines = ((x + x * square * series).view(I64) + sign).view(F64)
     return [sines[lane] for lane in range(4)]
+
+
+@step
+def arcsine(x: float) -> float:
+    """For x from 0 up. Neighbours are mostly close, and there six terms of the series are exact."""
+    if x > 2.0**-5:
+        return math.asin(x if x < 1 else 1.0)
+    s = x * x
+    return x + x * s * (1 / 6 + s * (3 / 40) + s * s * (5 / 112 + s * (35 / 1152) + s * s * (63 / 2816)))
 
 
 @step

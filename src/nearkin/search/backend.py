@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.kernels.measure import listed_pairs
 from nearkin.search.metrics import Metric
@@ -75,3 +76,10 @@ def copy_rows(X: np.ndarray, threads: int) -> np.ndarray:
     copy = np.empty(X.shape, X.dtype)
     run(lambda span: np.copyto(copy[span], X[span]), row_spans(X), threads)
     return copy
+
+
+def canonical(X: Any, dtype: Any) -> Any:
+    """A private copy with sorted columns and none twice."""
+    rows = sparse.csr_array(X, dtype=dtype, copy=True)
+    rows.sum_duplicates()
+    return rows

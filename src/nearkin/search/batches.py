@@ -12,7 +12,7 @@ from nearkin.search.threads import run, share
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
 _RADIUS_RESULTS = 2**22  # neighbours in one block of a radius search, likewise
-_WORTH_A_TASK = 150_000  # nanoseconds
+_WORTH_THREADS, _BLOCK_TIME = 4e5, 3e6  # nanoseconds
 
 
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
@@ -82,8 +82,14 @@ def _within_span(
 def _blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
     order = backend.visiting_order(Q, span, threads)
     largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room))
-    smallest = int(_WORTH_A_TASK / backend.cost) if backend.cost else len(order)
-    return [order[part] for part in share(len(order), threads, smallest, largest)]
+    # Each block costs some Python, so a short job gets one for each thread, and a long one a few more.
+    work = len(order) * backend.cost
+    blocks = (
+        1
+        if work < _WORTH_THREADS or threads == 1
+        else threads * int(np.clip(work / threads / _BLOCK_TIME, 1, 6))
+    )
+    return [order[part] for part in share(len(order), blocks, largest)]
 
 
 def _search_until_done(

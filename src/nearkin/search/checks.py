@@ -1,5 +1,6 @@
 """Turn what users pass into arrays that the kernels accept, or say what is wrong with it."""
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -15,19 +16,18 @@ MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB
 
 def as_rows(X: Any, what: str, metric: Metric, threads: int) -> Any:
     """A checked table of numbers, dense or CSR, that may share memory with X."""
-    if type(X) is not np.ndarray and sparse.issparse(X):
-        check_sparse(metric)
-        rows = sparse.csr_array(X)
-        if rows.ndim == 2:
-            _check_finite(_as_numbers(rows.data, what)[:, None], what, metric, threads)
-    else:
-        rows = _as_numbers(X, what)
-        if rows.ndim == 2:
-            _check_finite(rows, what, metric, threads)
+    is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
+    rows = X if is_sparse else _as_numbers(X, what)
     if rows.ndim != 2:
         raise ValueError(f"{what} must be a 2D table of rows by columns, got shape {rows.shape}.")
+    if is_sparse:
+        check_sparse(metric)
+        rows = sparse.csr_array(X)
+        rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+    if rows.dtype.kind == "f" and not _in_range(rows.data[:, None] if is_sparse else rows, metric, threads):
+        _refuse_values(rows, what, metric)
     if metric.check:
         metric.check(rows)
     return rows
@@ -48,28 +48,37 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
         array = np.asarray(X)
         if array.dtype.kind == "O" or (array.itemsize > 8 and array.dtype.kind == "f"):
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{what} must be a table of numbers: {error}") from None
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{what} must hold real numbers, not {array.dtype.name}.")
     return array
 
 
-def _check_finite(rows: np.ndarray, what: str, metric: Metric, threads: int) -> None:
-    if rows.dtype.kind != "f" or (rows.size < 1 << 16 and np.count_nonzero(np.isfinite(rows)) == rows.size):
-        return
+def _in_range(values: np.ndarray, metric: Metric, threads: int) -> bool:
+    largest = metric.largest_value
+    if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
+        return True  # a single query, for which NumPy's overhead would be most of the time
+    high, low = (np.fmax, np.fmin) if metric.allows_nan else (np.maximum, np.minimum)
 
-    def check(span: slice) -> None:
-        block = rows[span]
-        if np.isfinite(block).all():
-            return
-        for name, is_bad in (("NaN", np.isnan), ("infinity", np.isinf))[metric.allows_nan :]:
-            if len(places := np.argwhere(is_bad(block))):
-                row, column = places[0]
-                where = f" at row {span.start + row}, column {column}" if rows.shape[1] > 1 else " in a row"
-                raise ValueError(f"Input X contains {name}{where}{'' if what == 'X' else ' of the queries'}.")
+    def is_fine(span: slice) -> bool:
+        block = values[span]
+        top, bottom = high.reduce(block, axis=None, initial=0), low.reduce(block, axis=None, initial=0)
+        return -largest <= float(bottom) <= float(top) <= largest
 
-    run(check, row_spans(rows), threads)
+    return all(run(is_fine, row_spans(values, 2**17), threads))
+
+
+def _refuse_values(rows: Any, what: str, metric: Metric) -> None:
+    cells = rows.tocoo() if sparse.issparse(rows) else None
+    values = rows if cells is None else cells.data
+    bad = (np.abs(values) > np.float64(metric.largest_value)) | (np.isnan(values) & (not metric.allows_nan))
+    first = int(bad.argmax())
+    row, column = divmod(first, rows.shape[1]) if cells is None else (cells.row[first], cells.col[first])
+    value, where = values.flat[first], f"at row {row}, column {column}{' of the queries' * (what == 'Q')}"
+    if np.isfinite(value):
+        raise ValueError(f"Input X contains {value:g} {where}; the limit is ±{metric.largest_value:g}.")
+    raise ValueError(f"Input X contains {'NaN' if np.isnan(value) else 'infinity'} {where}.")
 
 
 def storage_type(dtype: np.dtype) -> type:

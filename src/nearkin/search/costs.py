@@ -52,7 +52,9 @@ def scan_like(X: np.ndarray, tree: TreeTrial, column_cost: float, *, skips: bool
 
 def try_scan(trial: Scan, sample: np.ndarray) -> ScanTrial:
     X, frame = trial.data, trial.frame
-    rows = spread(len(X), _PROBES) if frame.axes is None else trial.close_rows(3, _PROBES)
+    rows = (
+        spread(len(X), _PROBES) if frame.axes is None else trial.close_rows(1 + 2 * (len(X) > 2**13), _PROBES)
+    )
     Q, request = _probes(X, rows, _K)
     tested, (distances, found, offsets, missed) = trial.effort(Q, request, 64 + min(len(X) // 32, 2048))
     survivors = len(found) / len(Q) + missed.mean() * tested

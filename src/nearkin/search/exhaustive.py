@@ -7,7 +7,7 @@ from scipy import sparse
 
 from nearkin.kernels.measure import all_pairs
 from nearkin.kernels.shortlist import shortlist_table, uppers_width
-from nearkin.search.backend import Backend, Candidates, Request
+from nearkin.search.backend import Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
 
 _LARGEST_TABLE = 2**20
@@ -66,7 +66,7 @@ class Precomputed(Exhaustive):
     """A query is its row of distances. In a sparse row, only the stored entries are candidates."""
 
     def as_queries(self, Q: Any) -> Any:
-        return Q if sparse.issparse(Q) else super().as_queries(Q)
+        return canonical(Q, np.float64) if sparse.issparse(Q) else super().as_queries(Q)
 
     def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
         if not sparse.issparse(Q):
@@ -75,12 +75,12 @@ class Precomputed(Exhaustive):
         skipped = np.repeat(np.broadcast_to(request.skip, Q.shape[0]), np.diff(Q.indptr))
         seen = skipped != (request.groups[Q.indices] if len(request.groups) else Q.indices)
         offsets = np.concatenate([[0], seen.cumsum()])[Q.indptr]
-        if (fewest := np.diff(offsets).min()) < request.k:
+        if (fewest := np.diff(offsets).min()) < request.k and np.isinf(request.radius).all():
             raise ValueError(
                 f"{request.k} neighbors per samples are required, but some samples have only {fewest}. "
                 "Precompute more neighbours, or ask for fewer."
             )
-        distances, rows = Q.data[seen].astype(np.float64), Q.indices[seen].astype(np.int64)
+        distances, rows = Q.data[seen], Q.indices[seen].astype(np.int64)
         return Candidates(distances, rows, offsets, np.zeros(Q.shape[0], bool))
 
     def _table(self, Q: Any) -> np.ndarray:

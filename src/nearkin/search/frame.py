@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.kernels.codes import LANES, LARGEST, frame_rows
+from nearkin.kernels.codes import LANES, LARGEST, SMALLEST_UNIT, frame_rows
 from nearkin.kernels.regions import AXES, project
 from nearkin.search.threads import read_only
 
@@ -40,9 +40,10 @@ class Frame:
         lengths = row_lengths(rows) + 1 / LARGEST
         rows *= np.minimum(1, 2 * np.sort(lengths)[len(rows) // 2] / lengths)[:, None]
         along = np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
-        for _ in range(2):  # einsum, since BLAS would leave threads spinning on the cores that we need
-            axes = np.linalg.qr(np.einsum("ai,ij->ja", along, rows))[0]
-            along = np.einsum("aj,ij->ai", axes.T.copy(), rows)
+        # einsum, since BLAS would leave threads spinning on the cores that the search needs.
+        along = np.einsum("aj,ij->ai", np.einsum("ai,ij->aj", along, rows), rows)
+        axes = np.linalg.qr(np.einsum("ai,ij->ja", along, rows))[0]
+        along = np.einsum("aj,ij->ai", axes.T.copy(), rows)
         share = float(np.square(along).sum() / (np.square(rows).sum() + 1e-300))
         return replace(self, axes=axes.astype(np.float32, order="C"), leading_share=share)
 
@@ -65,4 +66,4 @@ def _trimmed(sample: np.ndarray) -> tuple[np.ndarray, float]:
     ordered = np.sort(sample.T.astype(np.float64, order="C"))
     trim = ordered.shape[1] // 64
     ordered = ordered[:, trim : ordered.shape[1] - trim]
-    return ordered, max(float((ordered[:, -1] / 2 - ordered[:, 0] / 2).max()) or 1.0, 1e-290)
+    return ordered, max(float((ordered[:, -1] / 2 - ordered[:, 0] / 2).max()) or 1.0, SMALLEST_UNIT)

@@ -1,15 +1,17 @@
 """The sparse back end: for each column, the rows that use it."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nearkin.kernels.codes import SMALLEST_UNIT
 from nearkin.kernels.measure import listed_sparse_pairs
 from nearkin.kernels.norms import PARTS
 from nearkin.kernels.shortlist import uppers_width
 from nearkin.kernels.sparse import CHUNK, overlapper, scale_rows
-from nearkin.search.backend import Backend, Candidates, Request
+from nearkin.search.backend import Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
 
 _DENSE_FROM = 1 / 8  # a column that this share of the rows use is faster to add whole
@@ -23,11 +25,11 @@ class Inverted(Backend):
         self.metric, self._norm, self.data = (
             metric,
             metric.norm,
-            _canonical(X, np.promote_types(X.dtype, "f4")),
+            canonical(X, np.promote_types(X.dtype, "f4")),
         )
         rows, width = X.shape
         largest = max(self.data.data.max(initial=0), -self.data.data.min(initial=0))
-        self._gain = 2.0 ** -max(int(np.frexp(largest)[1]), -900)
+        self._gain = 2.0 ** -math.frexp(max(float(largest), SMALLEST_UNIT))[1]
         values, sizes = self._scaled(self.data)
         columns = sparse.csr_array((values, self.data.indices, self.data.indptr), X.shape).tocsc()
         common = np.flatnonzero(np.diff(columns.indptr) > _DENSE_FROM * rows)
@@ -49,7 +51,7 @@ class Inverted(Backend):
         self.largest_block = int(np.clip(3e8 / (rows + X.nnz), 1, 256))
 
     def as_queries(self, Q: Any) -> Any:
-        return _canonical(Q, np.float64)
+        return canonical(Q, np.float64)
 
     def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
@@ -90,10 +92,3 @@ class Inverted(Backend):
             np.empty((3, pair.shape[1]), np.int64),
         )
         return Candidates(distances, rows, offsets, np.arange(count) >= done)
-
-
-def _canonical(X: Any, dtype: Any) -> Any:
-    """A private copy with sorted columns and none twice."""
-    rows = sparse.csr_array(X, dtype=dtype, copy=True)
-    rows.sum_duplicates()
-    return rows

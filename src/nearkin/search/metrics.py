@@ -32,6 +32,7 @@ class Metric:
     parameters: tuple[str, ...] = ()
     sparse: bool = False
     allows_nan: bool = False
+    largest_value: float = 1e300  # beyond it, a distance could overflow
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray
     check: Callable[[Any], None] | None = None
     configure: Callable[..., "Metric"] | None = None
@@ -152,9 +153,9 @@ def _check_radians(X: np.ndarray) -> None:
             f"Haversine distance only valid in 2 dimensions (latitude, longitude), got {X.shape[1]}."
         )
     for values, name, limit in zip(X.T, ("latitude", "longitude"), (np.pi / 2, 2 * np.pi), strict=True):
-        if len(values) and (worst := max(values.max(), values.min(), key=abs)) and abs(worst) > limit + 1e-6:
+        if (worst := np.abs(values, dtype=np.float64).max(initial=0)) > limit + 1e-6:
             raise ValueError(
-                f"haversine takes latitude first, then longitude, in radians, but found a {name} of "
+                f"haversine takes latitude first, then longitude, in radians, but found a {name} of size "
                 f"{worst:g}. Convert degrees with numpy.radians."
             )
 
@@ -178,7 +179,7 @@ def _boolean(name: str, above: tuple[float, float], below: tuple[float, float, f
 
 _ALL = (
     Metric("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
-    Metric("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt),
+    Metric("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt, largest_value=1e150),
     Metric("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True),
     Metric("chebyshev", distances.chebyshev, LARGEST, ("infinity",)),
     Metric("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),

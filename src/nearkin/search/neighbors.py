@@ -47,7 +47,8 @@ class Neighbors:
 
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows of a k search, each of shape (queries, k)."""
-        return self.distances.reshape(len(self), -1), self.rows.reshape(len(self), -1)
+        shape = len(self), len(self.rows) // max(len(self), 1)
+        return self.distances.reshape(shape), self.rows.reshape(shape)
 
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as object arrays that hold one array for each query."""

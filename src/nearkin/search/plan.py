@@ -66,7 +66,7 @@ def _best_scan(X: np.ndarray, metric: Metric, threads: int) -> tuple[Backend, co
     """Count the rows that survive each coding, and step to a finer one only where that pays."""
     assert metric.norm is not None
     data, small = copy_rows(X, threads), len(X) < _SMALL_TABLE
-    sample = metric.mapped(X[costs.spread(len(X), 64 if small else 192)])
+    sample = metric.mapped(X[costs.spread(len(X), 64 if len(X) < 2**13 else 192)])
     codings = _INTEGERS.get(metric.norm, []) if X.shape[1] < WIDEST else []
     may_skip, must_skip = metric.norm in _INTEGERS and not small, False
     best: tuple[Backend, costs.ScanTrial] | None = None
@@ -75,8 +75,9 @@ def _best_scan(X: np.ndarray, metric: Metric, threads: int) -> tuple[Backend, co
             break
         if isinstance(coding, Floats) and (metric.view or max(X.max(), -float(X.min())) > Floats.LARGEST):
             break
-        frame = coding.frame(sample)
-        frame = frame.with_axes(sample) if may_skip else frame
+        if coding is not WORDS:  # which shares the frame of bytes
+            frame = coding.frame(sample)
+            frame = frame.with_axes(sample) if may_skip else frame
         useful = must_skip or (metric.norm is SQUARES and frame.leading_share > _USEFUL_SHARE)
         if coding is BYTES and _words_cost_little(X, frame, useful):
             continue

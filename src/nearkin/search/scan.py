@@ -17,7 +17,7 @@ from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
 from nearkin.search.regions import close_panels, plain_panels
-from nearkin.search.threads import read_only, row_spans, run, share
+from nearkin.search.threads import read_only, row_spans, run, spans
 
 _ROOM = 4  # loose bounds let through several times k
 
@@ -49,7 +49,7 @@ class Scan(Backend):
 
         self._order, self._panel_count = order, len(panels)
         self._arrays = (*coding.encode_rows(data, width, framed, threads), order, panels, boxes, drift(width))
-        self.cost = 500 + rows * (0.1 + width * coding.column_cost)
+        self.cost = 1500 + rows * (0.1 + width * coding.column_cost)
         self.largest_block = int(np.clip(1.5e8 / self.cost // 32 * 32, 16, 1024 if width < 64 else 384))
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
@@ -63,8 +63,7 @@ class Scan(Backend):
             block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
             self.frame.project(self.frame.apply(self._viewed(block)[0]), points[part])
 
-        cells = 1 + 2**17 // Q.shape[1]
-        run(project, share(count, threads, cells, cells), threads)
+        run(project, spans(count, 1 + 2**17 // Q.shape[1]), threads)
         return partition(read_only(points), 8, threads).order.astype(np.int64) + span.start
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:

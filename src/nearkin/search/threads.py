@@ -31,9 +31,10 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def share(total: int, threads: int, smallest: int, largest: int) -> list[slice]:
-    """Spans of about equal size, several for each thread, in whole tiles of queries where they can be."""
-    size = min(max(-(-total // (4 * threads)) if threads > 1 else total, smallest, 1), largest)
+def share(total: int, parts: int, largest: int) -> list[slice]:
+    """Equal spans, in a multiple of `parts`, and in whole groups of 16 queries where they can be."""
+    parts *= max(1, -(-total // (parts * largest)))
+    size = max(1, -(-total // parts))
     return spans(total, size if size < 16 else min(-(-size // 16) * 16, largest))
 
 

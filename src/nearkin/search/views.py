@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.kernels.sphere import directions, globe_points
 
 _EPSILON = np.finfo(np.float64).eps
+_LARGEST_SLACK = 1e125  # of rows whose squares are still far from overflow
 
 
 class View(Protocol):
@@ -59,7 +60,7 @@ class Linear:
         largest = np.maximum(X.max(axis=0), -X.min(axis=0).astype(np.float64))
         with np.errstate(over="ignore"):
             self._training_slack = largest @ self._rounding
-        self.overflows = not self._training_slack < 1e280
+        self.overflows = not self._training_slack < _LARGEST_SLACK
 
     def map(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -68,4 +69,4 @@ class Linear:
 
     def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
         slack = np.abs(queries) @ self._rounding + self._training_slack
-        return np.where(slack < 1e280, slack, np.inf)
+        return np.where(slack < _LARGEST_SLACK, slack, np.inf)
