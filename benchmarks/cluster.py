@@ -89,7 +89,7 @@ def search_each_block(search: Callable, X: da.Array, Q: da.Array) -> np.ndarray:
 
 
 def speed(factor: float) -> None:
-    rows, queries = 400_000, int(128_000 * factor)
+    rows, queries = 400_000, int(96_000 * factor)
     os.environ["OPENBLAS_CORETYPE"] = machine.environment(False).get("OPENBLAS_CORETYPE", "")
     with warm_cluster(2) as client:
         X, Q = dask.persist(normal(rows, rows // 2, 0), normal(queries, queries // 16, 1))

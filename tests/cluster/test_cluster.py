@@ -19,6 +19,7 @@ import pandas as pd
 import polars as pl
 import psutil
 import pytest
+from distributed import get_task_stream, wait
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
@@ -64,12 +65,6 @@ def assert_same(answer, expected):
 
 def tasks_run(stream):
     return Counter(dask.utils.key_split(task["key"]) for task in stream.data)
-
-
-def task_stream(client):
-    from distributed import get_task_stream
-
-    return get_task_stream(client)
 
 
 @pytest.mark.usefixtures("client")
@@ -260,15 +255,24 @@ class TestEstimators:
 
 class TestWorkers:
     def test_shards_are_indexed_once(self, client):
-        with task_stream(client) as stream:
+        with get_task_stream(client) as stream:
             search = nearkin.KNeighborsClassifierCV().fit(chunked(GRID), chunked(LABELS))
             search.predict(QUERIES)
             search.predict(None).compute()
         assert tasks_run(stream)["Shard"] == 5
 
+    def test_searches_prefer_the_worker_that_holds_their_shard(self, client):
+        def preferences(dask_scheduler):
+            searches = [task for task in dask_scheduler.tasks.values() if task.prefix.name == "search"]
+            return [(len(task.worker_restrictions or ()), task.loose_restrictions) for task in searches]
+
+        kept = dask.persist(*Index(chunked(GRID)).query(chunked(QUERIES, 40), 3))
+        wait(kept)
+        assert client.run_on_scheduler(preferences) == [(1, True)] * 5
+
     def test_a_model_is_sent_once_and_follows_its_settings(self, client):
         model = nearkin.KNeighborsRegressor(3, n_jobs=-1).fit(GRID, VALUES)
-        with task_stream(client) as stream:
+        with get_task_stream(client) as stream:
             for _ in range(2):
                 model.predict(chunked(QUERIES, 4)).compute()
         assert tasks_run(stream)["load_model"] == 1

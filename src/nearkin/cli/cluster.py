@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -38,8 +39,12 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Apply]:
     if not (find_spec("dask") and find_spec("distributed")):
         raise ImportError("--scheduler and --workers need Dask: pip install 'nearkin[dask]'")
     from distributed import Client, KilledWorker
+    from distributed.comm import CommClosedError
 
     with ExitStack() as stack:
+        log = logging.getLogger("distributed.client")  # it would print tracebacks before our one message
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         if workers:
             cluster = stack.enter_context(local_cluster(workers, max(thread_count(None) // workers, 1)))
             client = stack.enter_context(Client(cluster))
@@ -50,6 +55,8 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Apply]:
             yield _spread
         except KilledWorker:
             raise OSError("Workers died several times on the same rows. They may lack memory.") from None
+        except (CancelledError, CommClosedError):
+            raise OSError("The Dask scheduler went away, or cancelled the job.") from None
 
 
 def local_cluster(workers: int, threads: int, **options: Any) -> Any:

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import dask
 import numpy as np
 from dask.base import tokenize
 from sklearn.base import is_classifier
@@ -59,7 +58,8 @@ def predict_means(model: Any, X: Any, return_std: bool) -> Any:
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    predicted, y, sample_weight = dask.compute(model.predict(X), y, sample_weight, traverse=False)
+    parts = (model.predict(X), y, sample_weight)
+    predicted, y, sample_weight = (part.compute() if is_dask(part) else part for part in parts)
     return (accuracy_score if is_classifier(model) else r2_score)(y, predicted, sample_weight=sample_weight)
 
 
