@@ -114,7 +114,10 @@ class Blocks(DaskMethodsMixin):
         return each * len(self.keys) if len(each) == 1 else each
 
     __dask_scheduler__ = staticmethod(dask.threaded.get)
-    __dask_optimize__ = None
+
+    @staticmethod
+    def __dask_optimize__(graph: Any, keys: list, **_: Any) -> Any:
+        return graph
 
     def __dask_graph__(self) -> dict:
         return self.tasks
