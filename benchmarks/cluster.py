@@ -100,9 +100,8 @@ def speed(factor: float) -> None:
         alone, expected = timed(lambda: Index(local_X, n_jobs=2).query(local_Q, K))
         print(f"  {'one process, two threads':32}{alone:6.1f} s")
         faiss_seconds, faiss_rows = timed(lambda: search_each_block(faiss_block, X, Q))
-        print(
-            f"  {'faiss on each block':32}{faiss_seconds:6.1f} s  {(faiss_rows == expected[1]).mean():.2%} right"
-        )
+        right = (faiss_rows == expected[1]).mean()
+        print(f"  {'faiss on each block':32}{faiss_seconds:6.1f} s  {right:.2%} of its neighbours are right")
         for name, training in (("rows in shards", X), ("a copy on each worker", local_X)):
             seconds, found = timed(lambda training=training: dask.compute(*Index(training).query(Q, K)))
             np.testing.assert_array_equal(found, expected)
@@ -141,7 +140,6 @@ def one_size(rows: int, queries: int) -> dict[str, float]:
             "peak MB, client and scheduler": peak_bytes() / 1e6,
             "peak MB, fullest worker": max(client.run(peak_bytes).values()) / 1e6,
         }
-        del index
         np.testing.assert_array_equal(found[:2], search_each_block(numpy_block, X, Q[:2]))
     return figures
 
@@ -154,7 +152,7 @@ def scale(factor: float) -> None:
             columns.append(fresh.submit(one_size, rows, queries).result())
     small, large = columns
     for name in small:
-        ratio = f"{large[name] / small[name]:7.1f}×" if small[name] else ""
+        ratio = f"{large[name] / small[name]:7.1f}×" if small[name] >= 0.05 else ""
         print(f"  {name:32}{small[name]:12,.1f}{large[name]:14,.1f}{ratio}")
 
 

@@ -25,7 +25,7 @@ from nearkin.search.neighbors import Neighbors
 
 # Where the blocks of queries are ours to choose: neighbours in one, and the guess for a radius search.
 _BLOCK_NEIGHBORS, _IN_A_RADIUS = 2**21, 128
-_FEWEST_QUERIES = 1024
+_FEWEST_QUERIES = 8192
 _ROUTES_FOR_A_THREAD = 4
 
 
