@@ -308,7 +308,7 @@ class TestWorkers:
         sharded = nearkin.KNeighborsRegressor().fit(chunked(GRID, 50), chunked(VALUES))
         Q = chunked(QUERIES, 5).map_blocks(held_back, meta=QUERIES[:0])
         jobs = client.compute([sharded.predict(Q), whole.predict(Q)])
-        while not (tmp_path / "reached").exists():
+        while not (tmp_path / "reached").exists() and not any(job.done() for job in jobs):
             time.sleep(0.01)
         held = {
             worker: sum("Shard" in str(key) for key in keys) for worker, keys in client.has_what().items()
