@@ -26,8 +26,8 @@ def margin(direct: bool, sums: Value, facts: Memory, row: Value, gate: Compiled)
     base, error = (facts.load(row * FACTS + fact).spread(sums.lanes) for fact in (BASE, PACKED))
     if direct:
         return gate(FLOOR) + error - sums
-    total = sums.math("fmuladd", unpack_scale(error), gate(FLOOR))
-    return gate(PER_ERROR).math("fmuladd", error, gate(PER_BASE).math("fmuladd", base, total))
+    rest = gate(PER_ERROR).math("fmuladd", error, gate(PER_BASE).math("fmuladd", base, gate(FLOOR)))
+    return sums.math("fmuladd", unpack_scale(error), rest)  # last, since the sums are ready last
 
 
 def gate_setter(direct: bool, lanes: int) -> Compiled:

@@ -2,8 +2,6 @@
 
 from functools import cache
 
-import numpy as np
-
 from nearkin.kernels.jit import Array, Compiled, kernel_for, step
 from nearkin.kernels.norms import PARTS
 from nearkin.kernels.simd import Memory, fold, routine

@@ -71,7 +71,7 @@ def panel_tests(lanes: int) -> tuple[Compiled, Compiled]:
     def in_reach(points: Memory, reaches: Memory, boxes: Memory, panel: Value) -> Value:
         """Whether the panel is within any query's squared reach."""
         gaps = _squared_gaps(points, lanes, boxes, panel * (3 * AXES), AXES)
-        return (gaps <= reaches.load(0, lanes)).reduce(Value.__or__)
+        return (gaps <= reaches.load(0, lanes)).any()
 
     @routine()
     def find_homes(points: Memory, boxes: Memory, homes: Memory) -> None:

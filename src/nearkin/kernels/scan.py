@@ -38,7 +38,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
 
     @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
     def scan(
-        rows: tuple[Array, Array, Array, Array, Array, float],
+        rows: tuple[Array, Array, Array, Array, Array, Array, float],
         queries: tuple[Array, Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
@@ -46,12 +46,12 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         offsets: Array,
         missed: Array,
     ) -> int:
-        codes, facts, order, panels, boxes, drift = rows
+        codes, facts, shared_facts, order, panels, boxes, drift = rows
         packed, query_facts, points, lengths, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
         uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
         count, group_count, tested = len(missed), len(packed), 0
-        room = len(entries) // count
+        room, bars_rows = len(entries) // count, len(skip) > 1 or skip[0] >= 0
         for group in range(group_count):
             for lane in range(size):
                 query = group * size + lane
@@ -80,7 +80,17 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                     run = end if turn > -size else 1 + (row - panels[panel, 0]) // 2
                     while row < end and row < first + run and line < LOG_LENGTH:
                         busy |= test_tile(
-                            codes, facts, order, row, packed[group], corrections[group], gate, log, hits, line
+                            codes,
+                            facts,
+                            shared_facts,
+                            order,
+                            row,
+                            packed[group],
+                            corrections[group],
+                            gate,
+                            log,
+                            hits,
+                            line,
                         )
                         row, line = row + ROWS, line + ROWS // rows_per_line
                     if not busy:
@@ -100,7 +110,9 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                             stop = stops[query] = make_room(entries, query * room, stop, limit_key)
                         if stop == MISSED:
                             terms[group, REACH, lane] = -1.0
-                        elif place < end and not is_barred(place, order, groups, each(skip, query)):
+                        elif place < end and not (
+                            bars_rows and is_barred(place, order, groups, each(skip, query))
+                        ):
                             lower, upper = bounds(log[line, pair], facts[place], query_facts[group, lane])
                             entries[stop], stops[query] = key_of(lower) << 32 | place, stop + 1
                             worst[group, lane] = note_upper(uppers[query], k, key_of(upper))

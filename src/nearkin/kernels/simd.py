@@ -132,6 +132,9 @@ class Value:
     def min(self, other: Any) -> "Value":
         return self.where(self < other, other)
 
+    def any(self) -> "Value":
+        return self.view(ir.IntType(self.lanes)).differs(0)
+
     def reduce(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         """Combine neighbouring lanes, then neighbouring pairs, and so on."""
         value = self
@@ -207,6 +210,15 @@ def fold(start: Any, stop: Value, stride: int, state: list[Value], body: Compile
         for cell, value in zip(cells, body(Value(builder, index), current()), strict=True):
             builder.store(value.raw, cell)
     return current()
+
+
+def when(condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
+    """Emit `compute() if condition else otherwise`."""
+    builder = condition.builder
+    cell = cgutils.alloca_once_value(builder, otherwise.raw)
+    with builder.if_then(condition.raw):
+        builder.store(compute().raw, cell)
+    return Value(builder, builder.load(cell))
 
 
 def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:

@@ -14,7 +14,7 @@ from nearkin.kernels.gates import margin
 from nearkin.kernels.instructions import Portable
 from nearkin.kernels.jit import Compiled
 from nearkin.kernels.norms import Norm
-from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine
+from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine, when
 
 BYTES, WORDS, GRID = "bytes", "words", "grid"
 BYTE_OFFSET = 64  # rows are unsigned, as the instructions require
@@ -95,7 +95,8 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
 
     It returns a bit for each line with a hit. It neither branches on hits nor lets them steer a store,
-    either of which would keep the next tile waiting.
+    either of which would keep the next tile waiting. But where a tile's rows have `shared_facts`, one cheap
+    test of their largest sums rules most tiles out first.
     """
     size, lanes, per_line = group_size(cpu), cpu.lanes, LINE // cpu.lanes
 
@@ -103,6 +104,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
     def test_tile(
         codes: Memory,
         facts: Memory,
+        shared_facts: Memory,
         order: Memory,
         row: Value,
         packed: Memory,
@@ -120,21 +122,40 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
             tile = _Tile(cpu, codes, rows, packed)
             sums = _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()
 
-        def outside(i: int) -> Value:
+        def outside(total: Value, vector: int, facts: Memory, row: Value) -> Value:
             def gate(field: int) -> Value:
-                return gates.load(field * size + i % _VECTORS * lanes, lanes)
+                return gates.load(field * size + vector * lanes, lanes)
 
+            return margin(is_direct(coding), total, facts, row, gate).view(I32)
+
+        def test_pairs(i: int) -> Value:
             log.store(line * LINE + i * lanes, total := sums[i].to(F32))
-            return margin(is_direct(coding), total, facts, rows[i // _VECTORS], gate).view(I32)
+            return outside(total, i % _VECTORS, facts, rows[i // _VECTORS])
 
-        busy = line.like(0)
-        for first in range(0, len(sums), per_line):
-            mask = cpu.signs([outside(i) for i in range(first, first + per_line)]) * -1 - 1
-            hits.store(at := line + first // per_line, mask)
-            busy = busy | mask.differs(0).to(I64) << at
-        return busy
+        def test_rows() -> Value:
+            busy = line.like(0)
+            for first in range(0, len(sums), per_line):
+                mask = cpu.signs([test_pairs(i) for i in range(first, first + per_line)]) * -1 - 1
+                hits.store(at := line + first // per_line, mask)
+                busy = busy | mask.differs(0).to(I64) << at
+            return busy
+
+        def test_together() -> Value:
+            largest = [_largest([tile.zero, *sums[v::_VECTORS]]).to(F32) for v in range(_VECTORS)]
+            first, second = (outside(total, v, shared_facts, row / ROWS) for v, total in enumerate(largest))
+            return ((first & second) > -1).any()
+
+        if is_direct(coding):
+            return test_rows()
+        shares = shared_facts.size > 0
+        return when(when(shares, test_together, shares.like(1)), test_rows, line.like(0))
 
     return test_tile
+
+
+def _largest(values: list[Value]) -> Value:
+    half = len(values) // 2
+    return _largest(values[:half]).max(_largest(values[half:])) if half else values[0]
 
 
 def _all_chunks(tile: _Tile, corrections: Memory) -> list[Value]:

@@ -9,7 +9,6 @@ from nearkin.kernels.jit import Array, kernel, step
 
 FAN = 8
 LEAF, COPIES = -1, -2  # in place of a child's node number
-USUAL_LEAF = 20
 
 
 @kernel
@@ -129,7 +128,7 @@ def fill_nodes(
                         value = columns[j, at] = X[order[at], j]
                         low, high = value if value < low else low, value if value > high else high
                 boxes[node, j, 0, lane], boxes[node, j, 1, lane] = low, high
-            if child == LEAF and stop - start > 2 * USUAL_LEAF and _all_equal(originals, order[start:stop]):
+            if child == LEAF and stop - start > 1 and _all_equal(originals, order[start:stop]):
                 children[node, lane] = COPIES
 
 

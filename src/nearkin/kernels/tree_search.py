@@ -199,10 +199,15 @@ def walker(norm: Norm) -> Compiled:
                 if not at_home:
                     home, at_home = node, True
                 start, end, before = np.int64(cuts[node, lane]), np.int64(cuts[node, lane + 1]), 0
-                # Among copies the lowest row numbers come first, so k of them are enough.
-                while start < end and not (child == COPIES and 0 < k <= before):
-                    within = test_rows(columns, start, point, limit, distances)
-                    within &= (1 << (end - start if end - start < CHUNK else CHUNK)) - 1
+                while start < end:
+                    rows = end - start if end - start < CHUNK else CHUNK
+                    if (
+                        child == COPIES and 0 < k < before + rows
+                    ):  # the lowest row numbers come first, and win
+                        rows = k - before
+                        if not rows:
+                            break
+                    within = test_rows(columns, start, point, limit, distances) & (1 << rows) - 1
                     tested += 1
                     if within:
                         if stop + CHUNK > len(entries):
@@ -218,7 +223,7 @@ def walker(norm: Norm) -> Compiled:
                         limit = tighter if tighter < limit else limit
                     elif child == COPIES:
                         break
-                    start += CHUNK
+                    start += rows
             missed[query], usual = stop == MISSED, key_of(limit / 16)
             offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
         return tested

@@ -43,6 +43,7 @@ class Backend(ABC):
     name: str
     metric: Metric
     data: Any  # the training rows, which a block of row numbers can index
+    row_count: int
     cost: float  # rough nanoseconds for one query
     largest_block: int
 

@@ -39,7 +39,8 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
 
 def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
     """Every neighbour of consecutive spans of queries. A span's length follows the density of the last."""
-    count, start, length, density = Q.shape[0], 0, 256, 16.0
+    count, start, density = Q.shape[0], 0, 16.0
+    length = max(256, _RADIUS_RESULTS // backend.row_count)
     while start < count:
         span = slice(start, min(start + length, count))
         found = _within_span(backend, Q, span, request, 128 + int(4 * density), threads)

@@ -1,7 +1,7 @@
 """The forms in which a scan can compare rows, from the fastest to the finest."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,8 +24,8 @@ class Integers:
     query_range: tuple[int, int] = (0, 0)
     stretch = 1.0
 
-    def frame(self, sample: np.ndarray) -> Frame:
-        return Frame.on_grid(sample) if self.kind == tile.GRID else Frame.around_mean(sample)
+    def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
+        return replace(Frame.on_grid(sample), axes=frame.axes) if self.kind == tile.GRID else frame
 
     def encode_rows(
         self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
@@ -78,8 +78,8 @@ class Floats:
         self.column_cost = self._dtype.itemsize / 120
         self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
 
-    def frame(self, sample: np.ndarray) -> Frame:
-        return Frame(Frame.around_mean(sample).centre)
+    def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
+        return replace(frame, gain=1.0)
 
     def encode_rows(
         self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int

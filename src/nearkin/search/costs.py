@@ -59,7 +59,7 @@ def try_scan(trial: Scan, sample: np.ndarray) -> ScanTrial:
     tested, (distances, found, offsets, missed) = trial.effort(Q, request, 64 + min(len(X) // 32, 2048))
     survivors = len(found) / len(Q) + missed.mean() * tested
     nearest = select_nearest(distances, found, offsets, _K, _ANY_DISTANCE).distances
-    reach = float(trial.metric.reach(np.sort(nearest)[len(nearest) * 3 // 4])) if len(nearest) else 0.0
+    reach = float(trial.metric.reach(np.sort(nearest)[len(nearest) * 3 // 4])) if len(nearest) else np.inf
     closeness = reach * frame.gain / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
     cost = scan(X, tested, trial.coding.column_cost) + (survivors - _K) * (30 + 1.5 * _pair(X))
     return ScanTrial(tested, survivors, closeness, cost)

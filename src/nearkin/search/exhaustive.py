@@ -19,6 +19,7 @@ class Exhaustive(Backend):
     def __init__(self, X: Any, metric: Metric) -> None:
         self.data, self.metric = X.copy(), metric
         rows, width = X.shape
+        self.row_count = rows
         self.cost = rows * (4 + (width / 4 if metric.formula else 0))
         self.largest_block = max(1, min(_LARGEST_TABLE // rows, int(2e8 / self.cost)))
 

@@ -28,6 +28,7 @@ class Inverted(Backend):
             canonical(X, np.promote_types(X.dtype, "f4")),
         )
         rows, width = X.shape
+        self.row_count = rows
         largest = max(self.data.data.max(initial=0), -self.data.data.min(initial=0))
         self._gain = 2.0 ** -math.frexp(max(float(largest), SMALLEST_UNIT))[1]
         values, sizes = self._scaled(self.data)

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels import instructions
+from nearkin.kernels.codes import FACTS
 from nearkin.kernels.gates import GATE_FIELDS, TERM_FIELDS
 from nearkin.kernels.regions import AXES, drift
 from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tile import CHUNK_STEPS, LINE, group_size
+from nearkin.kernels.tile import CHUNK_STEPS, LINE, group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request
 from nearkin.search.codings import Coding, Floats
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
-from nearkin.search.regions import close_panels, plain_panels
+from nearkin.search.regions import close_panels, like_rows, plain_panels, tile_facts
 from nearkin.search.threads import read_only, row_spans, run, spans
 
 _ROOM = 4  # loose bounds let through several times k
@@ -31,24 +32,31 @@ class Scan(Backend):
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = 1 + int(width * coding.column_cost * 140)
-        if frame.axes is None:
-            order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
-            panels, boxes = plain_panels(rows, row_bytes)
-        else:
-            points = np.empty((rows, AXES), np.float32)
-            blocks = row_spans(data, 2**16)
-            run(
-                lambda span: frame.project(frame.apply(metric.mapped(data[span])), points[span]),
-                blocks,
-                threads,
-            )
-            order, panels, boxes = close_panels(points, row_bytes, threads)
+        order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
+        shared_facts = np.empty((0, FACTS), np.float32)
 
         def framed(span: slice) -> np.ndarray:
             return frame.apply(metric.mapped(data.take(order[span], axis=0) if len(order) else data[span]))
 
-        self._order, self._panel_count = order, len(panels)
-        self._arrays = (*coding.encode_rows(data, width, framed, threads), order, panels, boxes, drift(width))
+        if frame.axes is not None:
+            points = np.empty((rows, AXES), np.float32)
+            run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**16), threads)
+            order, panels, boxes = close_panels(points, row_bytes, threads)
+        codes, facts = coding.encode_rows(data, width, framed, threads)
+        if frame.axes is None:
+            if (
+                in_tiles := not is_direct(coding.kind)
+                and rows > 2**13
+                and data[0].nbytes > 64
+                and width <= 256
+            ):
+                order = like_rows(facts[:rows])
+                codes[:rows], facts[:rows] = codes.take(order, axis=0), facts.take(order, axis=0)
+                shared_facts = tile_facts(facts)
+            panels, boxes = plain_panels(rows, row_bytes, scatter=not in_tiles)
+
+        self.row_count, self._order, self._panel_count = rows, order, len(panels)
+        self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width))
         self.cost = 1500 + rows * (0.1 + width * coding.column_cost)
         self.largest_block = int(np.clip(1.5e8 / self.cost // 32 * 32, 16, 1024 if width < 64 else 384))
 

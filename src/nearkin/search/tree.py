@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tree_build import FAN, USUAL_LEAF, fill_nodes
+from nearkin.kernels.tree_build import FAN, fill_nodes
 from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
 from nearkin.search.backend import Backend, Candidates, Request, copy_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition, share_nodes
 from nearkin.search.threads import read_only, row_spans, run, share
 
+_USUAL_LEAF = 20  # rows
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
 
 
@@ -26,7 +27,7 @@ class Tree(Backend):
         self._originals = copy_rows(X, threads) if metric.view else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
-        self._order, cuts, children, levels = partition(points, USUAL_LEAF, threads)
+        self._order, cuts, children, levels = partition(points, _USUAL_LEAF, threads)
         # Chunks read past the last row, and columns a power of two apart would share cache sets.
         self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
         self._columns[:, rows:] = 0
@@ -43,6 +44,7 @@ class Tree(Backend):
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
         self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
+        self.row_count = rows
         self._depth, self._dtype = len(levels), X.dtype
         self.cost = 150.0 * min(width, 8) ** 1.5
         self.largest_block = int(np.clip(4e9 / points.size, 4, 4096))

@@ -1,0 +1,84 @@
+"""Choose the coding and the row order of a scan, by counting what trial searches let through."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.codes import WIDEST
+from nearkin.kernels.norms import ABSOLUTES, SQUARES
+from nearkin.search import costs
+from nearkin.search.backend import Backend, copy_rows
+from nearkin.search.codings import BYTES, GRID, WORDS, Coding, Floats
+from nearkin.search.exhaustive import Exhaustive
+from nearkin.search.frame import Frame, row_lengths
+from nearkin.search.metrics import Metric
+from nearkin.search.scan import Scan
+
+SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
+_INTEGERS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}
+_USEFUL_SHARE = 0.4  # of the variance; axes that hold less let the scan skip little
+_CLOSE = 0.35  # neighbours this near, for the size of a row, let any axes skip much
+
+
+def fastest_coding(X: np.ndarray, metric: Metric) -> Coding:
+    assert metric.norm is not None
+    return _INTEGERS.get(metric.norm, [Floats(X, metric.norm)])[0]
+
+
+def best_scan(
+    X: np.ndarray, metric: Metric, threads: int, *, skips_little: bool = False
+) -> tuple[Backend, costs.ScanTrial]:
+    """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
+    data, rows = copy_rows(X, threads), len(X)
+    sample = metric.mapped(X[costs.spread(rows, 64 if rows < 2**13 else 192)])
+    # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
+    may_skip = metric.norm in _INTEGERS and rows >= SMALL_TABLE
+    usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
+    closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0
+    has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
+    skips = may_skip and (has_few_directions or closeness < _CLOSE)
+    tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
+
+    best: tuple[Backend, costs.ScanTrial] | None = None
+    for coding in _codings(X, metric, tested, closeness):
+        if best and best[1].cost < 1.1 * costs.scan(X, best[1].tested, coding.column_cost):
+            break
+        if isinstance(coding, Floats) and max(X.max(), -float(X.min())) > Floats.LARGEST:
+            break
+        frame = coding.adapt(usual, sample)
+        scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
+        if rows < SMALL_TABLE:
+            return scan, costs.ScanTrial(rows, 0, 1, costs.scan(X, rows, coding.column_cost))
+        trial = costs.try_scan(scan, sample)
+        if may_skip and not skips and trial.closeness < _CLOSE:
+            scan, skips = Scan(data, metric, coding, frame, threads), True
+            trial = costs.try_scan(scan, sample)
+        if best is None or trial.cost < best[1].cost:
+            best = scan, trial
+    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, 1, costs.exhaustive(X)))
+
+
+def _codings(X: np.ndarray, metric: Metric, tested: float, closeness: float) -> Iterator[Coding]:
+    """Those worth a trial, the fastest first."""
+    assert metric.norm is not None
+    width = X.shape[1]
+    for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
+        # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
+        if coding is BYTES and (tested * width * coding.column_cost < 500 or len(X) < 4 * width):
+            continue
+        if coding is WORDS:
+            if closeness > 0.004 or metric.view:
+                yield coding
+        elif closeness > 0.05 or (metric.view and coding is GRID):
+            yield coding
+    if not metric.view:
+        yield Floats(X, metric.norm)
+
+
+def _closeness(sample: np.ndarray) -> float:
+    """How far a row's nearest in the sample is, for the size of a row. Copies say nothing of that."""
+    gaps = np.array([row_lengths(sample - row) for row in sample[:: len(sample) // 5]])
+    nearest = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
+    return float(np.median(nearest)) / (float(np.median(row_lengths(sample))) + 1e-30)
