@@ -21,7 +21,8 @@ def margin(direct: bool, sums: Value, facts: Memory, row: Value, gate: Compiled)
     """Negative only for a pair whose lower bound is beyond the query's limit.
 
     With a = the limit plus the query's error, a row may stay if |x̂ − q̂| ≤ a + e. Where the sums are
-    `direct` distances, that is the test. Otherwise square it, expand |x̂ − q̂|², and divide by twice the query's scale.
+    `direct` distances, that is the test. Otherwise square it, expand |x̂ − q̂|², and divide by twice the
+    query's scale.
     """
     base, error = (facts.load(row * FACTS + fact).spread(sums.lanes) for fact in (BASE, PACKED))
     if direct:

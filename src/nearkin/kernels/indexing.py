@@ -28,8 +28,8 @@ class _UnsignedIndexes(FunctionPass):
 
 
 def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple):
-        return types.BaseTuple.from_types([_unsigned(part) for part in index])
+    if isinstance(index, types.Tuple | types.UniTuple):
+        return types.BaseTuple.from_types([_unsigned(part) for part in index.types])
     return types.uintp if isinstance(index, types.Integer) else index
 
 

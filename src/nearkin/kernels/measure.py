@@ -4,8 +4,9 @@ from functools import cache
 
 from nearkin.kernels.jit import Array, Compiled, kernel_for, step
 from nearkin.kernels.norms import PARTS
-from nearkin.kernels.simd import Memory, fold, routine
+from nearkin.kernels.simd import Memory, Value, fold, routine
 
+_AHEAD = 6  # pairs
 Csr = tuple[Array, Array, Array]  # values, columns, offsets
 
 
@@ -39,13 +40,14 @@ def listed_pairs(formula: Compiled) -> Compiled:
     return listed_pairs
 
 
-_AHEAD = 6
-
-
 @routine()
 def _prefetch(row: Memory) -> None:
+    def one_line(offset: Value, _: list[Value]) -> list[Value]:
+        row.prefetch(offset)
+        return []
+
     if row.is_contiguous:
-        fold(0, row.size, 64 // row.itemsize, [], lambda offset, _: row.prefetch(offset) or [])
+        fold(0, row.size, 64 // row.itemsize, [], one_line)
 
 
 @cache

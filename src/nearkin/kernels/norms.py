@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import add
 
+import numpy as np
 from numba import types
 
 from nearkin.kernels.jit import Compiled
@@ -53,6 +54,10 @@ class Norm:
         return (
             (x - q).math("fmuladd", x - q, total) if self.power == 2 else self.combine(total, self.term(x, q))
         )
+
+    def precision(self, dtype: np.dtype) -> np.dtype:
+        """The float type in which to filter such rows. Only a Lipschitz norm can bound a rounded query."""
+        return np.promote_types(dtype, np.float32 if self.lipschitz else np.float64)
 
     def __reduce__(self) -> str:
         return self.name.upper()

@@ -99,7 +99,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                     while waiting or busy:
                         if not waiting:
                             line = lowest_bit(busy)
-                            busy, waiting = busy & busy - 1, np.int64(hits[line])
+                            busy, waiting = busy & busy - 1, int(hits[line])
                         pair = pair_of_bit[lowest_bit(waiting)]
                         waiting &= waiting - 1
                         place, lane = first + line * rows_per_line + (pair >> shift), pair & size - 1

@@ -6,6 +6,7 @@ that one instruction takes. Where the coding is a `Norm`, there are no codes: th
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from numba import types
 
@@ -41,7 +42,7 @@ class _Tile:
         self.zero = self.steps.like(0).to(I32).spread(cpu.lanes)
 
     def _sums(
-        self, add: Compiled, span: tuple, sums: list[Value], offsets: Iterable[int], lanes: int
+        self, add: Compiled, span: tuple[Any, Value], sums: list[Value], offsets: Iterable[int], lanes: int
     ) -> list[Value]:
         """Add up a span of steps, for the vectors of queries at these offsets in the group."""
 

@@ -56,7 +56,8 @@ def _within_span(
     backend: Backend, Q: Any, span: slice, request: Request, room: int, threads: int
 ) -> Neighbors | None:
     """None if the span has too many neighbours to hold at once."""
-    counts, parts, sizes = np.zeros(span.stop - span.start, np.int64), [], []
+    counts, parts = np.zeros(span.stop - span.start, np.int64), []
+    sizes: list[int] = []
 
     def too_many() -> bool:
         return len(counts) > 1 and sum(sizes) > _RADIUS_RESULTS

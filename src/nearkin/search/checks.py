@@ -1,7 +1,6 @@
 """Turn what users pass into arrays that the kernels accept, or say what is wrong with it."""
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB
 def as_rows(X: Any, what: str, metric: Metric, threads: int) -> Any:
     """A checked table of numbers, dense or CSR, that may share memory with X."""
     is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
-    rows = X if is_sparse else _as_numbers(X, what)
+    rows: Any = X if is_sparse else _as_numbers(X, what)
     if rows.ndim != 2:
         raise ValueError(f"{what} must be a 2D table of rows by columns, got shape {rows.shape}.")
     if is_sparse:
@@ -89,7 +88,7 @@ def storage_type(dtype: np.dtype) -> type:
 
 
 def check_k(k: Any, visible: int, queries: int) -> int:
-    if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or k < 1:
+    if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 1:
         raise ValueError(f"k must be a whole number of at least 1, got {k!r}.")
     if k > visible:
         raise ValueError(f"k={k} is more than the {visible} rows that a query may have as neighbours.")

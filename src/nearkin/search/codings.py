@@ -24,6 +24,10 @@ class Integers:
     query_range: tuple[int, int] = (0, 0)
     stretch = 1.0
 
+    @property
+    def code_bytes(self) -> int:
+        return np.dtype(self.code).itemsize
+
     def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
         return replace(Frame.on_grid(sample), axes=frame.axes) if self.kind == tile.GRID else frame
 
@@ -44,7 +48,7 @@ class Integers:
 
     def _blank(self, rows: int, padded: int, width: int) -> Coded:
         multiple = np.dtype(self.step).itemsize
-        codes = np.empty((padded, -(-width // multiple) * multiple), self.code)
+        codes: np.ndarray = np.empty((padded, -(-width // multiple) * multiple), self.code)
         facts = np.empty((padded, FACTS), np.float32)
         codes[rows:], facts[rows:] = 0, 1.1  # anything finite, with a scale
         return codes, facts
@@ -72,10 +76,8 @@ class Floats:
     LARGEST = 1e15
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
-        self.kind, self._dtype = norm, np.dtype(np.float64)
-        if X.itemsize <= 4 and norm.lipschitz:
-            self._dtype = np.dtype(np.float32)
-        self.column_cost = self._dtype.itemsize / 120
+        self.kind, self._dtype = norm, norm.precision(X.dtype)
+        self.code_bytes, self.column_cost = X.itemsize, self._dtype.itemsize / 120
         self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
 
     def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:

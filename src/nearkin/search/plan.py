@@ -11,7 +11,7 @@ from nearkin.search.backend import Backend
 from nearkin.search.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
-from nearkin.search.scan_plan import SMALL_TABLE, best_scan, fastest_coding
+from nearkin.search.scan_plan import SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
 from nearkin.search.tree import Tree
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
@@ -43,8 +43,9 @@ def _cheapest(X: np.ndarray, metric: Metric, threads: int) -> Backend:
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= (12 if rows < SMALL_TABLE else _SELDOM_TREE)):
         tree = costs.try_tree(X, metric, threads)
-        column_cost = fastest_coding(X, metric).column_cost
-        if tree.cost < costs.scan_like(X, tree, column_cost, skips=metric.norm is SQUARES):
+        coding = fastest_coding(X, metric)
+        rival = costs.scan_like(X, tree, coding.column_cost, skips=metric.norm is SQUARES)
+        if tree.cost < rival or not fits_in_memory(X, coding, skips=False):
             return tree.whole or Tree(X, metric, threads)
     scan, trial = best_scan(X, metric, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.

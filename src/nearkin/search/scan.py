@@ -31,7 +31,7 @@ class Scan(Backend):
     def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
-        row_bytes = 1 + int(width * coding.column_cost * 140)
+        row_bytes = width * coding.code_bytes
         order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
         shared_facts = np.empty((0, FACTS), np.float32)
 
@@ -44,12 +44,9 @@ class Scan(Backend):
             order, panels, boxes = close_panels(points, row_bytes, threads)
         codes, facts = coding.encode_rows(data, width, framed, threads)
         if frame.axes is None:
-            if (
-                in_tiles := not is_direct(coding.kind)
-                and rows > 2**13
-                and data[0].nbytes > 64
-                and width <= 256
-            ):
+            # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
+            in_tiles = rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind)
+            if in_tiles:
                 order = like_rows(facts[:rows])
                 codes[:rows], facts[:rows] = codes.take(order, axis=0), facts.take(order, axis=0)
                 shared_facts = tile_facts(facts)
@@ -80,9 +77,8 @@ class Scan(Backend):
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
         firsts = (np.arange(runs) + 0.5) * (len(self._order) - 4 * length) / runs
-        return self._order[(firsts.astype(np.int64)[:, None] + 4 * np.arange(length)).ravel()].astype(
-            np.int64
-        )
+        places = firsts.astype(np.int64)[:, None] + 4 * np.arange(length)
+        return self._order[places.ravel()].astype(np.int64)
 
     def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
         """`candidates`, and how many rows an average query was tested against."""

@@ -27,6 +27,14 @@ def fastest_coding(X: np.ndarray, metric: Metric) -> Coding:
     return _INTEGERS.get(metric.norm, [Floats(X, metric.norm)])[0]
 
 
+def fits_in_memory(X: np.ndarray, coding: Coding, *, skips: bool) -> bool:
+    """Whether the filter takes at most half the memory of the rows as floats, give or take 128 KiB."""
+    rows, width = X.shape
+    codes = 0 if isinstance(coding, Floats) else -(-width // 4) * 4 * coding.code_bytes
+    allowed = width * max(X.itemsize, 4) * (0.5 if width >= 8 else 2)
+    return rows * (codes + 9 + 5 * skips - allowed) < 2**17
+
+
 def best_scan(
     X: np.ndarray, metric: Metric, threads: int, *, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
@@ -38,7 +46,8 @@ def best_scan(
     usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
     closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0
     has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
-    skips = may_skip and (has_few_directions or closeness < _CLOSE)
+    fits = fits_in_memory(X, fastest_coding(X, metric), skips=True)
+    skips = may_skip and ((has_few_directions and fits) or closeness < _CLOSE)
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
     best: tuple[Backend, costs.ScanTrial] | None = None
@@ -66,7 +75,8 @@ def _codings(X: np.ndarray, metric: Metric, tested: float, closeness: float) -> 
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
-        if coding is BYTES and (tested * width * coding.column_cost < 500 or len(X) < 4 * width):
+        scans_little = tested * width * coding.column_cost < 500 or len(X) < 4 * width
+        if coding is BYTES and scans_little and fits_in_memory(X, WORDS, skips=True):
             continue
         if coding is WORDS:
             if closeness > 0.004 or metric.view:

@@ -46,16 +46,16 @@ class Tree(Backend):
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
         self.row_count = rows
         self._depth, self._dtype = len(levels), X.dtype
-        self.cost = 150.0 * min(width, 8) ** 1.5
+        self.cost = 100 + 150.0 * min(width, 8) ** 1.5
         self.largest_block = int(np.clip(4e9 / points.size, 4, 4096))
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
             return np.concatenate(run(lambda span: view.map(X[span]), row_spans(X, 2**16), threads))
-        return X.astype(np.promote_types(X.dtype, "f4") if self._norm.lipschitz else np.float64, copy=False)
+        return X.astype(self._norm.precision(X.dtype), copy=False)
 
     @property
-    def data(self) -> Any:  # type: ignore[override]
+    def data(self) -> Any:
         if self._originals is None:
             return _RowsInLeaves(self._columns.T, self._order, self._dtype)
         return self._originals

@@ -24,7 +24,7 @@ class Directions:
 
     def __init__(self, X: np.ndarray, centred: bool) -> None:
         self._centred = centred
-        self._dtype = np.dtype(np.float64 if X.dtype == np.float64 else np.float32)
+        self._dtype = np.promote_types(X.dtype, np.float32)
         self._slack = 2 * float(np.finfo(self._dtype).eps) + 4 * (X.shape[1] + 8) * _EPSILON
 
     def map(self, rows: np.ndarray) -> np.ndarray:
