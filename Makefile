@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/nearkin fit examples/iris.csv --target species --report iris-report.html
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/python $(PYTEST)
+
+# The same tests on the oldest release of each dependency that pyproject.toml allows.
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install -q --python .venv/lowest --compile-bytecode --resolution lowest-direct -e '.[test]'
+	.venv/lowest/bin/python $(PYTEST)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
