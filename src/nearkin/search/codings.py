@@ -24,9 +24,12 @@ class Integers:
     query_range: tuple[int, int] = (0, 0)
     stretch = 1.0
 
-    @property
-    def code_bytes(self) -> int:
-        return np.dtype(self.code).itemsize
+    def row_bytes(self, width: int) -> int:
+        return self._padded(width) * np.dtype(self.code).itemsize
+
+    def _padded(self, width: int) -> int:
+        multiple = np.dtype(self.step).itemsize
+        return -(-width // multiple) * multiple
 
     def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
         return replace(Frame.on_grid(sample), axes=frame.axes) if self.kind == tile.GRID else frame
@@ -47,8 +50,7 @@ class Integers:
         return codes.view(self.step), facts
 
     def _blank(self, rows: int, padded: int, width: int) -> Coded:
-        multiple = np.dtype(self.step).itemsize
-        codes: np.ndarray = np.empty((padded, -(-width // multiple) * multiple), self.code)
+        codes: np.ndarray = np.empty((padded, self._padded(width)), self.code)
         facts = np.empty((padded, FACTS), np.float32)
         codes[rows:], facts[rows:] = 0, 1.1  # anything finite, with a scale
         return codes, facts
@@ -77,8 +79,11 @@ class Floats:
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
         self.kind, self._dtype = norm, norm.precision(X.dtype)
-        self.code_bytes, self.column_cost = X.itemsize, self._dtype.itemsize / 120
+        self.column_cost = self._dtype.itemsize / 120
         self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
+
+    def row_bytes(self, width: int) -> int:
+        return width * self._dtype.itemsize
 
     def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
         return replace(frame, gain=1.0)

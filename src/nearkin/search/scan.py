@@ -31,7 +31,7 @@ class Scan(Backend):
     def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
-        row_bytes = width * coding.code_bytes
+        row_bytes = coding.row_bytes(width)
         order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
         shared_facts = np.empty((0, FACTS), np.float32)
 

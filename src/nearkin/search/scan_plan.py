@@ -30,7 +30,7 @@ def fastest_coding(X: np.ndarray, metric: Metric) -> Coding:
 def fits_in_memory(X: np.ndarray, coding: Coding, *, skips: bool) -> bool:
     """Whether the filter takes at most half the memory of the rows as floats, give or take 128 KiB."""
     rows, width = X.shape
-    codes = 0 if isinstance(coding, Floats) else -(-width // 4) * 4 * coding.code_bytes
+    codes = 0 if isinstance(coding, Floats) else coding.row_bytes(width)
     allowed = width * max(X.itemsize, 4) * (0.5 if width >= 8 else 2)
     return rows * (codes + 9 + 5 * skips - allowed) < 2**17
 

@@ -24,17 +24,21 @@ class Directions:
 
     def __init__(self, X: np.ndarray, centred: bool) -> None:
         self._centred = centred
+        # Rows without a direction need an extra column. Three columns show that most tables have none.
+        some = X[:, [0, X.shape[1] // 2, -1]] if isinstance(X, np.ndarray) else np.ones((0, 3))
+        flat = some[:, 0] if centred else 0
+        self._extra = bool(((some[:, 0] == flat) & (some[:, 1] == flat) & (some[:, 2] == flat)).any())
         self._dtype = np.promote_types(X.dtype, np.float32)
         self._slack = 2 * float(np.finfo(self._dtype).eps) + 4 * (X.shape[1] + 8) * _EPSILON
 
     def map(self, rows: np.ndarray) -> np.ndarray:
-        mapped = np.empty((len(rows), rows.shape[1] + 1), self._dtype)
+        mapped = np.empty((len(rows), rows.shape[1] + self._extra), self._dtype)
         # A zero row is at right angles to all; a constant row has no correlation, so it is beyond all.
         directions(rows, self._centred, 2.0 if self._centred else 1.0, mapped)
         return mapped
 
     def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-        return np.where(mapped[:, -1], np.inf, self._slack)
+        return np.where(mapped[:, : queries.shape[1]].any(axis=1), self._slack, np.inf)
 
 
 class Globe:
