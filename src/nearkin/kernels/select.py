@@ -4,13 +4,29 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.jit import Array, kernel, step
-from nearkin.kernels.shortlist import each, order_bits
-from nearkin.kernels.simd import I64, Memory, Value, fold, routine
+from nearkin.kernels.shortlist import each
+from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 4
 _LAST = np.iinfo(np.int64).max
+_NAN_BITS = 0x7FF8000000000000
 PADDING = _LANES
+
+
+def _mirror(bits: Value) -> Value:
+    """Turn a float's bits into an integer of the same order, or back. A function's distances can be negative."""
+    return bits.where(bits > -1, bits.like(_LAST) - bits)
+
+
+@routine(types.int64)
+def _to_key(distance: Value) -> Value:
+    return _mirror((distance + 0.0).view(I64)).where(distance.equals(distance), _NAN_BITS)
+
+
+@routine(types.float64)
+def _from_key(key: Value) -> Value:
+    return _mirror(key).view(F64)
 
 
 @kernel
@@ -20,21 +36,23 @@ def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array,
     An undefined distance is beyond every radius, but fills up a k search.
     `scratch` is (2, 3, the most candidates of any query + PADDING).
     """
-    bits = distances.view(np.int64)
     kept = start = 0
     for query in range(len(offsets) - 1):
         reach = each(radius, query)
-        farthest = _LAST if k and reach == np.inf else order_bits(reach)
+        farthest = _LAST if k and reach == np.inf else _to_key(reach)
         count = 0
         for pair in range(start, offsets[query + 1]):
-            key = order_bits(distances[pair])
+            key = _to_key(distances[pair])
             if key <= farthest:
                 scratch[0, 0, count], scratch[0, 1, count] = key, rows[pair]
                 count += 1
         wanted = k if 0 < k < count else count
         side = _sort(scratch, count, wanted)
         for place in range(wanted):
-            bits[kept + place], rows[kept + place] = scratch[side, 0, place], scratch[side, 1, place]
+            distances[kept + place], rows[kept + place] = (
+                _from_key(scratch[side, 0, place]),
+                scratch[side, 1, place],
+            )
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
 

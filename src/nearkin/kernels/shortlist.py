@@ -17,15 +17,8 @@ LANES = 8
 NO_KEY = 0x7FFFFFFF
 INFINITE_KEY = 0x7FF00000
 MISSED = -1
-_NAN_BITS = 0x7FF8000000000000
+_UNDEFINED_KEY = INFINITE_KEY + 1
 _SORTED_UP_TO = 256  # a larger k keeps its upper bounds in a heap
-
-
-def _order_bits(value: Value) -> Value:
-    return abs(value.to(F64)).view(I64).where(value.equals(value), _NAN_BITS)
-
-
-order_bits = routine(types.int64)(_order_bits)
 
 
 def keys_of(values: Value) -> Value:
@@ -188,7 +181,8 @@ def shortlist_table(
         farthest = NO_KEY if k and each(reach, query) == np.inf else key_of(each(reach, query))
         limit, barred, start = farthest, each(skip, query), stop
         for row in range(table.shape[1]):
-            key = order_bits(table[query, row]) >> 32
+            distance = table[query, row]
+            key = key_of(distance) if distance > 0 else 0 if distance <= 0 else _UNDEFINED_KEY
             if key <= limit and not is_barred(row, groups[:0], groups, barred):
                 rows[stop] = key << 32 | query * table.shape[1] + row
                 stop += 1

@@ -51,10 +51,7 @@ class Function(Exhaustive):
         function, rows = self.metric.function, _split(self.data)
         assert function is not None
         table = np.array([[function(query, row) for row in rows] for query in _split(Q)], np.float64)
-        table = table.reshape(Q.shape[0], len(rows))
-        if (table < 0).any():
-            raise ValueError(f"The metric returned {np.nanmin(table):g}, but a distance cannot be negative.")
-        return table
+        return table.reshape(Q.shape[0], len(rows))
 
 
 def _split(X: Any) -> list[Any]:
