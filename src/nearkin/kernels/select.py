@@ -15,7 +15,7 @@ PADDING = _LANES
 
 
 def _mirror(bits: Value) -> Value:
-    """Turn a float's bits into an integer of the same order, or back. A function's distances can be negative."""
+    """Turn a float's bits into an integer of the same order, or back. Functions can give negatives."""
     return bits.where(bits > -1, bits.like(_LAST) - bits)
 
 
