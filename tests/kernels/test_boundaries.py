@@ -1,0 +1,71 @@
+"""With every load and store checked, search at sizes on both sides of each tile, chunk and leaf."""
+
+import os
+
+import numpy as np
+import oracle
+import pytest
+from engine import LARGE, build, draw, run_python
+
+from nearkin import Index
+
+
+def around(*sizes):
+    return sorted({size + step for size in sizes for step in (-1, 0, 1)})
+
+
+# Rows, columns, queries and k; each is varied in turn.
+SIZES = [
+    *[(rows, 3, 5, min(rows, 2)) for rows in around(2, 6, 12, 24, 32, 48, 60, 64, 192, 288, 480, 960, 1500)],
+    *[(rows, 3, 5, 2) for rows in range(LARGE, LARGE + 6)],
+    *[(rows, columns, 3, 2) for rows in (50, LARGE) for columns in around(2, 4, 8, 16, 32, 128, 256)],
+    *[(LARGE, 20, queries, 2) for queries in around(2, 8, 16, 32, 64, 256, 384)],
+    *[(300, 3, 3, k) for k in [*around(2, 8, 16, 24, 32, 64, 256), 300]],
+]
+
+
+def search_at_every_size(backend, metric):
+    for rows, columns, queries, k in SIZES:
+        for kind in ("lattice", "copies", "normal") if columns < 100 else ["normal"]:
+            table = draw(kind, rows + queries, columns)[0]
+            X, Q = np.split((table * 4).round(), [rows])
+            index, table = build(X, backend, metric, n_jobs=1), oracle.distance_table(X, Q, metric)
+            distances, found = oracle.nearest(table, k)
+            assert np.array_equal(index.query(Q, k), (distances, found))
+            inside = oracle.within(table, distances[:, -1])[1]
+            assert np.array_equal(index.within(Q, distances[:, -1]).rows, inside)
+
+
+def test_no_kernel_leaves_its_arrays():
+    code = """
+        import os
+        import numpy as np, pytest
+        from engine import BACKENDS
+        from kernels.test_boundaries import search_at_every_size
+        from nearkin.kernels.jit import kernel
+        from nearkin.kernels.simd import routine
+
+        copy_eight = routine()(lambda array: array.store(0, array.load(0, 8)))
+        with pytest.raises(IndexError):  # so the checks are on, for vector code too
+            kernel(lambda array: copy_eight(array))(np.zeros(7))
+
+        for backend in BACKENDS:
+            search_at_every_size(backend, "euclidean")
+        search_at_every_size("scan", "manhattan")
+        os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"
+        search_at_every_size("scan", "euclidean")
+    """
+    run_python(code, NUMBA_BOUNDSCHECK=1)
+
+
+def physical_memory():
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+
+
+@pytest.mark.skipif(physical_memory() < 15 * 2**30, reason="needs 5 GB of memory to spare")
+def test_offsets_past_two_to_the_31():
+    X = np.zeros((2**21 + 3, 1024), np.uint8)  # pages that are only read take no memory
+    X[-3:] = [[200], [201], [203]]
+    distances, rows = Index(X, "manhattan", backend="scan").query_radius(X[-1:], 3 * 1024)
+    assert rows[0].tolist() == [2**21 + 2, 2**21 + 1, 2**21]
+    assert distances[0].tolist() == [0, 2048, 3072]

@@ -1,0 +1,79 @@
+"""Code for processors other than this one: run where that is safe, and otherwise only compiled."""
+
+import pickle
+import platform
+
+import pytest
+from engine import LARGE, build, draw, run_python
+
+from nearkin.kernels.instructions import chosen
+from nearkin.kernels.scan import scanner
+from nearkin.kernels.tile import BYTES, GRID, WORDS
+
+pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 compiler")
+
+# A table and a metric for each coding of the scan.
+SCANS = [(LARGE, 130, "euclidean"), (100, 9, "euclidean"), (100, 9, "manhattan")]
+
+
+def answers(backends):
+    found = []
+    for *shape, metric in SCANS:
+        X, Q = draw("normal", *shape)
+        found += [build(X, backend, metric).query(Q, 5) for backend in backends]
+    return [(distances.tobytes(), rows.tobytes()) for distances, rows in found]
+
+
+def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm(tmp_path):
+    code = """
+        import gc, pathlib, pickle, re, sys
+        import llvmlite.binding as llvm
+        from numba.core.dispatcher import Dispatcher
+        from kernels.test_processors import answers
+        from nearkin.kernels.instructions import available
+
+        assert list(available()) == ["portable", "portable512"]
+        pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(answers(["tree", "scan"])))
+        kernels = [thing for thing in gc.get_objects() if type(thing).__base__ is Dispatcher]
+        modules = [module for kernel in kernels for module in kernel.inspect_llvm().values()]
+        assert any("scan_portable_bytes" in module for module in modules)
+        llvm.initialize_all_targets()
+        arm = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
+        for text in modules:
+            text = text.replace("llvm.x86.atomic", "atomic")  # from Numba's reference counts
+            assert "llvm.x86" not in text
+            if "scan_portable" in text:
+                module = llvm.parse_assembly(text)
+                module.triple, module.data_layout = arm.triple, str(arm.target_data)
+                assert re.search(r"v[0-9]+[.]4s", arm.emit_assembly(module))
+    """
+    saved = tmp_path / "answers"
+    run_python(code, saved, NUMBA_CPU_NAME="generic", NEARKIN_CACHE_DIR=tmp_path, NEARKIN_INSTRUCTIONS="")
+    assert pickle.loads(saved.read_bytes()) == answers(["tree", "scan"])
+
+
+def test_the_scan_compiles_to_vnni_for_ice_lake(tmp_path):
+    """The kernels are never called there, so their argument types are taken from searches here."""
+    code = """
+        import pathlib, pickle, re, sys
+        from nearkin.kernels.instructions import chosen
+        from nearkin.kernels.scan import scanner
+
+        assert chosen().name == "vnni"
+        for coding, instruction, signature in pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()):
+            scan = scanner(chosen(), coding)
+            scan.compile(signature)
+            assert re.search(f"({instruction}).*zmm", scan.inspect_asm(signature)), coding
+    """
+    answers(["scan"])
+    wanted = {BYTES: "vpdpbusd", WORDS: "vpmaddwd|vpdpwssd", GRID: "vpsadbw"}
+    jobs = [(coding, name, scanner(chosen(), coding).signatures[0]) for coding, name in wanted.items()]
+    (tmp_path / "jobs").write_bytes(pickle.dumps(jobs))
+    run_python(
+        code,
+        tmp_path / "jobs",
+        NUMBA_CPU_NAME="icelake-server",
+        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni",
+        NEARKIN_CACHE_DIR=tmp_path,
+        NEARKIN_INSTRUCTIONS="",
+    )

@@ -1,0 +1,132 @@
+"""The exhaustive search agrees with the oracle, and every filter with the exhaustive search, bit for bit."""
+
+import numpy as np
+import oracle
+import pytest
+from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
+
+from nearkin.kernels.instructions import available
+
+FILTERS = ["tree", "scan"]
+SHAPES = [(LARGE, 3), (LARGE, 67), (300, 9)]
+
+
+def check_backends(X, Q, metric, ks=(1, 10), atol=0.0):
+    reference = build(X, "exhaustive", metric, n_jobs=1)
+    table = oracle.distance_table(X, Q, metric)
+    oracle.assert_nearest(*reference.query(Q, max(ks)), table, rtol=1e-9, atol=atol)
+    for backend, threads in [("tree", 1), ("tree", 3), ("scan", 1), ("scan", 3)]:
+        assert_agree(build(X, backend, metric, threads), reference, Q, ks)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_hard_tables(metric, dtype, kind):
+    for shape in SHAPES:
+        check_backends(*draw(kind, *shape, dtype), metric, atol=1e-20 if metric == "cosine" else 0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_whole_numbers(metric, dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    for low, high in [(0, 2), (limits.min, limits.max)]:
+        table = rng.integers(low, high, (LARGE + 30, 11), dtype, endpoint=True)
+        check_backends(table[:LARGE], table[-40:], metric, atol=1e-20)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("centre", "spread"),
+    [((0, 0), 2), ((0.9, 0.2), 1e-6), ((np.pi / 2, 0), (1e-3, 3)), ((0, np.pi), 1e-3)],
+    ids=["globe", "street", "pole", "date line"],
+)
+def test_places(centre, spread, dtype):
+    places = centre + np.multiply(spread, np.random.default_rng(0).uniform(-1, 1, (LARGE + 20, 2)))
+    places[:, 0] = places[:, 0].clip(-1.5707963, 1.5707962)
+    places[:, 1] = (places[:, 1] + np.pi) % (2 * np.pi) - np.pi
+    antipodes = places[:5] * [-1, 1] - [0, np.pi] * np.sign(places[:5])
+    check_backends(places[:LARGE].astype(dtype), np.vstack([places[-30:], antipodes]), "haversine", atol=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("instructions", available())
+def test_every_instruction_set(instructions, metric, monkeypatch):
+    monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
+    for kind in KINDS:
+        for shape in [(LARGE, 130), (100, 21)]:
+            X, Q = draw(kind, *shape, seed=1)
+            assert_agree(build(X, "scan", metric), build(X, "exhaustive", metric), Q, ks=[5])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("instructions", available())
+@pytest.mark.parametrize("shape", [(LARGE, 520), (40, 70_001)], ids=["bytes", "words"])
+def test_integer_sums_do_not_overflow(shape, instructions, metric, monkeypatch):
+    """Every cell takes an extreme code, and rows nearly equal or nearly opposite make the largest sums."""
+    monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
+    rng = np.random.default_rng(0)
+    flipped = rng.random(shape) < rng.random((shape[0], 1))
+    X = np.where(flipped, -127.0, 127.0)
+    Q = np.vstack([X[:3], np.full((2, shape[1]), [[127], [-127]])])
+    assert_agree(build(X, "scan", metric), build(X, "exhaustive", metric), Q, ks=[3, shape[0] - 3])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("kind", ["normal", "copies", "lattice"])
+def test_large_k_up_to_every_row(kind, metric):
+    X, Q = draw(kind, LARGE, 10)
+    check_backends(X, Q[::4], metric, ks=(256, 257, LARGE), atol=1e-20)
+
+
+@pytest.mark.parametrize("backend", FILTERS)
+@pytest.mark.parametrize("kind", ["copies", "lattice", "normal"])
+def test_self_search_of_a_table_that_reorders_its_queries(kind, backend):
+    X, _ = draw(kind, 4200, 8)
+    expected = build(X, "exhaustive").nearest(None, 4)
+    index = build(X, backend, n_jobs=3)
+    assert_same(index.nearest(None, 4), expected)
+    assert_same(index.nearest(X, 4, skip=np.arange(len(X))), expected)
+
+
+@pytest.mark.parametrize("backend", [*FILTERS, "sparse"])
+def test_queries_with_more_ties_than_room_are_searched_again(backend):
+    """Thousands of distinct rows lie at one distance from the origin, between queries with no ties."""
+    rng = np.random.default_rng(0)
+    X, Q = rng.choice([-1.0, 1.0], (9000, 16)), rng.normal(size=(60, 16))
+    Q[rng.random(len(Q)) < 0.6] = 0
+    assert_agree(build(X, backend), build(X, "exhaustive"), Q, ks=[3])
+
+
+@pytest.mark.parametrize("backend", ["exhaustive", *FILTERS, "sparse"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize(
+    ("dtype", "exponent"),
+    [(np.float64, e) for e in (-1000, -530, 510, 990)] + [(np.float32, e) for e in (-120, -72, 62, 120)],
+)
+def test_huge_and_tiny_magnitudes(dtype, exponent, metric, backend):
+    """Squares leave the range of the type, but a power of two scales every distance exactly."""
+    X, Q = draw("normal", LARGE, 6, dtype)
+    table = oracle.distance_table(X, Q[:32], metric) * (1 if metric == "cosine" else 2.0**exponent)
+    index = build(np.ldexp(X, exponent), backend, metric)
+    found = index.query(np.ldexp(Q[:32], exponent), 5)
+    slack = 1e-7 if metric == "cosine" else 1e-7 * 2.0**exponent  # the tiniest float32 cells lose bits
+    oracle.assert_nearest(*found, table, atol=slack)
+
+
+@pytest.mark.parametrize("backend", [*FILTERS, "sparse"])
+@pytest.mark.parametrize("factor", [1e-160, 1e-200])
+def test_squares_that_underflow_tie(factor, backend):
+    X, Q = (table * factor for table in draw("normal", 300, 4))
+    assert_agree(build(X, backend, "sqeuclidean"), build(X, "exhaustive", "sqeuclidean"), Q)
+
+
+@pytest.mark.parametrize("backend", [*FILTERS, "sparse"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize(("dtype", "factor"), [(np.float64, 1e200), (np.float32, 1e30), (np.float32, 1e-22)])
+def test_a_few_rows_of_another_magnitude(dtype, factor, metric, backend):
+    X, Q = draw("normal", LARGE, 6, dtype)
+    X[5::100] *= factor
+    Q = np.vstack([Q[:8], Q[:8] * factor, X[5::100]])
+    assert_agree(build(X, backend, metric), build(X, "exhaustive", metric), Q)

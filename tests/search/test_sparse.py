@@ -1,0 +1,77 @@
+"""Sparse rows give the very bits of their dense forms."""
+
+import numpy as np
+import pytest
+from engine import KINDS, assert_agree, assert_same, build, draw
+from scipy import sparse
+
+from nearkin import Index
+
+metrics = pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "cosine"])
+
+
+def documents(rows, columns):
+    """A few words are in most rows and most are in few; some rows are empty."""
+    rng = np.random.default_rng(0)
+    present = rng.random((rows, columns)) < 0.5 / np.arange(1, columns + 1)
+    return present * rng.normal(size=present.shape)
+
+
+@metrics
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_tables(kind, metric):
+    X, Q = draw(kind, 500, 19)
+    assert_agree(build(X, "sparse", metric), build(X, "exhaustive", metric), sparse.csr_array(Q))
+
+
+@metrics
+@pytest.mark.parametrize("columns", [64, 203])
+@pytest.mark.parametrize("values", [np.asarray, np.sign, np.abs])
+def test_rows_that_share_few_columns(values, columns, metric):
+    X = values(documents(400, columns))
+    index, reference = build(X, "sparse", metric, n_jobs=3), build(X, "exhaustive", metric)
+    assert_agree(index, reference, X[:50, ::-1], ks=(1, 30, 400))
+    assert_agree(index, reference, None, ks=[5])
+
+
+@pytest.mark.parametrize("factor", [1e-100, 1e100])
+def test_rows_that_share_no_column_tie_at_any_magnitude(factor):
+    X = documents(200, 64) * factor
+    assert_agree(build(X, "sparse", "cosine"), build(X, "exhaustive", "cosine"), X[:50, ::-1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.longdouble, np.int64, np.uint8, np.bool_])
+def test_types(dtype):
+    X = np.abs(documents(100, 30) * 50).astype(dtype)
+    assert_agree(build(X, "sparse"), build(X, "exhaustive"), None)
+
+
+@pytest.mark.parametrize(
+    "form", ["csr_matrix", "csc_array", "coo_array", "lil_matrix", "dok_array", "bsr_array"]
+)
+def test_formats(form):
+    X, convert = documents(60, 12), getattr(sparse, form)
+    assert_agree(Index(convert(X)), Index(X), convert(X[:9]))
+
+
+def test_unsorted_repeated_and_zero_entries_are_left_as_they_were():
+    values, columns = [1.0, 2, 3, 0, 4, -4, 5], [2, 0, 2, 1, 1, 1, 0]
+    X = sparse.csr_array((np.array(values), np.array(columns), [0, 3, 4, 7]))
+    dense = [[2, 0, 4], [0, 0, 0], [5, 0, 0]]
+    assert_same(Index(X, "cosine").nearest(X, 3), Index(dense, "cosine").nearest(dense, 3))
+    assert (X.data.tolist(), X.indices.tolist()) == (values, columns)
+
+
+@pytest.mark.parametrize("backend", ["tree", "scan"])
+def test_sparse_queries_of_a_dense_index(backend):
+    X = documents(1700, 24)
+    index = build(X, backend)
+    assert_same(index.nearest(sparse.csr_array(X[:300]), 3), index.nearest(X[:300], 3))
+
+
+def test_a_table_too_large_to_be_dense():
+    rows = 100_000
+    X = sparse.csr_array((np.arange(1.0, rows + 1), 20 * np.arange(rows), np.arange(rows + 1)))
+    distances, found = Index(X, "manhattan").query(X[[rows - 1]], 3)
+    assert found.tolist() == [[rows - 1, 0, 1]]
+    assert distances.tolist() == [[0, rows + 1, rows + 2]]

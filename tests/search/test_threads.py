@@ -1,0 +1,154 @@
+"""Threads, forks, worker processes and Ctrl-C."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from engine import BACKENDS, assert_same, build, draw, run_python
+
+from nearkin.search.threads import run, thread_count
+
+X, _ = draw("lattice", 6000, 12)
+Q = X[:1500] + 0.25
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "cap", "expected"),
+    [
+        (None, "", CORES),
+        (None, "1", 1),
+        (None, "1,4", 1),
+        (None, "9999", CORES),
+        (None, "0", CORES),
+        (None, "many", CORES),
+        (3, "1", 3),
+        (-1, "1", CORES),
+        (-2, "", max(CORES - 1, 1)),
+        (-9999, "", 1),
+    ],
+)
+def test_thread_count(n_jobs, cap, expected, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", cap)
+    assert thread_count(n_jobs) == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_a_search_starts_threads_only_where_it_may():
+    code = """
+        import os, threading
+        from engine import build, draw
+
+        def threads_after_search(n_jobs=None):
+            build(draw("normal", 20_000, 3)[0], "tree", n_jobs=n_jobs).query(None, 1)
+            return threading.active_count()
+
+        assert threads_after_search() == 1
+        del os.environ["OMP_NUM_THREADS"]
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        assert threads_after_search() == 1
+        assert threads_after_search(n_jobs=2) > 1
+    """
+    run_python(code, OMP_NUM_THREADS=1)
+
+
+def test_an_error_in_another_thread_reaches_the_caller():
+    both_started, caller = threading.Barrier(2, timeout=300), threading.current_thread()
+
+    def work(_):
+        both_started.wait()
+        if threading.current_thread() is not caller:
+            raise KeyError("from the other thread")
+
+    with pytest.raises(KeyError, match="other thread"):
+        run(work, [0, 1], 2)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_sixteen_threads_share_an_index(backend):
+    index, together = build(X, backend, n_jobs=4), threading.Barrier(16, timeout=300)
+
+    def search(number):
+        queries = Q[number::8]
+        return index.nearest(queries, 1 + number), index.within(queries, number / 8)
+
+    def search_together(number):
+        together.wait()
+        return search(number)
+
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(search_together, range(16)))
+    for number, answer in enumerate(answers):
+        for found, expected in zip(answer, search(number), strict=True):
+            assert_same(found, expected)
+
+
+def test_joblib_workers_search_an_index_in_read_only_shared_memory():
+    indexes = [build(X, backend, n_jobs=2) for backend in BACKENDS]
+    answers = joblib.Parallel(2, max_nbytes=1000)(joblib.delayed(index.nearest)(Q, 5) for index in indexes)
+    for found in answers:
+        assert_same(found, indexes[0].nearest(Q, 5))
+
+
+@posix_only
+def test_a_forked_child_gives_the_same_answers_on_threads_of_its_own():
+    run_python("""
+        import os, signal, threading
+        from engine import BACKENDS, assert_same, build, draw
+
+        X, _ = draw("normal", 3000, 8)
+        indexes = [build(X, backend, n_jobs=2) for backend in BACKENDS]
+        before = [index.nearest(X, 3) for index in indexes]
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        else:
+            signal.alarm(600)
+        for index, expected in zip(indexes, before):
+            assert_same(index.nearest(X, 3), expected)
+        assert threading.active_count() > 1
+    """)
+
+
+@posix_only
+def test_ctrl_c_stops_a_long_search():
+    """Processor time is counted, which a busy machine does not stretch."""
+    output, _ = run_python("""
+        import os, signal, threading, time
+        import numpy as np
+        from engine import BACKENDS, assert_same, build, draw
+
+        def interrupt_once_busy(start):
+            while time.process_time() < start + 0.3:
+                time.sleep(0.01)
+            sent.append(time.process_time())
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X, Q = draw("normal", 100_000, 48)
+        for backend in BACKENDS:
+            index, sent = build(X, backend, n_jobs=2), []
+            before = index.nearest(Q, 3)
+            index.query(X[:256], 3) if backend in ("tree", "scan") else None  # compiles what orders queries
+            try:
+                threading.Thread(target=interrupt_once_busy, args=[time.process_time()]).start()
+                index.query(X, 3)
+            except KeyboardInterrupt:
+                time.sleep(0.3)  # threads that went on would show
+                print(time.process_time() - sent[0])
+            assert_same(index.nearest(Q, 3), before)
+    """)
+    seconds = np.array(output.split(), float)
+    assert len(seconds) == len(BACKENDS)
+    assert (seconds < 2).all()  # one for each thread
+
+
+def test_search_does_not_import_scikit_learn():
+    run_python("""
+        import sys, nearkin
+        assert nearkin.Index([[0.0], [1.0]]).query([[0.9]], 1)[1] == 1
+        assert not {"sklearn", "polars", "pandas", "matplotlib"} & set(sys.modules)
+    """)
