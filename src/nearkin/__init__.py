@@ -51,10 +51,24 @@ _PUBLIC = {
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = list(_HOME)
 
+# The rest of sklearn.neighbors is passed on as it is, so that swapping the import breaks no program.
+_FROM_SCIKIT_LEARN = (
+    "BallTree",
+    "KDTree",
+    "KernelDensity",
+    "NearestCentroid",
+    "NeighborhoodComponentsAnalysis",
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "sort_graph_by_row_values",
+)
+
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("nearkin.plots")
+    if name in _FROM_SCIKIT_LEARN:
+        return getattr(import_module("sklearn.neighbors"), name)
     if name not in _HOME:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"nearkin.{_HOME[name]}"), name)

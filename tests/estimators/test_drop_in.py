@@ -71,6 +71,25 @@ def test_ways_to_name_a_metric(options):
     assert_allclose(ours.kneighbors(Q[:5]), theirs.kneighbors(Q[:5]))
 
 
+def test_a_number_may_mark_missing_cells():
+    options = {"metric": "nan_euclidean", "metric_params": {"missing_values": -9}}
+    rows, queries = (np.where(abs(table) > 1.8, -9, table) for table in (X, Q))
+    ours, theirs = (m.KNeighborsRegressor(**options).fit(rows, VALUES) for m in (nearkin, neighbors))
+    assert_allclose(ours.kneighbors(queries)[0], theirs.kneighbors(queries)[0], atol=1e-6)
+    assert ours.effective_metric_params_ == theirs.effective_metric_params_
+
+
+def test_sparse_labels():
+    y = sparse.csr_matrix(LABELS == "a")
+    ours, theirs = (library.KNeighborsClassifier().fit(X, y) for library in (nearkin, neighbors))
+    assert_array_equal(ours.predict(Q), theirs.predict(Q))
+    assert_array_equal(ours._y, theirs._y)
+
+
+def test_every_name_of_the_module_can_be_imported():
+    assert [name for name in neighbors.__all__ if not hasattr(nearkin, name)] == []
+
+
 def test_outlier_factors():
     ours, theirs = (
         library.LocalOutlierFactor(novelty=True, contamination=0.1).fit(X) for library in (nearkin, neighbors)

@@ -1,10 +1,13 @@
 """Row weights, class weights, kernels, spreads and random ties."""
 
+import inspect
+
 import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from nearkin import (
@@ -58,6 +61,27 @@ def test_sample_weight_is_routed():
     with sklearn.config_context(enable_metadata_routing=True):
         routed = make_pipeline(KNeighborsRegressor().set_fit_request(sample_weight=True))
         assert_array_equal(routed.fit(X, VALUES, sample_weight=WEIGHTS).predict(Q), expected)
+
+
+def test_sample_weight_reaches_a_grid_search_and_may_be_for_its_scorer_alone():
+    assert "sample_weight" in inspect.signature(KNeighborsRegressor.fit).parameters
+    weighted = GridSearchCV(KNeighborsRegressor(), {}).fit(X, VALUES, sample_weight=WEIGHTS)
+    assert_array_equal(weighted.predict(Q), KNeighborsRegressor().fit(X, VALUES, WEIGHTS).predict(Q))
+    with sklearn.config_context(enable_metadata_routing=True):
+        scored = GridSearchCV(KNeighborsRegressor().set_score_request(sample_weight=True), {})
+        scored.fit(X, VALUES, sample_weight=WEIGHTS)
+    assert_array_equal(scored.predict(Q), KNeighborsRegressor().fit(X, VALUES).predict(Q))
+
+
+def test_a_distance_rounded_below_zero_is_an_exact_match():
+    def metric(a, b):
+        return abs(a - b).sum() - 2e-16
+
+    assert_array_equal(
+        KNeighborsRegressor(weights="distance", metric=metric).fit(X, VALUES).predict(X[:9]), VALUES[:9]
+    )
+    model = KNeighborsClassifier(2, tie_break="distance", metric=metric).fit([[0], [1]], ["b", "a"])
+    assert model.predict([[0]]) == ["b"]
 
 
 @pytest.mark.parametrize("weights", [-WEIGHTS, WEIGHTS * np.nan, WEIGHTS * 0, WEIGHTS[1:]])

@@ -1,6 +1,6 @@
 """The one place where an estimator checks its rows, builds its `Index` and searches it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -66,18 +66,21 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         self.__dict__.pop("_index", None)  # a fit that fails must not leave half of an older one in use
         if hasattr(X, "_fit_X"):  # a fitted estimator
             X = X._fit_X
-        elif hasattr(X, "query_radius"):  # an Index, KDTree or BallTree
+        elif hasattr(type(X), "query_radius"):  # an Index, KDTree or BallTree
             X = X.data if sparse.issparse(X.data) else np.asarray(X.data)
+        self._missing_marker = metrics.missing_marker(self.metric, self.metric_params)
         if not _is_plain(X):
-            return self._validated(X, reset=True)
+            return self._with_nan(self._validated(X, reset=True))
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = X.shape[1]
-        return X
+        return self._with_nan(X)
 
     def _build(self, X: Any, index: Callable[..., Index] = Index) -> None:
         metric, params = metrics.effective_metric(self.metric, self.p, self.metric_params)
         metrics.check_algorithm(self.algorithm, metric, params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
+        if self._missing_marker is not None and not is_dask(X):  # the rows have NaN in its place
+            params = {name: value for name, value in params.items() if name != "missing_values"}
         self._refusal = metrics.late_refusal(self.algorithm, metric, X)
         self._index = index(
             X, "euclidean" if self._refusal else metric, metric_params=params, n_jobs=self.n_jobs
@@ -107,10 +110,15 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         else:
             rows = X.to_numpy() if hasattr(X, "to_numpy") and _columns(X) == names.tolist() else None
         if _is_plain(rows) and rows.shape[1] == self.n_features_in_:
-            return rows
+            return self._with_nan(rows)
         if sparse.issparse(X):
             metrics.check_sparse_query(self.algorithm, self._fitted_sparse)
-        return self._validated(X, reset=False)
+        return self._with_nan(self._validated(X, reset=False))
+
+    def _with_nan(self, X: Any) -> Any:
+        """X with its missing cells marked as the index expects."""
+        marker = self._missing_marker
+        return X if marker is None or sparse.issparse(X) else np.where(marker == X, np.nan, X)
 
     def _validated(self, X: Any, reset: bool) -> Any:
         precomputed = self.metric == "precomputed"  # scikit-learn names a NaN there before a wrong width
@@ -133,12 +141,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             )
         if self.metric == "precomputed" and sparse.issparse(graph := self._fit_X if Q is None else Q):
             metrics.check_graph_size(graph, needed)
-
-    def _within(self, Q: Any, radius: Any) -> Neighbors:
-        return self._index.within(Q, radius)
-
-    def _within_blocks(self, Q: Any, radius: Any) -> Iterator[Neighbors]:
-        return self._index.within_blocks(Q, radius)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in vars(self)

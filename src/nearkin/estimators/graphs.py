@@ -168,7 +168,7 @@ def radius_neighbors_graph(
     graph : CSR matrix of shape (rows, rows)
     """
     model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    found = model._within(model._fit_X if _includes_self(include_self, mode) else None, radius)
+    found = model._index.within(model._fit_X if _includes_self(include_self, mode) else None, radius)
     return as_graph(found, len(found), mode)
 
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin import rules
 from nearkin.estimators.base import on_dask, tag_input
 from nearkin.estimators.folds import Fold, HoldOut
-from nearkin.estimators.voting import check_row_weights, check_targets, weights_are_not_repeats
+from nearkin.estimators.voting import WeightsAreNotRepeats, check_row_weights, check_targets
 from nearkin.search.cluster import is_dask
 
 _DEFAULT_LARGEST_K = 30
@@ -23,8 +23,6 @@ _DEFAULT_LARGEST_K = 30
 
 class GridSearch(MultiOutputMixin, BaseEstimator):
     """What `KNeighborsClassifierCV` and `KNeighborsRegressorCV` share."""
-
-    __metadata_request__fit: ClassVar = {"sample_weight": None}
 
     _estimator: ClassVar[type]
     _quick_scores: ClassVar[tuple[str, ...]]  # names in `rules.SCORES`; the first is the default
@@ -54,7 +52,7 @@ class GridSearch(MultiOutputMixin, BaseEstimator):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    @weights_are_not_repeats
+    @WeightsAreNotRepeats
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Score every setting on held-out rows, then fit the best on all rows.
 
@@ -140,7 +138,7 @@ class GridSearch(MultiOutputMixin, BaseEstimator):
         if min(ks) > largest:
             raise ValueError(limit)
         if max(ks) > largest:
-            warnings.warn(f"{limit} Larger ones score NaN.", stacklevel=3)
+            warnings.warn(f"{limit} Larger ones score NaN.", stacklevel=4)
         return [int(k) for k in ks]
 
     def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:

@@ -8,7 +8,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin import rules
@@ -30,7 +29,7 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
     def _learn(self, y: np.ndarray) -> None:
         if y.ndim == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
         if y.dtype.kind not in "iubUS":  # these are always classes, and the check sorts them once more
             check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
@@ -48,9 +47,7 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         """
         if self._needs_dask(X):
             return on_dask("answering").predict_classes(self, X)
-        labels = [
-            self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
-        ]
+        labels = list(map(self._labels, range(len(self._outputs)), self._poll(X, self._winners)))
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Any) -> Any:
@@ -62,10 +59,16 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
             return on_dask("answering").predict_shares(self, X)
         tables = self._poll(X, self._shares)
         for output, shares in enumerate(tables):
-            silent = np.flatnonzero(~shares.any(axis=1))
-            if len(silent):
+            if np.add.reduce(shares, None) < len(shares) - 0.5:  # a row adds up to 1 if anybody votes
+                silent = np.flatnonzero(~shares.any(axis=1))
                 shares[silent] = self._outputs[output][0] == self._label_without_votes(output, silent)
         return self._for_each_output(tables)
+
+    @property
+    def _y(self) -> np.ndarray:
+        """The class number of each training row, under the name by which other libraries ask for it."""
+        labels = [labels for _, labels in self._outputs]
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def _winners(self, ballots: rules.Ballots) -> list[np.ndarray]:
         return [
@@ -93,13 +96,3 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def with_class_weight(row_weights: np.ndarray | None, class_weight: Any, y: np.ndarray) -> np.ndarray | None:
-    """Each row's weight times that of its class."""
-    if class_weight is None:
-        return row_weights
-    factors = compute_sample_weight(class_weight, y)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError("class_weight must be finite and not negative.")
-    return factors if row_weights is None else factors * row_weights

@@ -31,6 +31,11 @@ def effective_metric(metric: Any, p: float | None, metric_params: dict | None) -
     return "minkowski", {**params, "p": p, "w": w}
 
 
+def missing_marker(metric: Any, metric_params: dict | None) -> float | None:
+    """The number that "nan_euclidean" is told to read as a missing cell, if it is told one."""
+    return metric_params.get("missing_values") if metric_params and metric == "nan_euclidean" else None
+
+
 def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
     """A `DistanceMetric` shows its settings only to pickle."""
     name = type(metric).__name__.partition("Distance")[0].lower()

@@ -54,7 +54,7 @@ class KNeighborsMixin(NeighborsBase):
 
     def _count(self, n_neighbors: int | None) -> int:
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if not isinstance(k, int | Integral):
+        if type(k) is not int and not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
         if k <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
@@ -95,7 +95,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         if self._needs_dask(X):
             ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
         else:
-            found = self._within(self._query_rows(X), radius)
+            found = self._index.within(self._query_rows(X), radius)
             ragged = listed_neighbors(found, self.n_samples_fit_, sort_results)
         return ragged if return_distance else ragged[1]
 
@@ -107,7 +107,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         It holds ones if `mode` is "connectivity", and distances, zeros included, if it is "distance". Each
         row stores its nearer entries first, whatever `sort_results` says.
         """
-        found = self._within(self._query_rows(X), self.radius if radius is None else radius)
+        found = self._index.within(self._query_rows(X), self.radius if radius is None else radius)
         return as_graph(found, self.n_samples_fit_, mode)
 
 

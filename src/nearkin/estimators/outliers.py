@@ -150,7 +150,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         is_graph = self.metric == "precomputed" and self._fitted_sparse
         if len(crowded) and not is_graph:  # a graph holds no rows beyond the copies
             distances, rows = (table[:, 0] for table in found.table())
-            is_copy = (distances == 0) & (rows < np.arange(len(rows)))
+            is_copy = (distances <= 0) & (rows < np.arange(len(rows)))
             originals, of_crowded = np.unique(np.minimum(crowded, rows[crowded]), return_inverse=True)
             k = min(self.n_neighbors_ + 1, int((~is_copy).sum()))  # each original finds itself too
             distinct = self._nearest(self._fit_X[originals], k, groups=is_copy, skip=1)

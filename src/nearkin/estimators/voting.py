@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self, TypeVar
+from functools import wraps
+from types import MethodType
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_consistent_length
 
@@ -21,19 +24,26 @@ RADIUS_WEIGHTS = [StrOptions({"uniform", "distance"}), callable, None]
 # Numbers of neighbours: held at once, and counted by one thread at a time.
 _BLOCK, _PIECE = 1 << 22, 1 << 17
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
 
+class WeightsAreNotRepeats:
+    """Decorates a `fit` so that its class lists `sample_weight`, for people, and its instances do not.
 
-def weights_are_not_repeats(fit: Fit) -> Fit:
-    """Take `sample_weight` without listing it in the signature that scikit-learn inspects.
-
-    To scikit-learn, listing it promises that a weight of 2 equals a repeated row and a weight of 0 an absent
-    one. Bagging then weighs rows instead of drawing them, which would leave every model the same neighbours.
+    scikit-learn inspects instances, and reads the name as a promise that a weight of 2 equals a repeated row.
+    Bagging then weighs rows instead of drawing them, which would leave every model the same neighbours.
     """
-    signature = inspect.signature(fit)
-    listed = [parameter for name, parameter in signature.parameters.items() if name != "sample_weight"]
-    fit.__signature__ = signature.replace(parameters=listed)  # type: ignore[attr-defined]
-    return fit
+
+    def __init__(self, fit: Callable[..., Any]) -> None:
+        @wraps(fit)
+        def unlisted(*arguments: Any, **options: Any) -> Any:
+            return fit(*arguments, **options)
+
+        signature = inspect.signature(fit)
+        others = [parameter for name, parameter in signature.parameters.items() if name != "sample_weight"]
+        vars(unlisted)["__signature__"] = signature.replace(parameters=others)
+        self._listed, self._unlisted = fit, unlisted
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Any]:
+        return self._listed if instance is None else MethodType(self._unlisted, instance)
 
 
 class ScoresOnDask:
@@ -49,11 +59,12 @@ class ScoresOnDask:
 class Voter(NeighborsBase):
     """An estimator that answers from its neighbours' targets."""
 
-    __metadata_request__fit: ClassVar = {"sample_weight": None}
+    # As with scikit-learn's classes, weights that are routed to a scorer or another step pass by.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
 
     weights: rules.Weighting
 
-    @weights_are_not_repeats
+    @WeightsAreNotRepeats
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep a copy of the training rows and their targets.
 
@@ -78,7 +89,7 @@ class Voter(NeighborsBase):
     def _learn(self, y: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+    def _blocks(self, Q: Any, k: Any) -> Iterable[Neighbors]:
         raise NotImplementedError
 
     def _voters(self) -> int | None:
@@ -93,11 +104,13 @@ class Voter(NeighborsBase):
 
         X may be a finished search, so that tuning can score many settings on one.
         """
-        blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X))
-        k, options = self._voters(), self._vote_options()
+        k = self._voters()
+        blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X), k)
 
         def count(found: Neighbors) -> list[np.ndarray]:
-            return decide(rules.cast(found, self.weights, k, **options))
+            return decide(
+                rules.cast(found, self.weights, k, columns=self.n_features_in_, row_weights=self._row_weights)
+            )
 
         answers = []
         for found in blocks:
@@ -117,15 +130,15 @@ class KVoter(Voter, KNeighborsMixin):
     def _voters(self) -> int:
         return self._count(None)
 
-    def _search_size(self, Q: Any) -> int:
-        k = self._voters()
+    def _search_size(self, Q: Any, k: int | None = None) -> int:
+        k = k or self._voters()
         size = rules.search_size(k, self.weights)
         if size > k == self.n_samples_fit_ - (Q is None):
             raise ValueError(f"weights={self.weights!r} needs one more training row than n_neighbors = {k}.")
         return size
 
-    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
-        size = self._search_size(Q)
+    def _blocks(self, Q: Any, k: int) -> Iterable[Neighbors]:
+        size = self._search_size(Q, k)
         if Q is None or Q.shape[0] * size <= _BLOCK:
             return [self._nearest(Q, size)]
         return (self._nearest(Q[span], size) for span in spans(Q.shape[0], _BLOCK // size + 1))
@@ -134,14 +147,15 @@ class KVoter(Voter, KNeighborsMixin):
 class RadiusVoter(Voter, RadiusNeighborsMixin):
     """All within the radius vote."""
 
-    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
-        return self._within_blocks(Q, self.radius)
+    def _blocks(self, Q: Any, k: None) -> Iterable[Neighbors]:
+        return self._index.within_blocks(Q, self.radius)
 
 
 def check_targets(estimator: Any, X: Any, y: Any) -> np.ndarray:
     """y as an array with a row for each row of X."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    y = y.toarray() if sparse.issparse(y) else y
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
     check_consistent_length(X, y)
     return y

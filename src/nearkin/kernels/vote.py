@@ -2,7 +2,7 @@
 
 `stops` holds those numbers, ascending. Sums always run from the nearest neighbour outward, so the value at
 one stop has the same bits whatever the other stops are: a sweep over k cannot disagree with a prediction.
-A neighbour votes if its weight is positive and its distance is defined.
+A neighbour votes if its weight, as `weigh` leaves it, is positive.
 """
 
 import numpy as np
@@ -10,6 +10,37 @@ import numpy as np
 from nearkin.kernels.jit import kernel, step
 
 LOWEST, SHRINK, DISTANCE, RANDOM = range(4)
+UNIFORM, INVERSE, GIVEN = range(3)
+_JUST_UNDER_ONE = 1 - 2.0**-53
+
+
+@kernel
+def weigh(
+    distances: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    kind: int,
+    row_weights: np.ndarray,
+) -> None:
+    """Fill in the weights unless they are GIVEN, and multiply them by `row_weights` unless that is empty.
+
+    An undefined weight or distance counts for nothing. Infinite weights (exact matches) share the whole vote.
+    """
+    for query in range(len(offsets) - 1):
+        matched = False
+        for at in range(offsets[query], offsets[query + 1]):
+            if distances[at] != distances[at]:
+                weights[at] = 0.0
+            elif kind != GIVEN:
+                weights[at] = _inverse(distances[at]) if kind == INVERSE else 1.0
+            if weights[at] == np.inf and (len(row_weights) == 0 or row_weights[rows[at]] > 0):
+                matched = True
+        for at in range(offsets[query], offsets[query + 1]):
+            if matched or not weights[at] < np.inf:
+                weights[at] = 1.0 if weights[at] == np.inf else 0.0
+            if len(row_weights):
+                weights[at] *= row_weights[rows[at]]
 
 
 @kernel
@@ -24,11 +55,13 @@ def running_winners(
     seed: int,
     standings: np.ndarray,
     out: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     """Set out[s, query] to the leading class, or to -1 if nobody has voted.
 
     Classes rank by tally, then by the rule's merit, then lower first. A vote only lifts its own class, so
     the new leader is that class or the old leader. `standings` is zeroed room for (tally, merit) of each.
+    Unless it is empty, the zeroed shares[query] gets each class's share of the votes at the last stop.
     """
     for query in range(len(offsets) - 1):
         start, end = offsets[query], offsets[query + 1]
@@ -37,13 +70,13 @@ def running_winners(
         for s in range(len(stops)):
             stop = start + min(stops[s], end - start)
             while at < stop:
-                if weights[at] > 0 and distances[at] == distances[at]:
+                if weights[at] > 0:
                     label = labels[rows[at]]
                     tally, merit = standings[label, 0] + weights[at], 0.0
                     if rule == SHRINK:  # the first to reach a tally led alone when it did
                         merit = float(start - at)
                     elif rule == DISTANCE:
-                        merit = standings[label, 1] + 1 / distances[at]
+                        merit = standings[label, 1] + _inverse(distances[at])
                     elif rule == RANDOM:  # drawn from the distances, so that batching changes nothing
                         luck = _scramble(luck + np.float64(distances[at]).view(np.uint64))
                         merit = float(luck)
@@ -53,6 +86,8 @@ def running_winners(
                         leader, best_tally, best_merit = label, tally, merit
                 at += 1
             out[s, query] = leader
+        if len(shares) and leader >= 0:
+            _divide(standings, best_tally, shares[query])
         for voter in range(start, at):
             label = labels[rows[voter]]
             standings[label, 0] = standings[label, 1] = 0.0
@@ -60,7 +95,6 @@ def running_winners(
 
 @kernel
 def running_means(
-    distances: np.ndarray,
     rows: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -76,11 +110,29 @@ def running_means(
             for s in range(len(stops)):
                 stop = start + min(stops[s], end - start)
                 while at < stop:
-                    if weights[at] > 0 and distances[at] == distances[at]:
+                    if weights[at] > 0:
                         total += weights[at] * values[rows[at], column]
                         mass += weights[at]
                     at += 1
                 out[s, query, column] = total / mass
+
+
+@step
+def _inverse(distance: float) -> float:
+    """A function's distance may be below 0, as 1 − cos often is by rounding. That is an exact match too."""
+    return 1 / distance if distance > 0 else np.inf
+
+
+@step
+def _divide(standings: np.ndarray, best_tally: float, shares: np.ndarray) -> None:
+    """Division can round a runner-up to the winner's share, and argmax would then pick the loser."""
+    total = 0.0
+    for label in range(len(shares)):
+        total += standings[label, 0]
+    runner_up = best_tally / total * _JUST_UNDER_ONE
+    for label in range(len(shares)):
+        share = standings[label, 0] / total
+        shares[label] = runner_up if share > runner_up and standings[label, 0] < best_tally else share
 
 
 @step

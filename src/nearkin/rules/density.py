@@ -13,7 +13,7 @@ def k_distances(found: Neighbors) -> np.ndarray:
     farthest = distances[:, -1].copy()
     undefined = np.isnan(farthest)
     farthest[undefined] = np.fmax.reduce(distances[undefined], axis=1)
-    return farthest
+    return farthest.clip(0)
 
 
 def mean_reach(found: Neighbors, training_k_distances: np.ndarray) -> np.ndarray:

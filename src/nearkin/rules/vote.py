@@ -8,6 +8,7 @@ from nearkin.rules.weights import Ballots
 TIE_BREAKS = {"lowest": vote.LOWEST, "shrink": vote.SHRINK, "distance": vote.DISTANCE, "random": vote.RANDOM}
 
 _EVERYONE = np.array([np.iinfo(np.int64).max])
+_NO_SHARES = np.empty((0, 0))
 
 
 def winners(
@@ -24,26 +25,30 @@ def winners(
     `labels` numbers the class of each training row from 0 to `classes` - 1. Given ascending `ks`, the result
     has one row for each: the winners among the first k voters.
     """
-    stops = _EVERYONE if ks is None else ks
-    out = np.empty((len(stops), len(ballots.offsets) - 1), np.int64)
-    labels = np.ascontiguousarray(labels, np.int64)
-    vote.running_winners(*ballots, stops, labels, TIE_BREAKS[tie_break], seed, np.zeros((classes, 2)), out)
+    out = _elect(ballots, _EVERYONE if ks is None else ks, labels, classes, tie_break, seed, _NO_SHARES)
     return out[0] if ks is None else out
 
 
 def shares(ballots: Ballots, labels: np.ndarray, classes: int) -> np.ndarray:
     """Each class's share of the votes, of shape (queries, classes); all 0 where nobody votes."""
-    count, queries = len(ballots.offsets) - 1, ballots.queries
-    cells = queries * classes + labels[ballots.rows]
-    table = np.bincount(cells, ballots.weights, count * classes).astype(np.float64, copy=False)
-    table = table.reshape(count, classes)
-    totals = table.sum(axis=1, keepdims=True)
-    totals[totals == 0] = 1
-    top = table.max(axis=1, keepdims=True)
-    behind = table < top
-    table /= totals
-    # Division can round a runner-up to the winner's share, and argmax would then pick the loser.
-    return np.minimum(table, np.nextafter(top / totals, 0), out=table, where=behind)
+    table = np.zeros((len(ballots.offsets) - 1, classes))
+    _elect(ballots, _EVERYONE, labels, classes, "lowest", 0, table)
+    return table
+
+
+def _elect(
+    ballots: Ballots,
+    stops: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    rule: str,
+    seed: int,
+    table: np.ndarray,
+) -> np.ndarray:
+    out = np.empty((len(stops), len(ballots.offsets) - 1), np.int64)
+    labels = np.ascontiguousarray(labels, np.int64)
+    vote.running_winners(*ballots, stops, labels, TIE_BREAKS[rule], seed, np.zeros((classes, 2)), out, table)
+    return out
 
 
 def means(ballots: Ballots, values: np.ndarray, *, ks: np.ndarray | None = None) -> np.ndarray:
@@ -54,9 +59,8 @@ def means(ballots: Ballots, values: np.ndarray, *, ks: np.ndarray | None = None)
     stops = _EVERYONE if ks is None else ks
     table = np.ascontiguousarray(values if values.ndim == 2 else values[:, None], np.float64)
     out = np.empty((len(stops), len(ballots.offsets) - 1, table.shape[1]))
-    vote.running_means(*ballots, stops, table, out)
-    out = out if values.ndim == 2 else out[..., 0]
-    return out[0] if ks is None else out
+    vote.running_means(ballots.rows, ballots.offsets, ballots.weights, stops, table, out)
+    return out[0 if ks is None else slice(None), :, 0 if values.ndim == 1 else slice(None)]
 
 
 def voter_means(ballots: Ballots, values: np.ndarray) -> np.ndarray:
@@ -66,5 +70,5 @@ def voter_means(ballots: Ballots, values: np.ndarray) -> np.ndarray:
 
 def spreads(ballots: Ballots, values: np.ndarray) -> np.ndarray:
     """The weighted standard deviation of the voters' values about `means`."""
-    deviations = values[ballots.rows] - means(ballots, values)[ballots.queries]
+    deviations = values[ballots.rows] - means(ballots, values).repeat(np.diff(ballots.offsets), axis=0)
     return np.sqrt(voter_means(ballots, deviations**2))

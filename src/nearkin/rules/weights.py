@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels import vote
 from nearkin.search import Neighbors
 
 Weighting = str | Callable[[np.ndarray], np.ndarray] | None
+
+_EQUAL_ROWS = np.empty(0)
 
 
 class Ballots(NamedTuple):
@@ -18,11 +21,6 @@ class Ballots(NamedTuple):
     rows: np.ndarray
     offsets: np.ndarray
     weights: np.ndarray
-
-    @property
-    def queries(self) -> np.ndarray:
-        """The query that each voter belongs to."""
-        return _queries(self.offsets)
 
 
 def _gaussian(u: np.ndarray, k: int, columns: int) -> np.ndarray:
@@ -79,28 +77,22 @@ def cast(
         A factor for the votes of each training row.
     """
     voters = found if k is None else _first(found, k)
-    if weighting is None or weighting == "uniform":
-        weights = (voters.distances == voters.distances).astype(np.float64)
-    elif weighting == "distance":
-        with np.errstate(divide="ignore", over="ignore"):
-            weights = 1 / voters.distances
+    if weighting is None or weighting in ("uniform", "distance"):
+        weights, kind = np.empty(len(voters.rows)), vote.INVERSE if weighting == "distance" else vote.UNIFORM
     elif callable(weighting):
-        weights = _called(weighting, voters, k)
+        weights, kind = _called(weighting, voters, k), vote.GIVEN
     elif weighting in _KERNELS and k is not None:
-        weights = _kernel(weighting, found.table()[0], k, columns)
+        weights, kind = _kernel(weighting, found.table()[0].clip(0), k, columns), vote.GIVEN
     else:
         names = ", ".join(WEIGHTINGS if k else WEIGHTINGS[:2])
         raise ValueError(f"weights must be a function or one of {names}; got {weighting!r}.")
-    factors = None if row_weights is None else row_weights[voters.rows]
-    if weighting != "uniform" and np.count_nonzero(np.isfinite(weights)) < len(weights):
-        weights = _finite(weights, voters.offsets, factors)
-    return Ballots(
-        voters.distances, voters.rows, voters.offsets, weights if factors is None else weights * factors
-    )
+    ballots = Ballots(voters.distances, voters.rows, voters.offsets, weights)
+    vote.weigh(*ballots, kind, _EQUAL_ROWS if row_weights is None else row_weights)
+    return ballots
 
 
 def _first(found: Neighbors, k: int) -> Neighbors:
-    if len(found.rows) == k * len(found):
+    if len(found.rows) == k * (len(found.offsets) - 1):
         return found
     distances, rows = found.table()
     if k > rows.shape[1]:
@@ -112,8 +104,7 @@ def _kernel(name: str, distances: np.ndarray, k: int, columns: int) -> np.ndarra
     near, scale = distances[:, :k], distances[:, k, None]
     with np.errstate(invalid="ignore"):
         u = np.nan_to_num(near / scale)  # where the scale is undefined, all count as equally near
-    weights = np.where(near[:, :1] == scale, 1.0, _KERNELS[name](u, k, columns))
-    return np.where(np.isnan(near), 0.0, weights).ravel()
+    return np.where(near[:, :1] == scale, 1.0, _KERNELS[name](u, k, columns)).ravel()
 
 
 def _called(function: Callable[[np.ndarray], np.ndarray], voters: Neighbors, k: int | None) -> np.ndarray:
@@ -124,22 +115,9 @@ def _called(function: Callable[[np.ndarray], np.ndarray], voters: Neighbors, k: 
         given = np.ones_like(voters.distances)
     elif k is None:
         given = np.concatenate(list(given))
-    weights = np.asarray(given, np.float64).ravel()
+    weights = np.array(given, np.float64).ravel()
     if weights.shape != voters.distances.shape:
         raise ValueError("The weights function must return one weight for each distance.")
     if (weights < 0).any():
         raise ValueError("The weights function returned a negative weight.")
-    return np.where(np.isnan(voters.distances), 0.0, weights)
-
-
-def _finite(weights: np.ndarray, offsets: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
-    """Undefined weights count for nothing. Infinite ones (exact matches) share their query's whole vote."""
-    exact = np.isinf(weights) if factors is None else np.isinf(weights) & (factors > 0)
-    queries = _queries(offsets)
-    has_exact = np.zeros(len(offsets) - 1, bool)
-    has_exact[queries[exact]] = True
-    return np.where(has_exact[queries] | ~np.isfinite(weights), exact, weights)
-
-
-def _queries(offsets: np.ndarray) -> np.ndarray:
-    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
+    return weights
