@@ -82,8 +82,13 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if self._missing_marker is not None and not is_dask(X):  # the rows have NaN in its place
             params = {name: value for name, value in params.items() if name != "missing_values"}
         self._refusal = metrics.late_refusal(self.algorithm, metric, X)
+        usual_k = getattr(self, "n_neighbors", None) or 10
         self._index = index(
-            X, "euclidean" if self._refusal else metric, metric_params=params, n_jobs=self.n_jobs
+            X,
+            "euclidean" if self._refusal else metric,
+            metric_params=params,
+            usual_k=usual_k,
+            n_jobs=self.n_jobs,
         )
         self.n_samples_fit_, self._fitted_sparse = self._index.shape[0], sparse.issparse(X)
 

@@ -95,8 +95,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         if self._needs_dask(X):
             ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
         else:
-            found = self._index.within(self._query_rows(X), radius)
-            ragged = listed_neighbors(found, self.n_samples_fit_, sort_results)
+            ragged = self._index.within(self._query_rows(X), radius, by_row=not sort_results).ragged()
         return ragged if return_distance else ragged[1]
 
     def radius_neighbors_graph(
@@ -184,12 +183,3 @@ def as_graph(found: Neighbors, training_rows: int, mode: str) -> Any:
     values = found.distances if mode == "distance" else np.ones(len(found.rows))
     csr = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
     return csr((values, found.rows, found.offsets), shape=(len(found), training_rows))
-
-
-def listed_neighbors(found: Neighbors, training_rows: int, nearest_first: bool) -> Any:
-    """A radius search as `radius_neighbors` returns it."""
-    if nearest_first:
-        return found.ragged()
-    graph = sparse.csr_array((found.distances, found.rows, found.offsets), shape=(len(found), training_rows))
-    graph.sort_indices()
-    return Neighbors(graph.data, graph.indices.astype(np.intp, copy=False), found.offsets).ragged()

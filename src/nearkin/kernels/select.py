@@ -30,13 +30,17 @@ def _from_key(key: Value) -> Value:
 
 
 @kernel
-def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array, scratch: Array) -> None:
+def select(
+    distances: Array, rows: Array, offsets: Array, k: int, radius: Array, by_row: bool, scratch: Array
+) -> None:
     """Keep, in place, each query's first k candidates (all, if k is 0) that are not beyond its radius.
 
-    An undefined distance is beyond every radius, but fills up a k search.
+    An undefined distance is beyond every radius, but fills up a k search. A radius search may be
+    ordered `by_row` alone.
     `scratch` is (2, 3, the most candidates of any query + PADDING).
     """
     kept = start = 0
+    of_distance, of_row = (1, 0) if by_row else (0, 1)
     for query in range(len(offsets) - 1):
         reach = each(radius, query)
         farthest = _LAST if k and reach == np.inf else _to_key(reach)
@@ -44,15 +48,13 @@ def select(distances: Array, rows: Array, offsets: Array, k: int, radius: Array,
         for pair in range(start, offsets[query + 1]):
             key = _to_key(distances[pair])
             if key <= farthest:
-                scratch[0, 0, count], scratch[0, 1, count] = key, rows[pair]
+                scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count += 1
         wanted = k if 0 < k < count else count
         side = _sort(scratch, count, wanted)
         for place in range(wanted):
-            distances[kept + place], rows[kept + place] = (
-                _from_key(scratch[side, 0, place]),
-                scratch[side, 1, place],
-            )
+            distances[kept + place] = _from_key(scratch[side, of_distance, place])
+            rows[kept + place] = scratch[side, of_row, place]
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
 

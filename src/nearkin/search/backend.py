@@ -20,12 +20,12 @@ class Request(NamedTuple):
     radius: np.ndarray
     groups: np.ndarray  # of the training rows; empty where each is its own
     skip: np.ndarray | None  # the group that a query may not see (−1 for none); None for its own number
+    by_row: bool = False  # the order of a radius search
 
     def take(self, queries: np.ndarray) -> "Request":
         skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
-        return Request(
-            self.k, self.radius[queries] if len(self.radius) > 1 else self.radius, self.groups, skip
-        )
+        radius = self.radius[queries] if len(self.radius) > 1 else self.radius
+        return Request(self.k, radius, self.groups, skip, self.by_row)
 
 
 class Candidates(NamedTuple):

@@ -11,7 +11,6 @@ from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run, share
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
-_RADIUS_RESULTS = 2**22  # neighbours in one block of a radius search, likewise
 _WORTH_THREADS, _BLOCK_TIME = 4e5, 3e6  # nanoseconds
 
 
@@ -26,75 +25,28 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
     distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
 
     def fill(queries: np.ndarray) -> None:
-        for some, found in _search_until_done(backend, Q, queries, request, room):
+        for some, found in search_until_done(backend, Q, queries, request, room):
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
             counts[some] = found.counts
 
-    run(fill, _blocks(backend, Q, slice(0, count), room, threads), threads)
+    run(fill, query_blocks(backend, Q, slice(0, count), room, threads), threads)
     if count and counts.min() < k:
         filled = (np.arange(k) < counts[:, None]).ravel()
         distances, rows = distances[filled], rows[filled]
-    return Neighbors(distances, rows, _offsets(counts))
+    return Neighbors(distances, rows, offsets_of(counts))
 
 
-def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
-    """Every neighbour of consecutive spans of queries. A span's length follows the density of the last."""
-    count, start, density = Q.shape[0], 0, 16.0
-    length = max(256, _RADIUS_RESULTS // backend.row_count)
-    while start < count:
-        span = slice(start, min(start + length, count))
-        found = _within_span(backend, Q, span, request, 128 + int(4 * density), threads)
-        if found is None:
-            length, density = max((span.stop - start) // 8, 1), _RADIUS_RESULTS / (span.stop - start)
-            continue
-        start, density = span.stop, len(found.rows) / len(found)
-        length = max(1, min(256 * length, int(_RADIUS_RESULTS / 2 / (density + 1))))
-        yield found
-
-
-def _within_span(
-    backend: Backend, Q: Any, span: slice, request: Request, room: int, threads: int
-) -> Neighbors | None:
-    """None if the span has too many neighbours to hold at once."""
-    counts, parts = np.zeros(span.stop - span.start, np.int64), []
-    sizes: list[int] = []
-
-    def too_many() -> bool:
-        return len(counts) > 1 and sum(sizes) > _RADIUS_RESULTS
-
-    def collect(queries: np.ndarray) -> None:
-        if too_many():
-            return
-        for some, found in _search_until_done(backend, Q, queries, request, room):
-            sizes.append(len(found.rows))
-            if too_many():
-                return
-            counts[some - span.start] = found.counts
-            parts.append((some - span.start, found.distances.copy(), found.rows.copy(), found.offsets))
-
-    run(collect, _blocks(backend, Q, span, room, threads), threads)
-    if too_many():
-        return None
-    offsets = _offsets(counts)
-    distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    run(lambda part: place(*part[1:], offsets[part[0]], distances, rows), parts, threads)
-    return Neighbors(distances, rows, offsets)
-
-
-def _blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
+def query_blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
     order = backend.visiting_order(Q, span, threads)
     largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room))
     # Each block costs some Python, so a short job gets one for each thread, and a long one a few more.
     work = len(order) * backend.cost
-    blocks = (
-        1
-        if work < _WORTH_THREADS or threads == 1
-        else threads * int(np.clip(work / threads / _BLOCK_TIME, 1, 6))
-    )
+    alone = work < _WORTH_THREADS or threads == 1
+    blocks = 1 if alone else threads * max(1, min(int(work / threads / _BLOCK_TIME), 6))
     return [order[part] for part in share(len(order), blocks, largest)]
 
 
-def _search_until_done(
+def search_until_done(
     backend: Backend, Q: Any, queries: np.ndarray, request: Request, room: int
 ) -> Iterator[tuple[np.ndarray, Neighbors]]:
     """Yield queries with their neighbours. Those that found no room come again, with more."""
@@ -104,25 +56,35 @@ def _search_until_done(
     again, room = queries[missed], room * 8
     size = max(1, _BLOCK_ENTRIES // room)
     for start in range(0, len(again), size):
-        yield from _search_until_done(backend, Q, again[start : start + size], request, room)
+        yield from search_until_done(backend, Q, again[start : start + size], request, room)
 
 
 def _search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
     distances, rows, offsets, missed = backend.candidates(backend.as_queries(Q), request, room)
-    return select_nearest(distances, rows, offsets, request.k, request.radius), missed
+    return select_nearest(distances, rows, offsets, request.k, request.radius, request.by_row), missed
 
 
 def select_nearest(
-    distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, k: int, radius: np.ndarray
+    distances: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    radius: np.ndarray,
+    by_row: bool = False,
 ) -> Neighbors:
     """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
     most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
-    select(distances, rows, offsets, k, radius, np.empty((2, 3, most + PADDING), np.int64))
+    select(distances, rows, offsets, k, radius, by_row, np.empty((2, 3, most + PADDING), np.int64))
     kept = offsets[-1]
     return Neighbors(distances[:kept], rows[:kept], offsets)
 
 
-def _offsets(counts: np.ndarray) -> np.ndarray:
+def in_row_order(found: Neighbors) -> Neighbors:
+    copies = found.distances.copy(), found.rows.copy(), found.offsets.copy()
+    return select_nearest(*copies, 0, np.array([np.inf]), by_row=True)
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets

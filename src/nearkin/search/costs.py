@@ -1,4 +1,4 @@
-"""What a back end would take for one query with k = 10, in rough nanoseconds, from a few trial searches.
+"""What a back end would take for one query, in rough nanoseconds, from a few trial searches.
 
 The constants are fitted to timings on many kinds of data. Only counts are measured, so plans repeat.
 """
@@ -15,7 +15,7 @@ from nearkin.search.scan import Scan
 from nearkin.search.threads import read_only
 from nearkin.search.tree import Tree
 
-_PROBES, _K = 16, 10
+_PROBES = 16
 _WHOLE_TREE_UP_TO = 2**13  # rows
 _ANY_DISTANCE = np.array([np.inf])
 
@@ -28,63 +28,65 @@ class TreeTrial(NamedTuple):
 
 class ScanTrial(NamedTuple):
     tested: float
-    survivors: float
+    extra_rows: float  # that survive beside the k
     closeness: float  # the k-th distance over a typical row's distance from the centre
     cost: float
 
     @property
     def is_loose(self) -> bool:
-        return self.survivors > 100 and self.survivors > self.tested / 50
+        return self.extra_rows > 100 and self.extra_rows > self.tested / 50
 
 
 def exhaustive(X: np.ndarray) -> float:
     return len(X) * _pair(X)
 
 
-def scan(X: np.ndarray, tested: float, column_cost: float) -> float:
-    return 1800 + len(X) / 80 + tested * (0.2 + X.shape[1] * column_cost)
+def scan(X: np.ndarray, k: int, tested: float, column_cost: float) -> float:
+    return 1000 + 80 * k + len(X) / 80 + tested * (0.2 + X.shape[1] * column_cost)
 
 
-def scan_like(X: np.ndarray, tree: TreeTrial, column_cost: float, *, skips: bool) -> float:
+def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, skips: bool) -> float:
     """A scan that is not built yet. What it can skip follows from how little the tree visits."""
-    return scan(X, min(len(X), 200 * tree.steps) if skips else len(X), column_cost)
+    return scan(X, k, min(len(X), 200 * tree.steps) if skips else len(X), column_cost)
 
 
-def try_scan(trial: Scan, sample: np.ndarray) -> ScanTrial:
+def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     X, frame = trial.data, trial.frame
     rows = (
         spread(len(X), _PROBES) if frame.axes is None else trial.close_rows(1 + 2 * (len(X) > 2**13), _PROBES)
     )
-    Q, request = _probes(X, rows, _K)
-    tested, (distances, found, offsets, missed) = trial.effort(Q, request, 64 + min(len(X) // 32, 2048))
+    Q, request = _probes(X, rows, k)
+    tested, (distances, found, offsets, missed) = trial.effort(
+        Q, request, 32 + 4 * k + min(len(X) // 32, 2048)
+    )
     survivors = len(found) / len(Q) + missed.mean() * tested
-    nearest = select_nearest(distances, found, offsets, _K, _ANY_DISTANCE).distances
+    nearest = select_nearest(distances, found, offsets, k, _ANY_DISTANCE).distances
     reach = float(trial.metric.reach(np.sort(nearest)[len(nearest) * 3 // 4])) if len(nearest) else np.inf
     closeness = reach * frame.gain / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
-    cost = scan(X, tested, trial.coding.column_cost) + (survivors - _K) * (30 + 1.5 * _pair(X))
-    return ScanTrial(tested, survivors, closeness, cost)
+    cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (50 + 1.5 * _pair(X))
+    return ScanTrial(tested, survivors - k, closeness, cost)
 
 
-def try_tree(X: np.ndarray, metric: Metric, threads: int, *, sample: bool = True) -> TreeTrial:
-    """The nearest of an eighth of the rows is about as far as the tenth of all. So walk a tree of an eighth
-    that far, then one of a 64th, and extend the growth between them."""
+def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool = True) -> TreeTrial:
+    """The k-th nearest of all rows is about as far as the (k / 8)-th of an eighth of them. So walk a tree
+    of an eighth that far, then one of a 64th, and extend the growth between them."""
     whole = None
     if len(X) <= _WHOLE_TREE_UP_TO or not sample:
         whole = Tree(X, metric, threads)
-        steps, survivors = whole.effort(*_probes(X, spread(len(X), _PROBES), _K), 256 + len(X) // 16)
+        steps, survivors = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
     else:
         eighth = read_only(X.take(spread(len(X), len(X) // 8), axis=0))
         tree = Tree(eighth, metric, threads)
-        Q, request = _probes(eighth, spread(len(eighth), _PROBES), 1)
+        Q, request = _probes(eighth, spread(len(eighth), _PROBES), -(-k // 10))
         steps, survivors = tree.effort(Q, request, len(eighth))
         distances, found, offsets, _ = tree.candidates(Q, request, len(eighth))
-        radius = select_nearest(distances, found, offsets, 1, _ANY_DISTANCE).distances
+        radius = select_nearest(distances, found, offsets, request.k, _ANY_DISTANCE).table()[0][:, -1].copy()
         smaller = Tree(read_only(eighth[::8].copy()), metric, threads)
         fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(eighth))
-        growth = float(np.clip(1.3 * steps / fewer, 1.5, 8))
+        growth = max(1.5, min(1.3 * steps / fewer, 8))
         steps, survivors = steps * growth, survivors * growth
     step_cost = 15 + X.shape[1] * max(X.itemsize, 4) * (0.7 if X.nbytes < 2**23 else 1.2)
-    return TreeTrial(steps, 300 + steps * step_cost + 2 * survivors * _pair(X), whole)
+    return TreeTrial(steps, 30 * k + steps * step_cost + 2 * max(survivors - k, 0) * _pair(X), whole)
 
 
 def spread(rows: int, count: int) -> np.ndarray:

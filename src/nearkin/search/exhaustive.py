@@ -25,7 +25,7 @@ class Exhaustive(Backend):
 
     def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
         table = self._table(Q)
-        k, radius, groups, skip = request
+        k, radius, groups, skip, _ = request
         found, offsets = np.empty(table.size, np.int64), np.zeros(len(table) + 1, np.int64)
         shortlist_table(table, k, radius, groups, skip, np.empty(uppers_width(k), np.int32), found, offsets)
         found = found[: offsets[-1]]

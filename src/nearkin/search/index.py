@@ -8,11 +8,12 @@ from scipy import sparse
 
 from nearkin.search import checks
 from nearkin.search.backend import Request
-from nearkin.search.batches import search_nearest, search_within
+from nearkin.search.batches import search_nearest
 from nearkin.search.cluster import is_dask
 from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.plan import plan
+from nearkin.search.radius import search_in_spans, search_within
 from nearkin.search.threads import read_only, thread_count
 
 _ANY_DISTANCE, _NO_GROUPS, _SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
@@ -34,6 +35,8 @@ class Index:
         `p` and `w` for minkowski, `V` for seuclidean, `V` or `VI` for mahalanobis, or a function's keywords.
     backend : {"auto", "tree", "scan", "exhaustive"}, default="auto"
         How to search. "auto" chooses from a sample of the rows.
+    usual_k : int, default=10
+        The k that this choice is made for. Any other k gives exact answers too.
     n_jobs : int, optional
         Threads. By default, every core that the process may use, capped by `OMP_NUM_THREADS`.
     """
@@ -54,6 +57,7 @@ class Index:
         *,
         metric_params: dict[str, Any] | None = None,
         backend: str = "auto",
+        usual_k: int = 10,
         n_jobs: int | None = None,
     ) -> None:
         threads, parameters = thread_count(n_jobs), metric_params or {}
@@ -66,7 +70,9 @@ class Index:
         self._metric = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
             checks.check_sparse(self._metric)
-        self._backend = plan(rows, self._metric, backend, threads)
+        self._backend = plan(
+            rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads
+        )
         self._shape, self._n_jobs = rows.shape, n_jobs
         self._named = metric if callable(metric) else record.name
 
@@ -137,22 +143,21 @@ class Index:
             checks.check_k(k, int(found.counts.min()), count)
         return found
 
-    def within(self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None) -> Neighbors:
-        """`query_radius` as `Neighbors`; `groups` and `skip` are as in `nearest`."""
+    def within(
+        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
+    ) -> Neighbors:
+        """`query_radius` as `Neighbors`, by row number if `by_row`. The rest is as in `nearest`."""
         Q, request = self._prepare(Q, radius, groups, skip)
-        count, threads = Q.shape[0], thread_count(self._n_jobs)
-        if count * self._shape[0] > checks.MOST_NEIGHBORS:
-            some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
-            sample = search_within(self._backend, Q[some], request.take(some), threads)
-            checks.check_result_size(sum(len(block.rows) for block in sample) * count // len(some))
-        return Neighbors.concatenate(search_within(self._backend, Q, request, threads))
+        return search_within(
+            self._backend, Q, request._replace(by_row=bool(by_row)), thread_count(self._n_jobs)
+        )
 
     def within_blocks(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
     ) -> Iterator[Neighbors]:
         """`within` for consecutive blocks of queries, each of bounded size."""
         Q, request = self._prepare(Q, radius, groups, skip)
-        return search_within(self._backend, Q, request, thread_count(self._n_jobs))
+        return search_in_spans(self._backend, Q, request, thread_count(self._n_jobs))
 
     def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
         rows, width = self._shape

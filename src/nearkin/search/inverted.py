@@ -63,7 +63,7 @@ class Inverted(Backend):
 
     def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
         metric, X, count = self.metric, self.data, Q.shape[0]
-        k, radius, groups, skip = request
+        k, radius, groups, skip, _ = request
         unit, (values, sizes) = metric.view is not None, self._scaled(Q)
         with np.errstate(over="ignore"):
             reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power

@@ -51,6 +51,6 @@ def partition(points: np.ndarray, usual: int, threads: int) -> Partition:
 
 
 def share_nodes(cuts: np.ndarray, threads: int) -> list[slice]:
-    rows = int((cuts[:, FAN] - cuts[:, 0]).sum())
+    rows = int(cuts[-1, FAN] - cuts[0, 0])  # at most
     tasks = min(rows // _ROWS_FOR_A_THREAD, max(4 * threads, rows >> 20))
     return spans(len(cuts), -(-len(cuts) // max(tasks, 1)))

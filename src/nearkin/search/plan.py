@@ -16,10 +16,11 @@ from nearkin.search.tree import Tree
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
+_LARGEST_TRIAL_K = 256
 _ALWAYS_TREE, _SELDOM_TREE = 5, 32  # columns
 
 
-def plan(X: Any, metric: Metric, backend: str, threads: int) -> Backend:
+def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
     if backend in ("tree", "scan") and (sparse.issparse(X) or metric.norm is None):
@@ -28,29 +29,30 @@ def plan(X: Any, metric: Metric, backend: str, threads: int) -> Backend:
         return (Function if metric.function else Precomputed)(X, metric)
     if sparse.issparse(X):
         return Inverted(X, metric)
+    k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
     if backend == "scan":
-        return best_scan(X, metric, threads)[0]
+        return best_scan(X, metric, k, threads)[0]
     if backend == "exhaustive" or (backend == "auto" and (len(X) <= _TINY_TABLE or metric.norm is None)):
         return Exhaustive(X, metric)
     if backend == "tree" or X.shape[1] <= _ALWAYS_TREE:
         return Tree(X, metric, threads)
-    return _cheapest(X, metric, threads)
+    return _cheapest(X, metric, k, threads)
 
 
-def _cheapest(X: np.ndarray, metric: Metric, threads: int) -> Backend:
+def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     rows, width = X.shape
     tree = None
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= (12 if rows < SMALL_TABLE else _SELDOM_TREE)):
-        tree = costs.try_tree(X, metric, threads)
+        tree = costs.try_tree(X, metric, k, threads)
         coding = fastest_coding(X, metric)
-        rival = costs.scan_like(X, tree, coding.column_cost, skips=metric.norm is SQUARES)
+        rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
         if tree.cost < rival or not fits_in_memory(X, coding, skips=False):
             return tree.whole or Tree(X, metric, threads)
-    scan, trial = best_scan(X, metric, threads, skips_little=tree is not None and tree.steps > rows / 100)
+    scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
     if trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4)):
-        tree = tree if tree and tree.whole else costs.try_tree(X, metric, threads, sample=False)
+        tree = tree if tree and tree.whole else costs.try_tree(X, metric, k, threads, sample=False)
     if tree and tree.cost < trial.cost:
         return tree.whole or Tree(X, metric, threads)
     return scan if trial.cost <= costs.exhaustive(X) else Exhaustive(X, metric)

@@ -36,7 +36,7 @@ def fits_in_memory(X: np.ndarray, coding: Coding, *, skips: bool) -> bool:
 
 
 def best_scan(
-    X: np.ndarray, metric: Metric, threads: int, *, skips_little: bool = False
+    X: np.ndarray, metric: Metric, k: int, threads: int, *, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
     data, rows = copy_rows(X, threads), len(X)
@@ -51,31 +51,31 @@ def best_scan(
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
     best: tuple[Backend, costs.ScanTrial] | None = None
-    for coding in _codings(X, metric, tested, closeness):
-        if best and best[1].cost < 1.1 * costs.scan(X, best[1].tested, coding.column_cost):
+    for coding in _codings(X, metric, k, tested, closeness):
+        if best and best[1].cost < 1.1 * costs.scan(X, k, best[1].tested, coding.column_cost):
             break
         if isinstance(coding, Floats) and max(X.max(), -float(X.min())) > Floats.LARGEST:
             break
         frame = coding.adapt(usual, sample)
         scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
         if rows < SMALL_TABLE:
-            return scan, costs.ScanTrial(rows, 0, 1, costs.scan(X, rows, coding.column_cost))
-        trial = costs.try_scan(scan, sample)
+            return scan, costs.ScanTrial(rows, 0, 1, costs.scan(X, k, rows, coding.column_cost))
+        trial = costs.try_scan(scan, k, sample)
         if may_skip and not skips and trial.closeness < _CLOSE:
             scan, skips = Scan(data, metric, coding, frame, threads), True
-            trial = costs.try_scan(scan, sample)
+            trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
     return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, 1, costs.exhaustive(X)))
 
 
-def _codings(X: np.ndarray, metric: Metric, tested: float, closeness: float) -> Iterator[Coding]:
+def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: float) -> Iterator[Coding]:
     """Those worth a trial, the fastest first."""
     assert metric.norm is not None
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
-        scans_little = tested * width * coding.column_cost < 500 or len(X) < 4 * width
+        scans_little = tested * width * coding.column_cost < 300 + 20 * k or len(X) < 4 * width
         if coding is BYTES and scans_little and fits_in_memory(X, WORDS, skips=True):
             continue
         if coding is WORDS:

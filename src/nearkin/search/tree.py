@@ -47,7 +47,7 @@ class Tree(Backend):
         self.row_count = rows
         self._depth, self._dtype = len(levels), X.dtype
         self.cost = 100 + 150.0 * min(width, 8) ** 1.5
-        self.largest_block = int(np.clip(4e9 / points.size, 4, 4096))
+        self.largest_block = max(4, min(2**32 // points.size, 4096))
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
@@ -94,7 +94,7 @@ class Tree(Backend):
     def _walk(
         self, Q: np.ndarray, request: Request, room: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        k, radius, groups, skip = request
+        k, radius, groups, skip, _ = request
         points, slack = self._viewed(Q)
         entries = np.empty(len(Q) * room + 2 * CHUNK, np.int64)
         offsets, missed = np.zeros(len(Q) + 1, np.int64), np.empty(len(Q), bool)

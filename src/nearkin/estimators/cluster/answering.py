@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin.estimators.cluster.fitting import stand_in, with_voters, without_rows
-from nearkin.estimators.nearest import listed_neighbors
 from nearkin.estimators.voting import KVoter
+from nearkin.search.batches import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks
 from nearkin.search.cluster.merge import Found
@@ -30,8 +30,8 @@ def kneighbors(model: Any, X: Any, k: int) -> Any:
 def radius_neighbors(model: Any, X: Any, radius: Any, sort_results: bool) -> Any:
     Q = _checked(model, X)
     if model._index.sharded:
-        found, rows = model._index.search(Q, None, radius), model.n_samples_fit_
-        return answers(found, _listed, rows, sort_results, form=RAGGED_FORM, lazy=Q is None or is_dask(Q))
+        found = model._index.search(Q, None, radius)
+        return answers(found, _listed, sort_results, form=RAGGED_FORM, lazy=Q is None or is_dask(Q))
     blocks = Blocks.of(Q)
     arguments = (blocks.beside(radius, "radius"), True, sort_results)
     return call_by_block(blocks, _shared(model), "radius_neighbors", *arguments, form=RAGGED_FORM)
@@ -93,5 +93,5 @@ def _vote(found: Found, light: Any, method: str, *arguments: Any) -> Any:
     return getattr(model, method)(neighbors, *arguments)
 
 
-def _listed(found: Found, training_rows: int, sort_results: bool) -> Any:
-    return listed_neighbors(found.neighbors, training_rows, sort_results)
+def _listed(found: Found, sort_results: bool) -> Any:
+    return (found.neighbors if sort_results else in_row_order(found.neighbors)).ragged()

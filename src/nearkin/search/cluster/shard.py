@@ -68,13 +68,13 @@ class Shard:
             return Found(Neighbors.concatenate([]), self.carried[:0])
         if skip is not None:
             skip = groups.find(skip) if groups else np.where(skip < self.start, -1, skip - self.start)
-        hidden = {"groups": groups.numbers if groups else None, "skip": skip}
+        numbers = groups.numbers if groups else None
         if so_far is not None:
             radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.thresholds(k))
         if k:
-            local = self.index.nearest(Q, min(k, self.size), radius=radius, **hidden)
+            local = self.index.nearest(Q, min(k, self.size), radius=radius, groups=numbers, skip=skip)
         else:
-            local = self.index.within(Q, radius, **hidden)
+            local = self.index.within(Q, radius, groups=numbers, skip=skip)
         neighbors = Neighbors(local.distances, local.rows + self.start, local.offsets)
         found = Found(neighbors, self.carried.take(local.rows, axis=0))
         if so_far is None:

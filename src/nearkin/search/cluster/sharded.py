@@ -12,6 +12,7 @@ from dask.utils import parse_bytes
 from scipy import sparse
 
 from nearkin.search import checks
+from nearkin.search.batches import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks, Graph
 from nearkin.search.cluster.merge import Found, merge, stack
@@ -54,6 +55,7 @@ class ShardedIndex(Index):
         *,
         metric_params: dict[str, Any] | None = None,
         backend: str = "auto",
+        usual_k: int = 10,
         n_jobs: int | None = None,
         carried: Blocks | None = None,
     ) -> None:
@@ -68,7 +70,7 @@ class ShardedIndex(Index):
         if client:
             client.register_plugin(SearchBesideShards())
         rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
-        settings = {"metric": metric, "metric_params": metric_params, "backend": backend}
+        settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
         self._shards = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
@@ -100,8 +102,11 @@ class ShardedIndex(Index):
     ) -> Neighbors:
         return stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
 
-    def within(self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None) -> Neighbors:
-        return Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip))
+    def within(
+        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
+    ) -> Neighbors:
+        found = Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip))
+        return in_row_order(found) if by_row else found
 
     def within_blocks(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None

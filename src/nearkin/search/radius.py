@@ -1,0 +1,114 @@
+"""Radius searches, whose size is unknown until they end, in spans of queries that fit in bounded memory."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.select import place
+from nearkin.search.backend import Backend, Request
+from nearkin.search.batches import offsets_of, query_blocks, search_until_done
+from nearkin.search.checks import MOST_NEIGHBORS, check_result_size
+from nearkin.search.neighbors import Neighbors
+from nearkin.search.threads import run
+
+_SPAN_NEIGHBORS = 2**22  # unless a single query has more
+
+
+class _Span(NamedTuple):
+    """The neighbours of consecutive queries, still in the blocks and the order that found them."""
+
+    offsets: np.ndarray
+    parts: list[tuple[np.ndarray, Neighbors]]
+
+    def write(self, distances: np.ndarray, rows: np.ndarray, threads: int) -> None:
+        def write_part(part: tuple[np.ndarray, Neighbors]) -> None:
+            queries, found = part
+            place(found.distances, found.rows, found.offsets, self.offsets[queries], distances, rows)
+
+        run(write_part, self.parts, threads if self.offsets[-1] > 2**16 else 1)
+
+
+def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
+    for span in _spans(backend, Q, request, threads):
+        distances, rows = np.empty(span.offsets[-1]), np.empty(span.offsets[-1], np.int64)
+        span.write(distances, rows, threads)
+        yield Neighbors(distances, rows, span.offsets)
+
+
+def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
+    """All spans in one result. Room is reserved from an estimate, and costs nothing until it is used."""
+    count, expected = Q.shape[0], 0
+    if count * backend.row_count > MOST_NEIGHBORS:
+        some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
+        sample = _spans(backend, Q[some], request.take(some), threads)
+        expected = sum(int(span.offsets[-1]) for span in sample) * count // len(some)
+        check_result_size(expected)
+    distances, rows = np.empty(0), np.empty(0, np.int64)
+    ends, used, done = [np.zeros(1, np.int64)], 0, 0
+    for span in _spans(backend, Q, request, threads):
+        needed, done = used + int(span.offsets[-1]), done + len(span.offsets) - 1
+        check_result_size(needed)
+        if not used:
+            room = needed if done == count else max(needed, (expected or needed * count // done) * 5 // 4)
+            distances, rows = np.empty(room), np.empty(room, np.int64)
+        if needed > len(rows):
+            _resize(distances, rows, needed)
+        span.write(distances[used:], rows[used:], threads)
+        ends.append(span.offsets[1:] + used)
+        used = needed
+    _resize(distances, rows, used)
+    return Neighbors(distances, rows, np.concatenate(ends))
+
+
+def _resize(distances: np.ndarray, rows: np.ndarray, size: int) -> None:
+    distances.resize(size, refcheck=False)
+    rows.resize(size, refcheck=False)
+
+
+def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[_Span]:
+    """A span's length follows the density of the last, and shrinks if it turns out too dense."""
+    count, start, density = Q.shape[0], 0, 16.0
+    length = max(256, _SPAN_NEIGHBORS // backend.row_count)
+    while start < count:
+        length = min(length, count - start)
+        span = _search_span(
+            backend, Q, slice(start, start + length), request, 128 + int(4 * density), threads
+        )
+        if span is None:
+            length, density = max(length // 8, 1), _SPAN_NEIGHBORS / length
+            continue
+        start, density = start + length, span.offsets[-1] / length
+        length = max(1, min(256 * length, int(_SPAN_NEIGHBORS / 2 / (density + 1))))
+        yield span
+
+
+def _search_span(
+    backend: Backend, Q: Any, span: slice, request: Request, room: int, threads: int
+) -> _Span | None:
+    """None if these queries have too many neighbours to hold at once."""
+    counts, parts = np.zeros(span.stop - span.start, np.int64), []
+    sizes: list[int] = []
+
+    def too_many() -> bool:
+        return len(counts) > 1 and sum(sizes) > _SPAN_NEIGHBORS
+
+    def collect(queries: np.ndarray) -> None:
+        if too_many():
+            return
+        for some, found in search_until_done(backend, Q, queries, request, room):
+            sizes.append(len(found.rows))
+            if too_many():
+                return
+            counts[some - span.start] = found.counts
+            parts.append(
+                (some - span.start, Neighbors(_trimmed(found.distances), _trimmed(found.rows), found.offsets))
+            )
+
+    run(collect, query_blocks(backend, Q, span, room, threads), threads)
+    return None if too_many() else _Span(offsets_of(counts), parts)
+
+
+def _trimmed(view: np.ndarray) -> np.ndarray:
+    """A copy, if the view would keep a much larger buffer alive."""
+    return view.copy() if view.base is not None and view.base.size > 1.25 * view.size else view
