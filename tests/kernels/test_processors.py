@@ -38,6 +38,7 @@ def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm
         modules = [module for kernel in kernels for module in kernel.inspect_llvm().values()]
         assert any("scan_portable_bytes" in module for module in modules)
         llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
         arm = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
         for text in modules:
             text = text.replace("llvm.x86.atomic", "atomic")  # from Numba's reference counts

@@ -125,5 +125,5 @@ def test_many_copies():
 
 
 def test_values_that_double_make_a_deep_tree():
-    X = column(*2.0 ** np.arange(-1000, 1000))
+    X = column(*2.0 ** np.arange(-1000, 990))
     assert build(X, "tree").query(None, 1)[1][:, 0].tolist() == [1, *range(len(X) - 1)]

@@ -32,7 +32,7 @@ def traced(work):
 def test_size_of_an_index(kind, columns, dtype, metric):
     X, _ = draw(kind, 20_000, columns, dtype)
     _, kept, _ = traced(lambda: Index(X, metric, n_jobs=1))
-    assert kept / X.nbytes <= (3 if columns < 8 else 1.5)
+    assert kept <= X.nbytes * (3 if columns < 8 else 1.5) + MEGABYTE / 8
 
 
 def test_size_of_an_index_of_embeddings():

@@ -47,7 +47,8 @@ class Tree(Backend):
         self.row_count = rows
         self._depth, self._dtype = len(levels), X.dtype
         self.cost = 100 + 150.0 * min(width, 8) ** 1.5
-        self.largest_block = max(4, min(2**32 // points.size, 4096))
+        visited = min(rows, 64 << min(width, 32))  # about the most rows that a query may test
+        self.largest_block = max(4, min(2**29 // (visited * width), 4096))
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
