@@ -16,8 +16,9 @@ def around(*sizes):
 
 # Rows, columns, queries and k; each is varied in turn.
 SIZES = [
-    *[(rows, 3, 5, min(rows, 2)) for rows in around(2, 6, 12, 24, 32, 48, 60, 64, 192, 288, 480, 960, 1500)],
+    *[(rows, 3, 5, min(rows, 2)) for rows in around(2, 6, 12, 24, 32, 44, 60, 64, 88, 352, 480, 528, 1500)],
     *[(rows, 3, 5, 2) for rows in range(LARGE, LARGE + 6)],
+    *[(rows, 9, 3, 2) for rows in around(8192, 16896)],
     *[(rows, columns, 3, 2) for rows in (50, LARGE) for columns in around(2, 4, 8, 16, 32, 128, 256)],
     *[(LARGE, 20, queries, 2) for queries in around(2, 8, 16, 32, 64, 256, 384)],
     *[(300, 3, 3, k) for k in [*around(2, 8, 16, 24, 32, 64, 256), 300]],

@@ -90,6 +90,26 @@ def test_self_search_of_a_table_that_reorders_its_queries(kind, backend):
     assert_same(index.nearest(X, 4, skip=np.arange(len(X))), expected)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_table_large_enough_to_be_built_in_pieces(metric, kind):
+    X, Q = draw(kind, 70_001, 10)
+    reference = build(X, "exhaustive", metric)
+    for backend in FILTERS:
+        assert_agree(build(X, backend, metric, 3), reference, Q[::2], ks=[10])
+
+
+@pytest.mark.parametrize("backend", ["exhaustive", *FILTERS])
+@pytest.mark.parametrize("k", [1, 30, 70])
+def test_equal_queries_each_skip_their_own_row_or_group(k, backend):
+    X = draw("grid", 600, 2)[0]
+    index, table, groups = build(X, backend), oracle.distance_table(X, X), np.arange(600) % 3
+    assert np.array_equal(index.query(X, k), oracle.nearest(table, k))
+    for given, hidden in [(None, np.eye(600, dtype=bool)), (groups, groups[:, None] == groups)]:
+        expected = oracle.nearest(np.where(hidden, np.inf, table), k)
+        assert np.array_equal(index.nearest(None, k, groups=given).table(), expected)
+
+
 @pytest.mark.parametrize("backend", [*FILTERS, "sparse"])
 def test_queries_with_more_ties_than_room_are_searched_again(backend):
     """Thousands of distinct rows lie at one distance from the origin, between queries with no ties."""

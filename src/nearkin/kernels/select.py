@@ -3,12 +3,12 @@
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Array, kernel, step
+from nearkin.kernels.jit import Array, Compiled, kernel, step
 from nearkin.kernels.shortlist import each
 from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
-_LANES = 4
+_LANES = 8
 _LAST = np.iinfo(np.int64).max
 _NAN_BITS = 0x7FF8000000000000
 PADDING = _LANES
@@ -37,7 +37,7 @@ def select(
 
     An undefined distance is beyond every radius, but fills up a k search. A radius search may be
     ordered `by_row` alone.
-    `scratch` is (2, 3, the most candidates of any query + PADDING).
+    `scratch` is (2, 2, the most candidates of any query + PADDING).
     """
     kept = start = 0
     of_distance, of_row = (1, 0) if by_row else (0, 1)
@@ -51,58 +51,106 @@ def select(
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count += 1
         wanted = k if 0 < k < count else count
-        side = _sort(scratch, count, wanted)
+        _sort(scratch, count)
         for place in range(wanted):
-            distances[kept + place] = _from_key(scratch[side, of_distance, place])
-            rows[kept + place] = scratch[side, of_row, place]
+            distances[kept + place] = _from_key(scratch[1, of_distance, place])
+            rows[kept + place] = scratch[1, of_row, place]
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
 
 
 @step
-def _sort(scratch: Array, count: int, wanted: int) -> int:
-    """Put the first `wanted` in order, without branching on them. Return the side that holds them."""
-    for pad in range(PADDING):
-        scratch[0, 0, count + pad] = _LAST
+def _sort(scratch: Array, count: int) -> None:
+    """Order the pairs of side 0 into side 1, without branching on them.
+
+    Short runs are ordered by counting, and joined by a bitonic network. All its comparisons put the lesser
+    pair first, so those that would reach past the end can be left out.
+    """
+    keys, ties = scratch[1, 0], scratch[1, 1]
     for start in range(0, count, _RUN):
         stop = start + _RUN if start + _RUN < count else count
-        for i in range(start, stop):
-            scratch[0, 2, i] = start + _count_before(scratch[0, 0], scratch[0, 1], start, stop, i)
-        for i in range(start, stop):
-            place = scratch[0, 2, i]
-            scratch[1, 0, place], scratch[1, 1, place] = scratch[0, 0, i], scratch[0, 1, i]
-    side, run = 1, _RUN
+        for i in range(start, stop, _LANES):
+            _scatter_by_rank(scratch[0, 0], scratch[0, 1], start, stop, i, keys, ties)
+    if count <= _RUN:
+        return
+    for pad in range(PADDING):
+        keys[count + pad] = _LAST - 1
+    run = _RUN
     while run < count:
-        for start in range(0, count, 2 * run):
-            _merge(scratch[side], scratch[1 - side], start, run, count, wanted)
-        side, run = 1 - side, 2 * run
-    return side
+        for i in range(0, count, _LANES):
+            if i & run:
+                _order_mirrored(keys, ties, i ^ (2 * run - _LANES), i)
+        gap = run // 2
+        while gap >= _LANES:
+            for i in range(gap, count, _LANES):
+                if i & gap:
+                    _order_vectors(keys, ties, i - gap, i)
+            gap //= 2
+        for i in range(0, count, _LANES):
+            _order_lanes(keys, ties, i)
+        run *= 2
 
 
-@routine(types.int64)
-def _count_before(keys: Memory, rows: Memory, start: Value, stop: Value, i: Value) -> Value:
-    key, row = keys.load(i), rows.load(i)
-
-    def advance(j: Value, state: list[Value]) -> list[Value]:
-        # A lower row number wins a tie: it may be one larger in key.
-        before = keys.load(j, _LANES) < (rows.load(j, _LANES) < row).to(I64) + key
-        return [state[0] + before.to(I64)]
-
-    return fold(start, stop, _LANES, [start.like(0).spread(_LANES)], advance)[0].reduce(Value.__add__)
+def _precedes(first: list[Value], second: list[Value]) -> Value:
+    """The lower second field wins a tie: it may be one larger in key."""
+    return first[0] < (first[1] < second[1]).to(I64) + second[0]
 
 
-@step
-def _merge(source: Array, target: Array, start: int, run: int, count: int, wanted: int) -> None:
-    """Merge the runs at `start` and `start + run`, as far as their first `wanted`."""
-    middle = start + run if start + run < count else count
-    stop = middle + run if middle + run < count else count
-    left, right = start, middle
-    for place in range(start, start + wanted if start + wanted < stop else stop):
-        right_first = source[0, right] < source[0, left] + (source[1, right] < source[1, left])
-        from_right = (right < stop) & ((left >= middle) | right_first)
-        taken = left + from_right * (right - left)
-        target[0, place], target[1, place] = source[0, taken], source[1, taken]
-        left, right = left + 1 - from_right, right + from_right
+def _ordered(first: list[Value], second: list[Value]) -> list[list[Value]]:
+    stay = _precedes(first, second)
+    pairs = list(zip(first, second, strict=True))
+    return [[a.where(stay, b) for a, b in pairs], [b.where(stay, a) for a, b in pairs]]
+
+
+def _load(fields: list[Memory], at: Value) -> list[Value]:
+    return [field.load(at, _LANES) for field in fields]
+
+
+def _store(fields: list[Memory], at: Value, values: list[Value]) -> None:
+    for field, value in zip(fields, values, strict=True):
+        field.store(at, value)
+
+
+def _flipped(values: list[Value], bits: int) -> list[Value]:
+    return [value.shuffle(lane ^ bits for lane in range(_LANES)) for value in values]
+
+
+@routine()
+def _scatter_by_rank(keys: Memory, ties: Memory, start: Value, stop: Value, i: Value, *to: Memory) -> None:
+    """Move the pairs from i on to their places in the run. Lanes past its end stay where they are."""
+    pairs = _load([keys, ties], i)
+
+    def advance(j: Value, ranks: list[Value]) -> list[Value]:
+        other = [keys.load(j).spread(_LANES), ties.load(j).spread(_LANES)]
+        return [ranks[0] + _precedes(other, pairs).to(I64)]
+
+    own = i.spread(_LANES) + list(range(_LANES))
+    ranks = fold(start, stop, 1, [start.spread(_LANES)], advance)[0].where(own < stop, own)
+    for lane in range(_LANES):
+        _store(list(to), ranks[lane], [keys.load(i + lane), ties.load(i + lane)])
+
+
+def _vector_orderer(flip: int) -> Compiled:
+    @routine()
+    def order_vectors(keys: Memory, ties: Memory, low: Value, high: Value) -> None:
+        lesser, greater = _ordered(_load([keys, ties], low), _flipped(_load([keys, ties], high), flip))
+        _store([keys, ties], low, lesser)
+        _store([keys, ties], high, _flipped(greater, flip))
+
+    return order_vectors
+
+
+_order_vectors, _order_mirrored = _vector_orderer(0), _vector_orderer(_LANES - 1)
+
+
+@routine()
+def _order_lanes(keys: Memory, ties: Memory, at: Value) -> None:
+    pairs = _load([keys, ties], at)
+    for gap in (4, 2, 1):
+        lesser, greater = _ordered(pairs, _flipped(pairs, gap))
+        picks = [lane + _LANES * bool(lane & gap) for lane in range(_LANES)]
+        pairs = [a.shuffle(picks, b) for a, b in zip(lesser, greater, strict=True)]
+    _store([keys, ties], at, pairs)
 
 
 @kernel

@@ -9,32 +9,65 @@ from nearkin.kernels.jit import Array, kernel, step
 
 FAN = 8
 LEAF, COPIES = -1, -2  # in place of a child's node number
+START, STOP, COLUMN, THRESHOLD = range(PLANE_FIELDS := 4)  # of a split, which is listed under its cut
+_BATCH = 256  # rows that descend together
 
 
 @kernel
-def split_nodes(X: Array, usual: int, order: Array, spare: Array, cuts: Array, moments: Array) -> None:
-    """Fill the inner cuts of nodes whose first and last cut are set, by halving the largest part."""
-    for node in range(len(cuts)):
-        ends = cuts[node]
-        for i in range(1, FAN):
-            ends[i] = ends[FAN]
-        settled = 0  # a bit for each part that is all copies
-        for parts in range(1, _parts_wanted(ends[FAN] - ends[0], usual)):
-            while True:
-                part, size = 0, 0
-                for i in range(parts):
-                    if ends[i + 1] - ends[i] > size and not settled >> i & 1:
-                        part, size = i, ends[i + 1] - ends[i]
-                middle = _split(X, order, spare, ends[part], ends[part + 1], moments) if size else 0
-                if middle or not size:
-                    break
-                settled |= 1 << part
-            if not size:
-                break
-            for i in range(parts, part + 1, -1):
-                ends[i] = ends[i - 1]
-            ends[part + 1] = middle
-            settled = settled >> part << part + 1 | settled & (1 << part) - 1
+def grow(
+    X: Array,
+    usual: int,
+    order: Array,
+    spare: Array,
+    cuts: Array,
+    children: Array,
+    moments: Array,
+    planes: Array,
+) -> tuple[int, int]:
+    """Split level by level, and return the numbers of nodes and levels. `planes` may be empty."""
+    cuts[0, 0], cuts[0, FAN] = 0, len(X)
+    node, nodes, depth, next_level = 0, 1, 0, 0
+    while node < nodes:
+        if node == next_level:
+            depth, next_level = depth + 1, nodes
+        _split_node(X, usual, order, spare, cuts[node], moments, planes)
+        for lane in range(FAN):
+            start, stop = cuts[node, lane], cuts[node, lane + 1]
+            children[node, lane] = LEAF
+            if stop - start > 2 * usual and not _all_equal(X, order[start:stop]):
+                children[node, lane], cuts[nodes, 0], cuts[nodes, FAN] = nodes, start, stop
+                nodes += 1
+        node += 1
+    return nodes, depth
+
+
+@step
+def _split_node(
+    X: Array, usual: int, order: Array, spare: Array, ends: Array, moments: Array, planes: Array
+) -> None:
+    """Fill the inner cuts, between the first and the last, by halving the largest part."""
+    for i in range(1, FAN):
+        ends[i] = ends[FAN]
+    parts, settled = 1, 0  # a bit for each part that is all copies
+    while parts < _parts_wanted(ends[FAN] - ends[0], usual):
+        part, size = 0, 0
+        for i in range(parts):
+            if ends[i + 1] - ends[i] > size and not settled >> i & 1:
+                part, size = i, ends[i + 1] - ends[i]
+        if not size:
+            break
+        start, stop = ends[part], ends[part + 1]
+        column, threshold = _choose(X, order, start, stop, moments)
+        if column < 0:
+            settled |= 1 << part
+            continue
+        for i in range(parts, part + 1, -1):
+            ends[i] = ends[i - 1]
+        ends[part + 1] = middle = _split(X, order, spare, start, stop, column, threshold)
+        parts, settled = parts + 1, settled >> part << part + 1 | settled & (1 << part) - 1
+        if len(planes):
+            planes[middle, START], planes[middle, STOP] = start, stop
+            planes[middle, COLUMN], planes[middle, THRESHOLD] = column, threshold
 
 
 @step
@@ -48,15 +81,8 @@ def _parts_wanted(rows: int, usual: int) -> int:
 
 
 @step
-def _split(X: Array, order: Array, spare: Array, start: int, stop: int, moments: Array) -> int:
-    """Split at a sample's mean in its most varied column. Return the cut, or 0 if all rows are equal."""
-    stride = (stop - start) // (8 if stop - start < 256 else 32) | 1
-    column, threshold = _choose(X, order, start, stop, stride, moments)
-    while column < 0 and stride > 1:
-        stride = stride // 16 | 1
-        column, threshold = _choose(X, order, start, stop, stride, moments)
-    if column < 0:
-        return 0
+def _split(X: Array, order: Array, spare: Array, start: int, stop: int, column: int, threshold: float) -> int:
+    """Move the rows above the threshold to the end, and return where they start."""
     left = right = start
     # Reading 64 rows before moving any lets their cache misses overlap.
     for first in range(start, stop, 64):
@@ -72,8 +98,19 @@ def _split(X: Array, order: Array, spare: Array, start: int, stop: int, moments:
 
 
 @step
-def _choose(X: Array, order: Array, start: int, stop: int, stride: int, moments: Array) -> tuple[int, float]:
-    """A column and a threshold with sampled rows on both sides; the column is −1 if they are all equal."""
+def _choose(X: Array, order: Array, start: int, stop: int, moments: Array) -> tuple[int, float]:
+    """A column and a threshold with rows on both sides; the column is −1 if all rows are equal."""
+    stride = (stop - start) // (8 if stop - start < 256 else 32) | 1
+    while True:
+        column, threshold = _widest(X, order, start, stop, stride, moments)
+        if column >= 0 or _all_equal(X, order[start:stop]):
+            return column, threshold
+        stride = stride // 16 | 1
+
+
+@step
+def _widest(X: Array, order: Array, start: int, stop: int, stride: int, moments: Array) -> tuple[int, float]:
+    """A sample's most varied column, or −1, and its mean there."""
     first, sums, squares = X[order[start]], moments[0], moments[1]
     for j in range(len(first)):
         sums[j] = squares[j] = 0.0
@@ -103,18 +140,43 @@ def _choose(X: Array, order: Array, start: int, stop: int, stride: int, moments:
 
 
 @kernel
+def route(
+    X: Array, columns: Array, thresholds: Array, successors: Array, states: Array, counts: Array
+) -> None:
+    """Take each row down the splits from its state to a state that succeeds itself, and count those."""
+    for first in range(0, len(X), _BATCH):
+        last, moved = first + _BATCH if first + _BATCH < len(X) else len(X), 1
+        while moved:
+            moved = 0
+            for row in range(first, last):
+                state = states[row]
+                states[row] = successors[2 * state + (X[row, columns[state]] > thresholds[state])]
+                moved |= state ^ states[row]
+        for row in range(first, last):
+            counts[states[row]] += 1
+
+
+@kernel
+def deal(states: Array, first: int, places: Array, order: Array) -> None:
+    """Put each row's number in the next place of its state."""
+    for i in range(len(states)):
+        order[places[states[i]]] = first + i
+        places[states[i]] += 1
+
+
+@kernel
 def fill_nodes(
     X: Array,
     originals: Array,
     order: Array,
     cuts: Array,
     children: Array,
-    nodes: Array,
     columns: Array,
+    first: int,
     boxes: Array,
 ) -> None:
-    """Copy the leaves of these nodes into `columns`, and bound each child. Deeper nodes come first."""
-    for node in nodes:
+    """Copy the leaves into `columns`, from `first` on, and bound each child. Nodes follow their parents."""
+    for node in range(len(cuts) - 1, -1, -1):
         for lane in range(FAN):
             child, start, stop = children[node, lane], cuts[node, lane], cuts[node, lane + 1]
             for j in range(X.shape[1]):
@@ -125,7 +187,7 @@ def fill_nodes(
                         low, high = below if below < low else low, above if above > high else high
                 else:
                     for at in range(start, stop):
-                        value = columns[j, at] = X[order[at], j]
+                        value = columns[j, first + at] = X[order[at], j]
                         low, high = value if value < low else low, value if value > high else high
                 boxes[node, j, 0, lane], boxes[node, j, 1, lane] = low, high
             if child == LEAF and stop - start > 1 and _all_equal(originals, order[start:stop]):

@@ -38,7 +38,7 @@ class Integers:
         self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
         codes, facts = self._blank(len(data), len(data) + tile.ROWS, width)
-        blocks = row_spans(data, 2**16)
+        blocks = row_spans(data, 2**18)
         run(
             lambda span: self._encode(framed(span), self.row_range, codes[span], facts[span]), blocks, threads
         )

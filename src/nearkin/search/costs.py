@@ -11,6 +11,7 @@ from nearkin.search.backend import Request
 from nearkin.search.batches import select_nearest
 from nearkin.search.frame import row_lengths
 from nearkin.search.metrics import Metric
+from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
 from nearkin.search.threads import read_only
 from nearkin.search.tree import Tree
@@ -87,14 +88,6 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         steps, survivors = steps * growth, survivors * growth
     step_cost = 15 + X.shape[1] * max(X.itemsize, 4) * (0.7 if X.nbytes < 2**23 else 1.2)
     return TreeTrial(steps, 30 * k + steps * step_cost + 2 * max(survivors - k, 0) * _pair(X), whole)
-
-
-def spread(rows: int, count: int) -> np.ndarray:
-    """Row numbers all over the table, out of step with any period in it."""
-    if count >= rows:
-        return np.arange(rows)
-    stride, numbers = rows // count, np.arange(count)
-    return numbers * rows // count + (numbers * 40503 >> 4) % stride
 
 
 def _probes(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Request]:

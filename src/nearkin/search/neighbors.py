@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -50,8 +49,10 @@ class Neighbors:
 
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as object arrays that hold one array for each query."""
-        spans = [slice(*ends) for ends in pairwise(self.offsets.tolist())]
-        return (
-            np.fromiter(map(self.distances.__getitem__, spans), object, len(spans)),
-            np.fromiter(map(self.rows.__getitem__, spans), object, len(spans)),
+        ends = self.offsets.tolist()
+        # Lazily, since a list of slices would set off the garbage collector again and again.
+        distances, rows = (
+            np.fromiter(map(flat.__getitem__, map(slice, ends, ends[1:])), object, len(self))
+            for flat in (self.distances, self.rows)
         )
+        return distances, rows

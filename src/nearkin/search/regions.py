@@ -8,9 +8,10 @@ from nearkin.kernels.codes import BASE, FACTS, PACKED
 from nearkin.kernels.regions import AXES, bound_panels
 from nearkin.kernels.tile import ROWS
 from nearkin.search.partition import partition
-from nearkin.search.threads import read_only, spans
+from nearkin.search.threads import read_only, run, spans
 
 _PANEL_BYTES = 2**16
+_PANELS_IN_TILES = 2**15  # rows that are put in order together
 
 
 def close_panels(
@@ -18,37 +19,53 @@ def close_panels(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The order of the rows, the span of each panel in it, and each panel's box."""
     usual = max(min(_PANEL_BYTES // row_bytes, len(points) // 1024), 80)
-    tree = partition(read_only(points), usual, threads)
+    tree, _ = partition(read_only(points), usual, threads)
     panels = _scattered(tree.leaves())
     boxes = np.empty((len(panels), 3, AXES), np.float32)
     bound_panels(points, tree.order, panels, boxes)
     return tree.order, panels, boxes
 
 
-def plain_panels(rows: int, row_bytes: int, *, scatter: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Panels of whole tiles, with boxes that rule nothing out."""
-    size = max(min(2 * _PANEL_BYTES // row_bytes, max(rows // 32, 480)) // 60, 1) * 60
-    panels = np.array([(span.start, span.stop) for span in spans(rows, size)], np.int64)
-    return _scattered(panels) if scatter else panels, np.zeros((len(panels), 3, AXES), np.float32)
+def plain_panels(rows: int, row_bytes: int) -> np.ndarray:
+    """Panels of whole tiles."""
+    size = max(min(2 * _PANEL_BYTES // row_bytes, max(rows // 32, 480), 4096) // 60, 1) * 60
+    return _scattered(np.array([(span.start, span.stop) for span in spans(rows, size)]))
 
 
-def like_rows(facts: np.ndarray) -> np.ndarray:
-    """An order in which the rows of a tile have nearly one length and one scale, so that one test serves all.
+def sort_into_tiles(
+    codes: np.ndarray, facts: np.ndarray, panels: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Move rows so that those of a tile have nearly one length and one scale, and one test serves all.
 
-    Short rows come first: in many dimensions they are the likeliest neighbours.
+    Returns the order of the rows, the facts of each tile, and the panels with those of short rows first: in
+    many dimensions they are the likeliest neighbours.
     """
-    by_length = np.argsort(facts[:, BASE])
-    band = np.arange(len(facts)) // (ROWS * math.isqrt(len(facts) // ROWS))
-    keys = (
-        band << 48
-        | (facts[:, PACKED].view(np.uint32).take(by_length) & 0xFFFF).astype(np.int64) << 32
-        | by_length
-    )
-    keys.sort()
-    return keys.astype(np.uint32)
+    rows, size = int(panels.max()), int(np.diff(panels).max())
+    size *= min(_PANELS_IN_TILES, rows // 2) // size + 1
+    order, shared = np.empty(rows, np.uint32), np.empty((-(-rows // ROWS), FACTS), np.float32)
+
+    def sort(span: slice) -> None:
+        moved = _like_rows(facts[span])
+        codes[span], facts[span] = codes[span].take(moved, axis=0), facts[span].take(moved, axis=0)
+        order[span] = moved + span.start
+        shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_facts(
+            facts[span.start : span.stop + ROWS - 1]
+        )
+
+    run(sort, spans(rows, size), threads)
+    return order, shared, panels[np.argsort(panels[:, 0] % size, kind="stable")]
 
 
-def tile_facts(facts: np.ndarray) -> np.ndarray:
+def _like_rows(facts: np.ndarray) -> np.ndarray:
+    """By length, and within bands of lengths by scale. Sorting packed keys is far quicker than `argsort`."""
+    numbers = np.arange(len(facts))
+    by_length = np.sort(facts[:, BASE].view(np.int32).astype(np.int64) << 32 | numbers) & 0xFFFFFFFF
+    scales = (facts[:, PACKED].view(np.int32).take(by_length) & 0xFFFF).astype(np.int64)
+    bands = numbers // (ROWS * (math.isqrt(len(facts) // ROWS) or 1))
+    return np.sort(bands << 48 | scales << 32 | by_length) & 0xFFFFFFFF
+
+
+def _tile_facts(facts: np.ndarray) -> np.ndarray:
     """The facts of a row that passes any gate that one of the tile's rows passes."""
     rows = facts[: len(facts) // ROWS * ROWS].reshape(-1, ROWS, FACTS).transpose(2, 1, 0).copy()
     packed = rows[PACKED].view(np.uint32)

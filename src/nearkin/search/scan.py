@@ -17,7 +17,7 @@ from nearkin.search.codings import Coding, Floats
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
-from nearkin.search.regions import close_panels, like_rows, plain_panels, tile_facts
+from nearkin.search.regions import close_panels, plain_panels, sort_into_tiles
 from nearkin.search.threads import read_only, row_spans, run, spans
 
 _ROOM = 4  # loose bounds let through several times k
@@ -40,17 +40,15 @@ class Scan(Backend):
 
         if frame.axes is not None:
             points = np.empty((rows, AXES), np.float32)
-            run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**16), threads)
+            run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**18), threads)
             order, panels, boxes = close_panels(points, row_bytes, threads)
         codes, facts = coding.encode_rows(data, width, framed, threads)
         if frame.axes is None:
+            panels = plain_panels(rows, row_bytes)
+            boxes = np.zeros((len(panels), 3, AXES), np.float32)  # which rule nothing out
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
-            in_tiles = rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind)
-            if in_tiles:
-                order = like_rows(facts[:rows])
-                codes[:rows], facts[:rows] = codes.take(order, axis=0), facts.take(order, axis=0)
-                shared_facts = tile_facts(facts)
-            panels, boxes = plain_panels(rows, row_bytes, scatter=not in_tiles)
+            if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
+                order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)
 
         self.row_count, self._order, self._panel_count = rows, order, len(panels)
         self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width))
@@ -69,7 +67,7 @@ class Scan(Backend):
             self.frame.project(self.frame.apply(self._viewed(block)[0]), points[part])
 
         run(project, spans(count, 1 + 2**17 // Q.shape[1]), threads)
-        return partition(read_only(points), 8, threads).order.astype(np.int64) + span.start
+        return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
         return self.effort(Q, request, room)[1]

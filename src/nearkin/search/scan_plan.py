@@ -14,6 +14,7 @@ from nearkin.search.codings import BYTES, GRID, WORDS, Coding, Floats
 from nearkin.search.exhaustive import Exhaustive
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
+from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
 
 SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
@@ -40,7 +41,7 @@ def best_scan(
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
     data, rows = copy_rows(X, threads), len(X)
-    sample = metric.mapped(X[costs.spread(rows, 64 if rows < 2**13 else 192)])
+    sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
     may_skip = metric.norm in _INTEGERS and rows >= SMALL_TABLE
     usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)

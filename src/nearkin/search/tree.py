@@ -9,10 +9,10 @@ from nearkin.kernels.tree_build import FAN, fill_nodes
 from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
 from nearkin.search.backend import Backend, Candidates, Request, copy_rows
 from nearkin.search.metrics import Metric
-from nearkin.search.partition import partition, share_nodes
+from nearkin.search.partition import Branch, partition
 from nearkin.search.threads import read_only, row_spans, run, share
 
-_USUAL_LEAF = 20  # rows
+_USUAL_LEAF = 44  # rows
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
 
 
@@ -27,25 +27,27 @@ class Tree(Backend):
         self._originals = copy_rows(X, threads) if metric.view else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
-        self._order, cuts, children, levels = partition(points, _USUAL_LEAF, threads)
         # Chunks read past the last row, and columns a power of two apart would share cache sets.
         self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
         self._columns[:, rows:] = 0
-        boxes = np.empty((len(cuts), width, 2, FAN), points.dtype)
-        for level in reversed(levels):
-            run(
-                lambda nodes: fill_nodes(points, X, self._order, cuts, children, nodes, self._columns, boxes),
-                [level[part] for part in share_nodes(cuts[level], threads)],
-                threads,
-            )
-        # Nodes are numbered level by level, in the order of their parents' lanes.
-        parents = np.concatenate([[0], np.flatnonzero(children >= 0)])
+
+        def fill(branch: Branch) -> np.ndarray:
+            originals = read_only(X.take(branch.rows, axis=0)) if metric.view else branch.points
+            boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
+            fill_nodes(branch.points, originals, *branch.tree[:3], self._columns, branch.start, boxes)
+            return boxes
+
+        (self._order, cuts, children, self._depth), lower = partition(points, _USUAL_LEAF, threads, fill)
+        trunk = len(cuts) - sum(map(len, lower))
+        boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
+        fill_nodes(points, X, self._order, cuts[:trunk], children[:trunk], self._columns, 0, boxes)
+        lanes, parents = np.flatnonzero(children >= 0), np.zeros(len(cuts), np.int64)
+        parents[children.take(lanes)] = lanes
         precision = np.finfo(points.dtype)
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
         self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
-        self.row_count = rows
-        self._depth, self._dtype = len(levels), X.dtype
+        self.row_count, self._dtype = rows, X.dtype
         self.cost = 100 + 150.0 * min(width, 8) ** 1.5
         visited = min(rows, 64 << min(width, 32))  # about the most rows that a query may test
         self.largest_block = max(4, min(2**29 // (visited * width), 4096))
