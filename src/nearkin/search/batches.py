@@ -73,12 +73,11 @@ def _search_block(backend: Backend, Q: Any, request: Request, room: int) -> tupl
         return _search_each(backend, Q, request, room)
     # Copies that each skip one row can share the k + 1 nearest of all rows.
     kinds, barred = (skip, _NO_ROW) if len(groups) or len(skip) == 1 else (_NO_ROW, skip)
-    firsts, sources = np.empty(count, np.int64), np.empty(count, np.int64)
-    distinct = find_copies(Q, kinds, np.zeros(1 << SLOT_BITS, np.int32), firsts, sources)
-    if distinct > 0.8 * count:
+    firsts, sources = distinct_rows(Q, kinds)
+    if len(firsts) > 0.8 * count:
         return _search_each(backend, Q, request, room)
-    shared = Request(k + (barred is skip), radius, groups, kinds).take(firsts[:distinct])
-    found, missed = _search_each(backend, Q.take(firsts[:distinct], axis=0), shared, room)
+    shared = Request(k + (barred is skip), radius, groups, kinds).take(firsts)
+    found, missed = _search_each(backend, Q.take(firsts, axis=0), shared, room)
     distances, rows, offsets = (
         np.empty(count * k),
         np.empty(count * k, np.int64),
@@ -86,6 +85,12 @@ def _search_block(backend: Backend, Q: Any, request: Request, room: int) -> tupl
     )
     hand_out((found.distances, found.rows, found.offsets), sources, barred, k, (distances, rows, offsets))
     return Neighbors(distances[: offsets[-1]], rows[: offsets[-1]], offsets), missed[sources]
+
+
+def distinct_rows(Q: np.ndarray, kinds: np.ndarray = _NO_ROW) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and for each row its place among those. A few copies go unseen."""
+    firsts, sources = np.empty(len(Q), np.int64), np.empty(len(Q), np.int64)
+    return firsts[: find_copies(Q, kinds, np.zeros(1 << SLOT_BITS, np.int32), firsts, sources)], sources
 
 
 def _search_each(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:

@@ -64,9 +64,9 @@ class Integers:
             encode_scaled(framed, *extent, np.empty((len(framed), 3)), codes, facts)
 
 
-BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 140, (tile.BYTE_OFFSET - 1, tile.BYTE_OFFSET), (127, 0))
-WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 72, (32000, 0), (32000, 0))
-GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 120)
+BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, (tile.BYTE_OFFSET - 1, tile.BYTE_OFFSET), (127, 0))
+WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 160, (32000, 0), (32000, 0))
+GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 240)
 
 
 class Floats:
@@ -79,7 +79,7 @@ class Floats:
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
         self.kind, self._dtype = norm, norm.precision(X.dtype)
-        self.column_cost = self._dtype.itemsize / 120
+        self.column_cost = self._dtype.itemsize / 260
         self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
 
     def row_bytes(self, width: int) -> int:

@@ -3,12 +3,13 @@
 The constants are fitted to timings on many kinds of data. Only counts are measured, so plans repeat.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.backend import Request
-from nearkin.search.batches import select_nearest
+from nearkin.search.backend import Candidates, Request
+from nearkin.search.batches import distinct_rows, select_nearest
 from nearkin.search.frame import row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
@@ -38,17 +39,23 @@ class ScanTrial(NamedTuple):
         return self.extra_rows > 100 and self.extra_rows > self.tested / 50
 
 
-def exhaustive(X: np.ndarray) -> float:
-    return len(X) * _pair(X)
+def exhaustive(X: np.ndarray, k: int) -> float:
+    return 60 * k + len(X) * _pair(X)
 
 
 def scan(X: np.ndarray, k: int, tested: float, column_cost: float) -> float:
-    return 1000 + 80 * k + len(X) / 80 + tested * (0.2 + X.shape[1] * column_cost)
+    return 400 + 55 * k + len(X) / 400 + tested * (0.065 + X.shape[1] * column_cost)
 
 
 def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, skips: bool) -> float:
     """A scan that is not built yet. What it can skip follows from how little the tree visits."""
-    return scan(X, k, min(len(X), 200 * tree.steps) if skips else len(X), column_cost)
+    return scan(X, k, min(len(X), (20 + len(X) ** 0.5 / 3) * tree.steps) if skips else len(X), column_cost)
+
+
+def copies_of_a_row(X: np.ndarray) -> float:
+    """About how many, from the repeats in a sample. A single repeat may be luck."""
+    sample = X.take(spread(len(X), 2 * math.isqrt(len(X))), axis=0).astype(np.float64)
+    return (len(sample) - len(distinct_rows(sample)[0]) - 1) * 2 * len(X) / len(sample) ** 2
 
 
 def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
@@ -57,37 +64,40 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
         spread(len(X), _PROBES) if frame.axes is None else trial.close_rows(1 + 2 * (len(X) > 2**13), _PROBES)
     )
     Q, request = _probes(X, rows, k)
-    tested, (distances, found, offsets, missed) = trial.effort(
-        Q, request, 32 + 4 * k + min(len(X) // 32, 2048)
-    )
-    survivors = len(found) / len(Q) + missed.mean() * tested
-    nearest = select_nearest(distances, found, offsets, k, _ANY_DISTANCE).distances
+    tested, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
+    survivors = _survivors(found, tested)
+    nearest = select_nearest(*found[:3], k, _ANY_DISTANCE).distances
     reach = float(trial.metric.reach(np.sort(nearest)[len(nearest) * 3 // 4])) if len(nearest) else np.inf
     closeness = reach * frame.gain / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
-    cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (50 + 1.5 * _pair(X))
+    cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (15 + 1.5 * _pair(X))
     return ScanTrial(tested, survivors - k, closeness, cost)
 
 
 def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool = True) -> TreeTrial:
-    """The k-th nearest of all rows is about as far as the (k / 8)-th of an eighth of them. So walk a tree
-    of an eighth that far, then one of a 64th, and extend the growth between them."""
+    """The k-th nearest of all rows is about as far as the (k / s)-th of every s-th row. So walk a tree of
+    those that far, then a tree of an eighth of them, and extend the growth between the two."""
     whole = None
     if len(X) <= _WHOLE_TREE_UP_TO or not sample:
         whole = Tree(X, metric, threads)
-        steps, survivors = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
+        steps, found = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
+        survivors = _survivors(found, len(X))
     else:
-        eighth = read_only(X.take(spread(len(X), len(X) // 8), axis=0))
-        tree = Tree(eighth, metric, threads)
-        Q, request = _probes(eighth, spread(len(eighth), _PROBES), -(-k // 10))
-        steps, survivors = tree.effort(Q, request, len(eighth))
-        distances, found, offsets, _ = tree.candidates(Q, request, len(eighth))
-        radius = select_nearest(distances, found, offsets, request.k, _ANY_DISTANCE).table()[0][:, -1].copy()
-        smaller = Tree(read_only(eighth[::8].copy()), metric, threads)
-        fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(eighth))
-        growth = max(1.5, min(1.3 * steps / fewer, 8))
+        stride = 8 if len(X) < 2**18 else 32
+        some = read_only(X.take(spread(len(X), len(X) // stride), axis=0))
+        Q, request = _probes(some, spread(len(some), _PROBES), -(-k // (stride + 2)))
+        steps, found = Tree(some, metric, threads).effort(Q, request, len(some))
+        survivors = _survivors(found, len(some))
+        radius = select_nearest(*found[:3], request.k, _ANY_DISTANCE).table()[0][:, -1].copy()
+        smaller = Tree(read_only(some[::8].copy()), metric, threads)
+        fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(some))
+        growth = max(1.5, min(1.3 * steps / fewer, 8)) ** math.log(stride, 8)
         steps, survivors = steps * growth, survivors * growth
-    step_cost = 15 + X.shape[1] * max(X.itemsize, 4) * (0.7 if X.nbytes < 2**23 else 1.2)
-    return TreeTrial(steps, 30 * k + steps * step_cost + 2 * max(survivors - k, 0) * _pair(X), whole)
+    step_cost = 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
+    return TreeTrial(steps, 20 * k + steps * step_cost + 4 * max(survivors - k, 0) * _pair(X), whole)
+
+
+def _survivors(found: Candidates, if_missed: float) -> float:
+    return len(found.rows) / len(found.missed) + found.missed.mean() * if_missed
 
 
 def _probes(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Request]:
@@ -95,4 +105,4 @@ def _probes(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Reques
 
 
 def _pair(X: np.ndarray) -> float:
-    return 4 + X.shape[1] / 4
+    return 3 + X.shape[1] / 8

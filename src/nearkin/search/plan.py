@@ -45,9 +45,12 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= (12 if rows < SMALL_TABLE else _SELDOM_TREE)):
         tree = costs.try_tree(X, metric, k, threads)
+    elif rows >= SMALL_TABLE and costs.copies_of_a_row(X) > 2 * k:
+        tree = costs.try_tree(X, metric, k, threads, sample=False)
+    if tree:
         coding = fastest_coding(X, metric)
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
-        if tree.cost < rival or not fits_in_memory(X, coding, skips=False):
+        if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
             return tree.whole or Tree(X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
@@ -55,4 +58,4 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
         tree = tree if tree and tree.whole else costs.try_tree(X, metric, k, threads, sample=False)
     if tree and tree.cost < trial.cost:
         return tree.whole or Tree(X, metric, threads)
-    return scan if trial.cost <= costs.exhaustive(X) else Exhaustive(X, metric)
+    return scan if trial.cost <= costs.exhaustive(X, k) else Exhaustive(X, metric)

@@ -52,8 +52,8 @@ class Scan(Backend):
 
         self.row_count, self._order, self._panel_count = rows, order, len(panels)
         self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width))
-        self.cost = 1500 + rows * (0.1 + width * coding.column_cost)
-        self.largest_block = max(16, min(int(1.5e8 / self.cost) // 32 * 32, 1024 if width < 64 else 384))
+        self.cost = 800 + rows * (0.05 + width * coding.column_cost)
+        self.largest_block = max(16, min(int(8e7 / self.cost) // 32 * 32, 1024 if width < 64 else 384))
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""

@@ -43,7 +43,8 @@ def best_scan(
     data, rows = copy_rows(X, threads), len(X)
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
-    may_skip = metric.norm in _INTEGERS and rows >= SMALL_TABLE
+    is_small = rows < SMALL_TABLE and X.size < 2**18
+    may_skip = metric.norm in _INTEGERS and not is_small
     usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
     closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0
     has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
@@ -59,7 +60,7 @@ def best_scan(
             break
         frame = coding.adapt(usual, sample)
         scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
-        if rows < SMALL_TABLE:
+        if is_small:
             return scan, costs.ScanTrial(rows, 0, 1, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
         if may_skip and not skips and trial.closeness < _CLOSE:
@@ -67,7 +68,7 @@ def best_scan(
             trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
-    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, 1, costs.exhaustive(X)))
+    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, 1, costs.exhaustive(X, k)))
 
 
 def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: float) -> Iterator[Coding]:
@@ -76,7 +77,7 @@ def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: fl
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
-        scans_little = tested * width * coding.column_cost < 300 + 20 * k or len(X) < 4 * width
+        scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < 4 * width
         if coding is BYTES and scans_little and fits_in_memory(X, WORDS, skips=True):
             continue
         if coding is WORDS:

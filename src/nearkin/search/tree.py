@@ -83,16 +83,16 @@ class Tree(Backend):
         return homes
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
-        places, offsets, missed, _ = self._walk(Q, request, room)
-        rows = self._order.take(places).astype(np.int64)
-        if self._originals is None:
-            return Candidates(self._measure(self._columns.T, Q, places, offsets), rows, offsets, missed)
-        return Candidates(self._measure(self._originals, Q, rows, offsets), rows, offsets, missed)
+        return self.effort(Q, request, room)[1]
 
-    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float]:
-        """The chunks and nodes tested, and the candidates listed, for an average one of these queries."""
-        places, _, missed, tested = self._walk(Q, request, room)
-        return 1 + tested / len(Q), len(places) / len(Q) + missed.mean() * len(self._order)
+    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
+        """`candidates`, and how many chunks and nodes an average query tested."""
+        places, offsets, missed, tested = self._walk(Q, request, room)
+        rows = self._order.take(places).astype(np.int64)
+        held, numbers = (self._columns.T, places) if self._originals is None else (self._originals, rows)
+        return 1 + tested / len(Q), Candidates(
+            self._measure(held, Q, numbers, offsets), rows, offsets, missed
+        )
 
     def _walk(
         self, Q: np.ndarray, request: Request, room: int
