@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.backend import Candidates, Request
-from nearkin.search.batches import distinct_rows, select_nearest
+from nearkin.search.block import distinct_rows, select_nearest
 from nearkin.search.frame import row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread

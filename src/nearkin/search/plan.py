@@ -51,11 +51,17 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
         coding = fastest_coding(X, metric)
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
         if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
-            return tree.whole or Tree(X, metric, threads)
+            return _tree_of(tree, X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
     if trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4)):
         tree = tree if tree and tree.whole else costs.try_tree(X, metric, k, threads, sample=False)
     if tree and tree.cost < trial.cost:
-        return tree.whole or Tree(X, metric, threads)
+        return _tree_of(tree, X, metric, threads)
     return scan if trial.cost <= costs.exhaustive(X, k) else Exhaustive(X, metric)
+
+
+def _tree_of(trial: costs.TreeTrial, X: np.ndarray, metric: Metric, threads: int) -> Tree:
+    tree = trial.whole or Tree(X, metric, threads)
+    tree.expect(trial.cost)
+    return tree

@@ -52,6 +52,11 @@ class Tree(Backend):
         visited = min(rows, 64 << min(width, 32))  # about the most rows that a query may test
         self.largest_block = max(4, min(2**29 // (visited * width), 4096))
 
+    def expect(self, cost: float) -> None:
+        """Size the blocks by what a trial took, but not far past the worst case, which Ctrl-C waits for."""
+        self.cost, worst = cost, self.largest_block
+        self.largest_block = max(worst, min(int(2e7 / cost), 16 * worst, 4096))
+
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
             return np.concatenate(run(lambda span: view.map(X[span]), row_spans(X, 2**16), threads))

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin.estimators.cluster.fitting import stand_in, with_voters, without_rows
 from nearkin.estimators.voting import KVoter
-from nearkin.search.batches import in_row_order
+from nearkin.search.block import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks
 from nearkin.search.cluster.merge import Found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.kernels.select import place
-from nearkin.search.batches import select_nearest
+from nearkin.search.block import select_nearest
 from nearkin.search.neighbors import Neighbors
 
 _ANY_DISTANCE = np.array([np.inf])

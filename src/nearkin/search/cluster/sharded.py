@@ -12,7 +12,7 @@ from dask.utils import parse_bytes
 from scipy import sparse
 
 from nearkin.search import checks
-from nearkin.search.batches import in_row_order
+from nearkin.search.block import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks, Graph
 from nearkin.search.cluster.merge import Found, merge, stack

@@ -1,0 +1,68 @@
+"""Search one block of queries: a back end lists candidates, and the one selection orders them."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.copies import SLOT_BITS, find_copies, hand_out
+from nearkin.kernels.select import PADDING, select
+from nearkin.search.backend import Backend, Request
+from nearkin.search.neighbors import Neighbors
+
+_COPIES_FROM = 64  # queries
+_NO_ROW = np.array([-1])
+
+
+def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
+    """The neighbours of these queries, and which of them found no room. Equal ones are searched once."""
+    Q = backend.as_queries(Q)
+    k, radius, groups, skip, _ = request
+    assert skip is not None
+    count = Q.shape[0]
+    if count < _COPIES_FROM or not k or len(radius) > 1 or type(Q) is not np.ndarray:
+        return search_each(backend, Q, request, room)
+    # Copies that each skip one row can share the k + 1 nearest of all rows.
+    kinds, barred = (skip, _NO_ROW) if len(groups) or len(skip) == 1 else (_NO_ROW, skip)
+    firsts, sources = distinct_rows(Q, kinds)
+    if len(firsts) > 0.8 * count:
+        return search_each(backend, Q, request, room)
+    shared = Request(k + (barred is skip), radius, groups, kinds).take(firsts)
+    found, missed = search_each(backend, Q.take(firsts, axis=0), shared, room)
+    distances, rows, offsets = (
+        np.empty(count * k),
+        np.empty(count * k, np.int64),
+        np.zeros(count + 1, np.int64),
+    )
+    hand_out((found.distances, found.rows, found.offsets), sources, barred, k, (distances, rows, offsets))
+    return Neighbors(distances[: offsets[-1]], rows[: offsets[-1]], offsets), missed[sources]
+
+
+def distinct_rows(Q: np.ndarray, kinds: np.ndarray = _NO_ROW) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and for each row its place among those. A few copies go unseen."""
+    firsts, sources = np.empty(len(Q), np.int64), np.empty(len(Q), np.int64)
+    return firsts[: find_copies(Q, kinds, np.zeros(1 << SLOT_BITS, np.int32), firsts, sources)], sources
+
+
+def search_each(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
+    distances, rows, offsets, missed = backend.candidates(Q, request, room)
+    return select_nearest(distances, rows, offsets, request.k, request.radius, request.by_row), missed
+
+
+def select_nearest(
+    distances: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    radius: np.ndarray,
+    by_row: bool = False,
+) -> Neighbors:
+    """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
+    most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
+    select(distances, rows, offsets, k, radius, by_row, np.empty((2, 2, most + PADDING), np.int64))
+    kept = offsets[-1]
+    return Neighbors(distances[:kept], rows[:kept], offsets)
+
+
+def in_row_order(found: Neighbors) -> Neighbors:
+    copies = found.distances.copy(), found.rows.copy(), found.offsets.copy()
+    return select_nearest(*copies, 0, np.array([np.inf]), by_row=True)
