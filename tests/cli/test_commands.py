@@ -78,6 +78,7 @@ def test_predict_streams_and_carries_every_cell_through(run, cities_model, monke
     for name in ("out.parquet", "out.xlsx"):
         assert run("predict", cities_model, "new.csv", "-o", name).err == f"Wrote 300 rows to {name}.\n"
         assert read(name).frame.select("zip", "id").rows() == [(row["zip"], row["id"]) for row in cells]
+    assert pl.read_parquet("out.parquet")["Latitude"].dtype.is_numeric()
 
 
 def test_a_table_of_no_rows_gives_a_header(run, cities_model):

@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+import xlsxwriter
+
+from nearkin import tables
 
 SCRIPT = """
 import resource, sys
@@ -36,3 +39,15 @@ def test_limits_hold_under_a_cap_on_memory(save):
         "endless.csv.gz has a line of more than 10,000,000 characters, the limit.",
         "Line 2 of ragged.csv has far more cells than the others.",
     ]
+
+
+def test_a_far_cell_is_refused_unless_it_is_only_formatted(tmp_path):
+    for name, content in [("stray.xlsx", "x"), ("bold.xlsx", None)]:
+        with xlsxwriter.Workbook(tmp_path / name) as book:
+            sheet = book.add_worksheet()
+            for row, cells in enumerate([["a", "b"], [1, 2], [3, 4]]):
+                sheet.write_row(row, 0, cells)
+            sheet.write("XFD1048576", content, book.add_format({"bold": True}))
+    assert len(tables.read(tmp_path / "bold.xlsx")) == 2
+    with pytest.raises(ValueError, match="reaches out to XFD1048576, which makes 17,179,869,184 cells"):
+        tables.read(tmp_path / "stray.xlsx")

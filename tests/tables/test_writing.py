@@ -43,6 +43,23 @@ def test_batches_are_joined_in_order(tmp_path, suffix):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_parquet_gets_numbers_where_a_whole_column_of_text_holds_them(tmp_path):
+    first = {"count": "1", "size": "2", "zip": "10", "id": "1", "word": "1", "blank": "", "typed": "1"}
+    last = {
+        "count": " ",
+        "size": "-1.5e3",
+        "zip": "07",
+        "id": "9" * 19,
+        "word": "x",
+        "blank": "",
+        "typed": "2",
+    }
+    write([pl.DataFrame(first), pl.DataFrame(last)], tmp_path / "a.parquet", untyped=list(first)[:-1])
+    frame = pl.read_parquet(tmp_path / "a.parquet")
+    assert frame.dtypes == [pl.Int64, pl.Float64, *[pl.String] * 5]
+    assert frame.row(1, named=True) == last | {"count": None, "size": -1500}
+
+
 def test_types_that_csv_lacks_are_written_as_text(tmp_path):
     write([pl.DataFrame({"list": [[1, 2]], "took": [timedelta(seconds=5)]})], tmp_path / "a.csv")
     assert csv_rows(tmp_path / "a.csv")[1] == ["[1, 2]", "0:00:05"]

@@ -28,6 +28,7 @@ def deliver(
     inputs: Iterable[Path | None],
     stage: str,
     apply: Apply,
+    carries_cells: bool = False,
 ) -> None:
     """Write `work(batch)` for each batch, as CSV if there is no `output`; a screen gets the first rows.
 
@@ -39,11 +40,13 @@ def deliver(
             frame = work(first.take(range(min(len(first), SCREEN_ROWS + 1))))
         _show(frame)
         return
-    written = 0
+    written, untyped = 0, set()
 
     def noted() -> Iterator[tables.Table]:
         for batch in batches:
             print_notes(batch)
+            if carries_cells and batch.is_text:
+                untyped.update(batch.columns)
             yield batch
 
     def results(progress: terminal.Progress) -> Iterator[pl.DataFrame]:
@@ -54,7 +57,7 @@ def deliver(
             progress(stage, written, 0)
 
     with terminal.progress(stage) as progress:
-        tables.write(results(progress), output, inputs)
+        tables.write(results(progress), output, inputs, untyped)
     if output:
         terminal.note(f"Wrote {count(written, 'row')} to {output}.")
 

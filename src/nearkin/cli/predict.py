@@ -39,4 +39,12 @@ def predict(
 
     work = with_names if goes_to_screen(output) else with_cells
     with connect(scheduler, workers) as apply:
-        deliver(files.batches(reading), work, output, [model, *files.paths], "Predicting", apply)
+        deliver(
+            files.batches(reading),
+            work,
+            output,
+            [model, *files.paths],
+            "Predicting",
+            apply,
+            carries_cells=True,
+        )

@@ -1,15 +1,19 @@
 """Read one sheet of a workbook."""
 
 import logging
+import zlib
 from dataclasses import replace
 from functools import cache
 from typing import Literal
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import fastexcel
 import numpy as np
 import polars as pl
 
 from nearkin.tables.grids import Grid, cut_tables
+from nearkin.tables.limits import check_sheets
 from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
 
@@ -20,6 +24,7 @@ def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Ta
     """Return the table on a sheet of the workbook at `blank.path`."""
     try:
         book = fastexcel.read_excel(str(blank.path))
+        check_sheets(str(blank.path), blank.name)
         texts = _choose_sheet(book, sheet, blank.name)
         if sheet is None and len(book.sheet_names) > 1:
             note = f"Read the sheet {quote(texts.name)}; --sheet chooses from {listing(book.sheet_names)}."
@@ -29,7 +34,7 @@ def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Ta
         grid = Grid(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.width))
         (table,) = cut_tables(iter([grid]), blank, header)
         return _with_types(table, cells, book, texts.name) if len(table) else table
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError) as error:
         raise ValueError(f"Cannot read {blank.name} as a workbook: {str(error).splitlines()[0]}") from None
 
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,6 +21,10 @@ SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[-+=@＝＠]"
 _HARMLESS = r"^\s*([-+][$€£]?[\d., ]*([eE][-+]?\d+)? ?[%€]?|[-+/=@]+|[-+](?i:inf|infinity))\s*$"
 _PLAIN_NUMBER = re.compile(r" *-?(0|[1-9][0-9]{0,10})(\.[0-9]+)?")  # Excel shows 12 digits as 1.2E+11
+_NUMBERS = [
+    (pl.Float64, r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?$"),
+    (pl.Int64, r"^-?(0|[1-9][0-9]{0,17})$"),
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -67,7 +71,10 @@ def atomic_write(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iter
 
 
 def write(
-    frames: Iterable[pl.DataFrame], path: PathLike | None, inputs: Iterable[PathLike | None] = ()
+    frames: Iterable[pl.DataFrame],
+    path: PathLike | None,
+    inputs: Iterable[PathLike | None] = (),
+    untyped: Collection[str] = (),
 ) -> None:
     """Write batches of rows as CSV, TSV, Excel or Parquet, as the name of `path` says.
 
@@ -79,6 +86,8 @@ def write(
         None writes CSV to the standard output.
     inputs : paths, optional
         Files that must not be replaced.
+    untyped : names, optional
+        Columns that came from a text file. In Parquet, those that hold only plain numbers become numeric.
     """
     if path is None:
         _write_text(frames, sys.stdout.buffer, ",")
@@ -90,7 +99,7 @@ def write(
         if suffix == ".xlsx":
             _write_excel(frames, draft)
         elif suffix in PARQUET_SUFFIXES:
-            _write_parquet(frames, draft)
+            _write_parquet(frames, draft, untyped)
         else:
             with draft.open("wb") as file:
                 _write_text(frames, file, SEPARATORS[suffix])
@@ -122,13 +131,27 @@ def _flatten(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path, untyped: Collection[str]) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # Polars cannot append to a file
         parts = []
         for batch, frame in enumerate(frames):
             parts.append(Path(folder, f"{batch}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False).sink_parquet(path)
+        rows = pl.scan_parquet(parts, glob=False)
+        rows.with_columns(_as_numbers(rows, untyped)).sink_parquet(path)
+
+
+def _as_numbers(rows: pl.LazyFrame, names: Collection[str]) -> list[pl.Expr]:
+    """Casts of those text columns that lose nothing by them, as 007 and long ids would."""
+    texts = [name for name, dtype in rows.collect_schema().items() if name in names and dtype == pl.String]
+    cells = pl.col(texts).str.strip_chars().replace("", None)
+    casts: dict[str, Any] = {}
+    for dtype, pattern in _NUMBERS if texts else ():
+        fits = rows.select(cells.str.contains(pattern).all() & cells.is_not_null().any()).collect(
+            engine="streaming"
+        )
+        casts |= {column.name: dtype for column in fits if column.item()}
+    return [pl.col(name).str.strip_chars().cast(dtype, strict=False) for name, dtype in casts.items()]
 
 
 def _write_excel(frames: Iterable[pl.DataFrame], path: Path) -> None:

@@ -87,7 +87,9 @@ class Contest:
 
     def _index(self, points: np.ndarray) -> Index:
         self._pace.check()
-        return Index(points, learning.METRIC, n_jobs=self._options.n_jobs)
+        return Index(
+            points, learning.METRIC, usual_k=learning.THOROUGH.neighbors, n_jobs=self._options.n_jobs
+        )
 
     def _enter(self, space: Space, settings: Settings) -> Entry:
         return self._judge([self._view(space, settings, np.concatenate(self._checked))])

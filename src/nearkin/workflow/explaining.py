@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import Neighbors
+from nearkin.search.threads import spans
 from nearkin.tables import Schema
 from nearkin.workflow.predictor import Predictor
 
 _PAIRS = 1_000
+_BLOCK_CELLS = 1 << 20
 # The power to which a metric raises each axis's gap. For the rest, squares give a fair picture.
 _POWERS = {"manhattan": 1.0, "chebyshev": np.inf, "hamming": 1e-9}
 
 
 def column_shares(predictor: Predictor) -> np.ndarray:
     """Each column's mean share of the distance between two random training rows."""
-    values = predictor.rows.values[: _PAIRS + 1]
-    total = _shares(predictor, values[1:], values[:-1]).sum(axis=0)
+    rows, others = predictor.rows.values[1 : _PAIRS + 1], predictor.rows.values
+    total = np.zeros(rows.shape[1])
+    for block in spans(len(rows), 1 + _BLOCK_CELLS // (1 + predictor.space.slopes.nnz)):
+        total += _shares(predictor, rows[block], others[block]).sum(axis=0)
     return total / (total.sum() or 1)
 
 
