@@ -1,5 +1,7 @@
 """The exhaustive search agrees with the oracle, and every filter with the exhaustive search, bit for bit."""
 
+import pickle
+
 import numpy as np
 import oracle
 import pytest
@@ -58,6 +60,16 @@ def test_every_instruction_set(instructions, metric, monkeypatch):
         for shape in [(LARGE, 130), (100, 21)]:
             X, Q = draw(kind, *shape, seed=1)
             assert_agree(build(X, "scan", metric), build(X, "exhaustive", metric), Q, ks=[5])
+
+
+@pytest.mark.parametrize("built_with", available())
+@pytest.mark.parametrize("instructions", available())
+def test_an_index_moves_between_instruction_sets(instructions, built_with, monkeypatch):
+    X, Q = draw("grid", LARGE, 130)
+    monkeypatch.setenv("NEARKIN_INSTRUCTIONS", built_with)
+    saved = pickle.dumps(build(X, "scan"))
+    monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
+    assert_agree(pickle.loads(saved), build(X, "exhaustive"), Q)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

@@ -23,8 +23,8 @@ LARGEST, _SMALLEST_SCALE = 2.0**30, 2.0**-40
 _NO_BOUND = 2.0**120  # an error whose square is infinite in float32
 
 # By Cauchy–Schwarz a dot product fits in b bits if both lengths are below 2 ** ((b − 1) / 2).
-_BYTE_LENGTH = 177.0  # over half a chunk; rounding adds at most √64 / 2, and 181² < 2¹⁵
-_WORD_LENGTH = 45000.0  # over a row of up to 2²⁰ columns; rounding adds at most 512
+_SHORT_LENGTH = 177.0  # over half a chunk; rounding adds at most √64 / 2, and 181² < 2¹⁵
+_LONG_LENGTH = 45000.0  # over a row of up to 2²⁰ columns; rounding adds at most 512
 SMALLEST_UNIT = 2.0**-400  # errors in finer units would not cover the underflow of a squared distance
 WIDEST = 2**20
 
@@ -52,16 +52,19 @@ def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
 
 
 @kernel
-def encode_scaled(rows: Array, top: int, offset: int, sums: Array, codes: Array, facts: Array) -> None:
+def encode_scaled(
+    rows: Array, top: int, offset: int, short: bool, sums: Array, codes: Array, facts: Array
+) -> None:
     """Give each row its own scale, with codes in offset ± top. A clamped row gets no bound.
 
+    The products of `short` codes sum in 16 bits over half a chunk; any others in 32 bits over the row.
     Each stage has a loop of its own, so that the processor can overlap the rows.
     """
     for i in range(len(rows)):
         largest, half_chunk, whole = _sizes(rows[i])
-        sums[i, 0], sums[i, 1] = largest, half_chunk if codes.itemsize == 1 else whole
+        sums[i, 0], sums[i, 1] = largest, half_chunk if short else whole
     for i in range(len(rows)):
-        by_length = math.sqrt(sums[i, 1]) * (1 / (_BYTE_LENGTH if codes.itemsize == 1 else _WORD_LENGTH))
+        by_length = math.sqrt(sums[i, 1]) * (1 / (_SHORT_LENGTH if short else _LONG_LENGTH))
         by_size = sums[i, 0] * (1 / top)
         facts[i, PACKED] = _pack((by_length if by_length > by_size else by_size) + _SMALLEST_SCALE, 0.0)
     for i in range(len(rows)):

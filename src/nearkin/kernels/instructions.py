@@ -18,15 +18,16 @@ class Portable:
     name = "portable"
     needs: tuple[str, ...] = ()
     lanes = 8
+    takes_full_bytes = True
     sign_order = tuple(range(32))
 
     def start_bytes(self, zero: Value) -> Value:
         return zero
 
     def add_bytes(self, sums: Value, unsigned: Value, signed: Value) -> Value:
-        """Add the four products of each lane. Unsigned bytes are below 128."""
+        """Add the four products of each lane."""
         products = unsigned.view(I8, signed=False).to(I16) * signed.view(I8).to(I16)
-        return sums + _add_pairs(_add_pairs(products).to(I32))
+        return sums + _add_pairs(_add_pairs(products.to(I32)))
 
     def end_bytes(self, sums: Value) -> Value:
         return sums
@@ -45,10 +46,11 @@ class Portable:
 
 
 class Avx2(Portable):
-    """Byte products are summed in 16 bits, at twice the rate of 32. Sums wrap, but each total fits."""
+    """Byte products are summed in 16 bits, at twice the rate of 32. Sums wrap, but each total must fit."""
 
     name = "avx2"
     needs = ("avx2",)
+    takes_full_bytes = False
     sign_order = tuple(
         8 * vector + 4 * half + lane for half in range(2) for vector in range(4) for lane in range(4)
     )

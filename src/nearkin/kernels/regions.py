@@ -3,19 +3,38 @@
 Clamping a row and projecting it on orthonormal axes bring no two rows farther apart.
 """
 
+import math
+from operator import mul
+
 from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel
+from nearkin.kernels.norms import over_columns
 from nearkin.kernels.simd import F32, I32, Memory, Value, fold, routine
 
 AXES = 8
 LOW, HIGH, MIDDLE = range(3)
 _CHAINS = 8
+_dot = over_columns(mul)
 
 
 def drift(width: int) -> float:
     """A bound on what float32 adds to a projection, as a share of the row's length."""
     return (width + 32) * 2.0**-22
+
+
+@kernel
+def orthonormalise(axes: Array) -> None:
+    """Gram–Schmidt, twice over. An axis that the second pass halves lay within the others, and becomes 0."""
+    for axis in range(len(axes)):
+        for least in (1e-140, 0.5):
+            for other in range(axis):
+                along = _dot(axes[axis], axes[other])
+                for j in range(axes.shape[1]):
+                    axes[axis, j] -= along * axes[other, j]
+            length = math.sqrt(_dot(axes[axis], axes[axis]))
+            for j in range(axes.shape[1]):
+                axes[axis, j] *= 1 / length if length > least else 0.0
 
 
 @kernel

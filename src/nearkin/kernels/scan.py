@@ -38,7 +38,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
 
     @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
     def scan(
-        rows: tuple[Array, Array, Array, Array, Array, Array, float],
+        rows: tuple[Array, Array, Array, Array, Array, Array, float, int],
         queries: tuple[Array, Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
@@ -46,7 +46,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         offsets: Array,
         missed: Array,
     ) -> int:
-        codes, facts, shared_facts, order, panels, boxes, drift = rows
+        codes, facts, shared_facts, order, panels, boxes, drift, offset = rows
         packed, query_facts, points, lengths, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
         uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
@@ -63,7 +63,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
             set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift)
             find_homes(points[group], boxes, homes[group])
             if has_offsets:
-                correct_offsets(packed[group], corrections[group])
+                correct_offsets(packed[group], corrections[group], offset)
 
         # Each query's home comes first, for a tight limit. Then each panel meets all groups while in cache.
         for turn in range(-size, len(panels)):

@@ -18,7 +18,6 @@ from nearkin.kernels.norms import Norm
 from nearkin.kernels.simd import F32, I32, I64, Memory, Value, fold, join, routine, when
 
 BYTES, WORDS, GRID = "bytes", "words", "grid"
-BYTE_OFFSET = 64  # rows are unsigned, as the instructions require
 CHUNK_STEPS = CHUNK // 4
 ROWS, _VECTORS = 6, 2  # of a tile
 LINE = 32  # pairs in one line of the log
@@ -175,9 +174,9 @@ def offset_corrector(cpu: Portable) -> Compiled:
     """A routine that finds, for each chunk, the start of its sums that cancels the offset of the rows."""
 
     @routine()
-    def correct_offsets(packed: Memory, corrections: Memory) -> None:
+    def correct_offsets(packed: Memory, corrections: Memory, offset: Value) -> None:
         zero = packed.size.like(0).to(I32).spread(cpu.lanes)
-        offsets, steps = zero.like(BYTE_OFFSET * 0x01010101), packed.shape[0]
+        offsets, steps = zero.like(offset * 0x01010101), packed.shape[0]
 
         def advance(step: Value, sums: list[Value]) -> list[Value]:
             queries = [packed.load((step * _VECTORS + v) * cpu.lanes, cpu.lanes) for v in range(_VECTORS)]

@@ -20,8 +20,10 @@ class Integers:
     code: type
     step: type  # the codes that one instruction takes from a row
     column_cost: float  # rough nanoseconds for one column of one pair
-    row_range: tuple[int, int] = (0, 0)  # the largest code, and the offset
-    query_range: tuple[int, int] = (0, 0)
+    row_top: int = 0  # the largest code
+    query_top: int = 0
+    offset: int = 0  # of the rows' codes, since the instructions take one side unsigned
+    is_short: bool = False
     stretch = 1.0
 
     def row_bytes(self, width: int) -> int:
@@ -40,13 +42,15 @@ class Integers:
         codes, facts = self._blank(len(data), len(data) + tile.ROWS, width)
         blocks = row_spans(data, 2**18)
         run(
-            lambda span: self._encode(framed(span), self.row_range, codes[span], facts[span]), blocks, threads
+            lambda span: self._encode(framed(span), (self.row_top, self.offset), codes[span], facts[span]),
+            blocks,
+            threads,
         )
         return codes.view(self.step), facts
 
     def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
         codes, facts = self._blank(len(Q), padded, Q.shape[1])
-        self._encode(framed, self.query_range, codes, facts)
+        self._encode(framed, (self.query_top, 0), codes, facts)
         return codes.view(self.step), facts
 
     def _blank(self, rows: int, padded: int, width: int) -> Coded:
@@ -61,11 +65,12 @@ class Integers:
         if self.kind == tile.GRID:
             encode_on_grid(framed, codes, facts)
         else:
-            encode_scaled(framed, *extent, np.empty((len(framed), 3)), codes, facts)
+            encode_scaled(framed, *extent, self.is_short, np.empty((len(framed), 3)), codes, facts)
 
 
-BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, (tile.BYTE_OFFSET - 1, tile.BYTE_OFFSET), (127, 0))
-WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 160, (32000, 0), (32000, 0))
+BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)
+SHORT_BYTES = replace(BYTES, row_top=63, offset=64, is_short=True)  # for a CPU that cannot take full ones
+WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 160, 32000, 32000)
 GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 240)
 
 
@@ -76,6 +81,7 @@ class Floats:
     """
 
     LARGEST = 1e15
+    offset = 0
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
         self.kind, self._dtype = norm, norm.precision(X.dtype)

@@ -96,8 +96,9 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
     return TreeTrial(steps, 20 * k + steps * step_cost + 4 * max(survivors - k, 0) * _pair(X), whole)
 
 
-def _survivors(found: Candidates, if_missed: float) -> float:
-    return len(found.rows) / len(found.missed) + found.missed.mean() * if_missed
+def _survivors(found: Candidates, tested: float) -> float:
+    """The more queries ran out of room, the more of the tested rows each is taken to let through."""
+    return len(found.rows) / len(found.missed) + found.missed.mean() ** 1.5 * tested
 
 
 def _probes(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Request]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.kernels.codes import LANES, LARGEST, SMALLEST_UNIT, frame_rows
-from nearkin.kernels.regions import AXES, project
+from nearkin.kernels.regions import AXES, orthonormalise, project
 from nearkin.search.threads import read_only
 
 
@@ -42,10 +42,10 @@ class Frame:
         along = np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
         # einsum, since BLAS would leave threads spinning on the cores that the search needs.
         along = np.einsum("aj,ij->ai", np.einsum("ai,ij->aj", along, rows), rows)
-        axes = np.linalg.qr(np.einsum("ai,ij->ja", along, rows))[0]
-        along = np.einsum("aj,ij->ai", axes.T.copy(), rows)
+        orthonormalise(axes := np.einsum("ai,ij->aj", along, rows, order="C"))
+        along = np.einsum("aj,ij->ai", axes, rows)
         share = float(np.square(along).sum() / (np.square(rows).sum() + 1e-300))
-        return replace(self, axes=axes.astype(np.float32, order="C"), leading_share=share)
+        return replace(self, axes=axes.T.astype(np.float32, order="C"), leading_share=share)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Rows as float32 in this frame, padded to whole vectors."""

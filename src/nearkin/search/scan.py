@@ -13,7 +13,7 @@ from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import uppers_width
 from nearkin.kernels.tile import CHUNK_STEPS, LINE, group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request
-from nearkin.search.codings import Coding, Floats
+from nearkin.search.codings import BYTES, Coding, Floats
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
@@ -51,7 +51,7 @@ class Scan(Backend):
                 order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)
 
         self.row_count, self._order, self._panel_count = rows, order, len(panels)
-        self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width))
+        self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width), coding.offset)
         self.cost = 800 + rows * (0.05 + width * coding.column_cost)
         self.largest_block = max(16, min(int(8e7 / self.cost) // 32 * 32, 1024 if width < 64 else 384))
 
@@ -81,6 +81,8 @@ class Scan(Backend):
     def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
         """`candidates`, and how many rows an average query was tested against."""
         cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
+        if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
+            cpu = instructions.available()["portable"]
         size = group_size(cpu)
         groups = -(-count // size)
         mapped, slack = self._viewed(Q)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.kernels import instructions
 from nearkin.kernels.codes import WIDEST
 from nearkin.kernels.norms import ABSOLUTES, SQUARES
 from nearkin.search import costs
 from nearkin.search.backend import Backend, copy_rows
-from nearkin.search.codings import BYTES, GRID, WORDS, Coding, Floats
+from nearkin.search.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
 from nearkin.search.exhaustive import Exhaustive
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
@@ -84,7 +85,7 @@ def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: fl
             if closeness > 0.004 or metric.view:
                 yield coding
         elif closeness > 0.05 or (metric.view and coding is GRID):
-            yield coding
+            yield SHORT_BYTES if coding is BYTES and not instructions.chosen().takes_full_bytes else coding
     if not metric.view:
         yield Floats(X, metric.norm)
 
