@@ -33,9 +33,15 @@ def overlapper(norm: Norm) -> Compiled:
         return abs(x) + abs(q) - abs(x - q) if norm is ABSOLUTES else x * (q + q)
 
     @routine()
-    def add_dense(overlaps: Memory, column: Memory, q: Value) -> None:
+    def start_with_dense(overlaps: Memory, dense: Memory, slots: Memory, values: Memory) -> None:
+        """Any sum that a shared column reaches loses the sign of its zero."""
+
         def advance(row: Value, _: list[Value]) -> list[Value]:
-            overlaps.store(row, overlaps.load(row, CHUNK) + overlap(column.load(row, CHUNK), q))
+            def add(i: Value, total: list[Value]) -> list[Value]:
+                column = dense.load(slots.load(i) * overlaps.size + row, CHUNK)
+                return [total[0] + overlap(column, values.load(i))]
+
+            overlaps.store(row, fold(0, slots.size, 1, [overlaps.load(row, CHUNK).like(-0.0)], add)[0])
             return []
 
         fold(0, overlaps.size, CHUNK, [], advance)
@@ -53,25 +59,26 @@ def overlapper(norm: Norm) -> Compiled:
         postings: tuple[Array, Array, Array, Array, Array, Array, int],
         queries: tuple[Array, Array, Array, Array],
         request: tuple[int, Array, bool, Array, Array],
-        uppers: Array,
-        overlaps: Array,
+        scratch: tuple[Array, Array, Array, Array],
         entries: Array,
         offsets: Array,
     ) -> int:
         values, rows, starts, dense, dense_slots, sizes, row_count = postings
         query_values, query_columns, query_starts, query_sizes = queries
         k, reach, strangers_tie, groups, skip = request
+        uppers, overlaps, slots, weights = scratch
         for query in range(len(query_sizes)):
             first = stop = offsets[query]
             if first + row_count > len(entries):
                 return query
-            for row in range(len(overlaps)):
-                overlaps[row] = -0.0  # any sum that a shared column reaches loses this sign
+            common = 0
+            for i in range(query_starts[query], query_starts[query + 1]):
+                slots[common], weights[common] = dense_slots[query_columns[i]], query_values[i]
+                common += slots[common] >= 0
+            start_with_dense(overlaps, dense, slots[:common], weights[:common])
             for i in range(query_starts[query], query_starts[query + 1]):
                 column = query_columns[i]
-                if dense_slots[column] >= 0:
-                    add_dense(overlaps, dense[dense_slots[column]], query_values[i])
-                else:
+                if dense_slots[column] < 0:
                     span = slice(starts[column], starts[column + 1])
                     add_sparse(overlaps, rows[span], values[span], query_values[i])
 

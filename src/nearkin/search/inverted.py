@@ -68,12 +68,18 @@ class Inverted(Backend):
         with np.errstate(over="ignore"):
             reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
         entries, offsets = np.empty(count * room + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
+        common, padded_rows = self._postings[3].shape
+        scratch = (
+            np.empty(uppers_width(k), np.int32),
+            np.empty(padded_rows, np.float32),
+            np.empty(common + 1, np.int64),
+            np.empty(common + 1, np.float32),
+        )
         done = overlapper(self._norm)(
             self._postings,
             (values, Q.indices, Q.indptr, sizes),
             (k, reach, unit, groups, skip),
-            np.empty(uppers_width(k), np.int32),
-            np.empty(len(self._postings[5]), np.float32),
+            scratch,
             entries,
             offsets,
         )
