@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.tree_search import CHUNK
 from nearkin.search.backend import Candidates, Request
 from nearkin.search.block import distinct_rows, select_nearest
 from nearkin.search.frame import row_lengths
@@ -93,7 +94,10 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         growth = max(1.5, min(1.3 * steps / fewer, 8)) ** math.log(stride, 8)
         steps, survivors = steps * growth, survivors * growth
     step_cost = 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
-    return TreeTrial(steps, 20 * k + steps * step_cost + 4 * max(survivors - k, 0) * _pair(X), whole)
+    per_neighbor = 20 + 35 * min(1, steps * CHUNK / len(X))  # the more rows are seen, the more lead a while
+    return TreeTrial(
+        steps, per_neighbor * k + steps * step_cost + 4 * max(survivors - k, 0) * _pair(X), whole
+    )
 
 
 def _survivors(found: Candidates, tested: float) -> float:
