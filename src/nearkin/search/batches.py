@@ -1,5 +1,6 @@
 """Search many queries in blocks on several threads, with bounded memory beside the result."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run, share
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
-_WORTH_THREADS, _BLOCK_TIME = 4e5, 3e6  # nanoseconds
+_PYTHON_TIME, _BLOCK_TIME = 8e4, 3e6  # nanoseconds for a block: under the GIL, and in all
 
 
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
@@ -40,10 +41,10 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
 def query_blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
     order = backend.visiting_order(Q, span, threads)
     largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room))
-    # Each block costs some Python, so a short job gets one for each thread, and a long one a few more.
+    # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
     work = len(order) * backend.cost
-    alone = work < _WORTH_THREADS or threads == 1
-    blocks = 1 if alone else threads * max(1, min(int(work / threads / _BLOCK_TIME), 6))
+    threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
+    blocks = threads * max(1, min(int(work / threads / _BLOCK_TIME), 6)) if threads > 1 else 1
     return [order[part] for part in share(len(order), blocks, largest)]
 
 

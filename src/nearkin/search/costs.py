@@ -53,6 +53,10 @@ def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, ski
     return scan(X, k, min(len(X), (20 + len(X) ** 0.5 / 3) * tree.steps) if skips else len(X), column_cost)
 
 
+def tree_step(X: np.ndarray) -> float:
+    return 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
+
+
 def copies_of_a_row(X: np.ndarray) -> float:
     """About how many, from the repeats in a sample. A single repeat may be luck."""
     sample = X.take(spread(len(X), 2 * math.isqrt(len(X))), axis=0).astype(np.float64)
@@ -93,10 +97,9 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(some))
         growth = max(1.5, min(1.3 * steps / fewer, 8)) ** math.log(stride, 8)
         steps, survivors = steps * growth, survivors * growth
-    step_cost = 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
     per_neighbor = 20 + 35 * min(1, steps * CHUNK / len(X))  # the more rows are seen, the more lead a while
     return TreeTrial(
-        steps, per_neighbor * k + steps * step_cost + 4 * max(survivors - k, 0) * _pair(X), whole
+        steps, per_neighbor * k + steps * tree_step(X) + 4 * max(survivors - k, 0) * _pair(X), whole
     )
 
 

@@ -108,7 +108,9 @@ def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
         np.array(successors, np.int32).ravel(),
     )
 
-    parts = list(enumerate(share(len(points), threads, max(2**18, len(points) // 64))))
+    parts = list(
+        enumerate(share(len(points), min(threads, 1 + len(points) // 2**15), max(2**18, len(points) // 64)))
+    )
     states, counts = (
         np.full(len(points), state[0, sampled], np.int32),
         np.zeros((len(parts), leaves), np.int64),

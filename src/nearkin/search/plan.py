@@ -17,6 +17,7 @@ from nearkin.search.tree import Tree
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
 _LARGEST_TRIAL_K = 256
+_FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
 _ALWAYS_TREE, _SELDOM_TREE = 5, 32  # columns
 
 
@@ -43,7 +44,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     rows, width = X.shape
     tree = None
     # A view doubles a tree's memory, which is allowed only for narrow rows.
-    if width < 8 or (metric.view is None and width <= (12 if rows < SMALL_TABLE else _SELDOM_TREE)):
+    if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
         tree = costs.try_tree(X, metric, k, threads, sample=rows < 2**13 or costs.copies_of_a_row(X) < 4)
     elif rows >= SMALL_TABLE and costs.copies_of_a_row(X) > 2 * k:
         tree = costs.try_tree(X, metric, k, threads, sample=False)
@@ -54,8 +55,9 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
             return _tree_of(tree, X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
-    if trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4)):
-        tree = tree if tree and tree.whole else costs.try_tree(X, metric, k, threads, sample=False)
+    suits_tree = trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4))
+    if suits_tree and trial.cost > _FEW_STEPS * costs.tree_step(X) and not (tree and tree.whole):
+        tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree and tree.cost < trial.cost:
         return _tree_of(tree, X, metric, threads)
     return scan if trial.cost <= costs.exhaustive(X, k) else Exhaustive(X, metric)

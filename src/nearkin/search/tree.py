@@ -82,7 +82,7 @@ class Tree(Backend):
             points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
             find_homes(*self._arrays[2:5], points, first, np.arange(len(points)), homes[part])
 
-        run(locate, share(count, threads, 1 + 2**15 // Q.shape[1]), threads)
+        run(locate, share(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
         homes.sort()
         homes &= 0xFFFFFFFF
         return homes
