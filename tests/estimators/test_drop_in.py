@@ -79,8 +79,8 @@ def test_a_number_may_mark_missing_cells():
     assert ours.effective_metric_params_ == theirs.effective_metric_params_
 
 
-def test_sparse_labels():
-    y = sparse.csr_matrix(LABELS == "a")
+def test_class_numbers_are_kept_where_other_libraries_look():
+    y = LABELS
     ours, theirs = (library.KNeighborsClassifier().fit(X, y) for library in (nearkin, neighbors))
     assert_array_equal(ours.predict(Q), theirs.predict(Q))
     assert_array_equal(ours._y, theirs._y)

@@ -25,7 +25,7 @@ def test_scikit_learn_suite(tmp_path):
     options = ["-q", "--tb=short", "-p", "swap_in", "-p", "no:cacheprovider", "-c", tmp_path / "pytest.ini"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *options, f"--confcutdir={home}", *(home / file for file in FILES)],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), "SKLEARN_RUN_FLOAT32_TESTS": "1"},
         capture_output=True,
         text=True,
     )

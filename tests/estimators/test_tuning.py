@@ -52,7 +52,7 @@ def test_a_scorer_of_probabilities_leaves_groups_out():
         assert score == pytest.approx(-log_loss(LABELS, shares))
 
 
-def test_class_weights_count_in_votes_and_row_weights_in_scores_too():
+def test_weights_count_in_votes_and_in_the_default_score():
     weights, class_weight = rng.random(48) + 0.1, {"a": 3.0}
     results = (
         KNeighborsClassifierCV(**GRID, class_weight=class_weight).fit(X, LABELS, GROUPS, weights).cv_results_
@@ -60,7 +60,7 @@ def test_class_weights_count_in_votes_and_row_weights_in_scores_too():
     model = KNeighborsClassifier(class_weight=class_weight)
     for settings, score in zip(results["params"], results["mean_test_score"], strict=True):
         predicted = refit_predictions(model, settings, LABELS, GROUPS, params={"sample_weight": weights})
-        expected = accuracy_score(LABELS, predicted, sample_weight=weights)
+        expected = accuracy_score(LABELS, predicted, sample_weight=weights * np.where(LABELS == "a", 3, 1))
         assert score == pytest.approx(expected)
 
 
@@ -68,7 +68,9 @@ def test_balanced_weights_are_those_of_all_rows():
     """A refit would give the held-out row's class, one row short, every tied vote."""
     sizes = dict(zip(*np.unique(LABELS, return_counts=True), strict=True))
     model = KNeighborsClassifier(class_weight={label: 48 / (3 * size) for label, size in sizes.items()})
-    tuned = KNeighborsClassifierCV([4], weights="uniform", class_weight="balanced").fit(X, LABELS)
+    tuned = KNeighborsClassifierCV([4], weights="uniform", class_weight="balanced", scoring="accuracy").fit(
+        X, LABELS
+    )
     assert tuned.best_score_ == np.mean(refit_predictions(model, tuned.best_params_, LABELS) == LABELS)
 
 
@@ -80,7 +82,7 @@ RARE = np.where(np.arange(48) < 2, "rare", LABELS)
     ("rows", "y", "cv", "scoring", "options"),
     [
         (X, LABELS, 3, None, {}),
-        (X, LABELS, SHUFFLED, None, {"class_weight": "balanced"}),
+        (X, LABELS, SHUFFLED, "f1_macro", {"class_weight": "balanced"}),
         (X, RARE, model_selection.KFold(3), "f1_macro", {}),
         (X, LABELS == "a", model_selection.GroupKFold(3), "roc_auc", {}),
         (X, LABELS, 2, lambda model, X, y: model.score(X, y) - model.n_neighbors, {}),

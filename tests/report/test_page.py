@@ -117,7 +117,7 @@ def test_a_browser_shows_it_with_no_error_and_no_request(page):
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
         tab = browser.new_page(viewport={"width": 360, "height": 740})
         for event in ("console", "pageerror", "dialog"):
-            tab.on(event, events.append)
+            tab.on(event, lambda what: events.append(what))
         tab.on("request", lambda request: events.append(request.url))
         tab.goto(page.as_uri())
         assert events == [page.as_uri()]

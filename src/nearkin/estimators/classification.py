@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.class_weight import compute_sample_weight
 
 from nearkin.estimators.base import constraints
-from nearkin.estimators.labels import TIE_PARAMETERS, Classifier
+from nearkin.estimators.labels import TIE_PARAMETERS, Classifier, with_class_weight
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter
 from nearkin.rules import Weighting
 
@@ -82,11 +81,7 @@ class KNeighborsClassifier(Classifier, KVoter):
 
     def _learn(self, y: np.ndarray) -> None:
         super()._learn(y)
-        if self.class_weight is not None:
-            factors = compute_sample_weight(self.class_weight, y)
-            if not (np.isfinite(factors) & (factors >= 0)).all():
-                raise ValueError("class_weight must be finite and not negative.")
-            self._row_weights = factors if self._row_weights is None else factors * self._row_weights
+        self._row_weights = with_class_weight(self._row_weights, self.class_weight, y)
 
     def _label_without_votes(self, output: int, queries: np.ndarray) -> Any:
         raise ValueError(

@@ -1,6 +1,7 @@
 """Class labels in, votes counted, labels out: the part that both classifiers share."""
 
 import warnings
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin import rules
@@ -47,7 +49,7 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         """
         if self._needs_dask(X):
             return on_dask("answering").predict_classes(self, X)
-        labels = list(map(self._labels, range(len(self._outputs)), self._poll(X, self._winners)))
+        labels = list(starmap(self._labels, enumerate(self._poll(X, self._winners))))
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Any) -> Any:
@@ -96,3 +98,13 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def with_class_weight(row_weights: np.ndarray | None, class_weight: Any, y: np.ndarray) -> np.ndarray | None:
+    """Each row's weight times that of its class."""
+    if class_weight is None:
+        return row_weights
+    factors = compute_sample_weight(class_weight, y)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError("class_weight must be finite and not negative.")
+    return factors if row_weights is None else factors * row_weights

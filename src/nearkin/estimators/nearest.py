@@ -95,7 +95,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         if self._needs_dask(X):
             ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
         else:
-            ragged = self._index.within(self._query_rows(X), radius, by_row=not sort_results).ragged()
+            ragged = self._within(X, radius, by_row=not sort_results).ragged()
         return ragged if return_distance else ragged[1]
 
     def radius_neighbors_graph(
@@ -106,8 +106,12 @@ class RadiusNeighborsMixin(NeighborsBase):
         It holds ones if `mode` is "connectivity", and distances, zeros included, if it is "distance". Each
         row stores its nearer entries first, whatever `sort_results` says.
         """
-        found = self._index.within(self._query_rows(X), self.radius if radius is None else radius)
+        found = self._within(X, self.radius if radius is None else radius)
         return as_graph(found, self.n_samples_fit_, mode)
+
+    def _within(self, X: Any, radius: Any, by_row: bool = False) -> Neighbors:
+        Q = self._query_rows(X)  # first, since it says if there is no index yet
+        return self._index.within(Q, radius, by_row=by_row)
 
 
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):

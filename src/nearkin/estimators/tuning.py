@@ -10,6 +10,7 @@ from nearkin import rules
 from nearkin.estimators.classification import KNeighborsClassifier
 from nearkin.estimators.folds import Fold
 from nearkin.estimators.grid import GridSearch
+from nearkin.estimators.labels import with_class_weight
 from nearkin.estimators.regression import KNeighborsRegressor
 from nearkin.estimators.voting import ScoresOnDask
 
@@ -29,8 +30,8 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
         As in `GridSearchCV`. By default each row, or each of the `groups` given to `fit`, is predicted from
         all the others, and those predictions are scored together.
     scoring : str or callable, optional
-        A scikit-learn scorer or its name. By default, accuracy. With a `class_weight`, consider
-        "balanced_accuracy", since plain accuracy tends to undo those weights by choosing a small k.
+        A scikit-learn scorer or its name. By default accuracy, in which each row counts by its
+        `class_weight`: plain accuracy would undo those weights by choosing a small k.
     tie_break, class_weight, random_state
         As in `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric_params, n_jobs
@@ -99,6 +100,11 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
     def predict_proba(self, X: Any) -> Any:
         """Return `best_estimator_.predict_proba(X)`."""
         return self._best().predict_proba(X)
+
+    def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
+        if self.scoring is None:
+            fold = fold._replace(row_weights=with_class_weight(fold.row_weights, self.class_weight, fold.y))
+        return super()._scores(fold, ks, weightings)
 
     def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
         model = fold.model

@@ -7,7 +7,6 @@ from types import MethodType
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_consistent_length
 
@@ -155,7 +154,6 @@ def check_targets(estimator: Any, X: Any, y: Any) -> np.ndarray:
     """y as an array with a row for each row of X."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    y = y.toarray() if sparse.issparse(y) else y
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
     check_consistent_length(X, y)
     return y

@@ -81,7 +81,7 @@ def tally_classes(y: Blocks) -> list[Tally]:
     return y.map(_tally_outputs).reduce(_add_outputs)
 
 
-def _class_factors(class_weight: Any, tallies: list[Tally]) -> list[np.ndarray]:
+def class_factors(class_weight: Any, tallies: list[Tally]) -> list[np.ndarray]:
     """For each output, the weight of each class."""
     given = class_weight if isinstance(class_weight, list) else [class_weight] * len(tallies)
     return [
@@ -104,7 +104,7 @@ def _learn(model: Any, y: Any, sample_weight: Any) -> Blocks:
         return y.map(_with_weights, weights)
     tallies, shape = tally_classes(y), y.map(np.shape).reduce(max)
     model._learn(_examples(tallies).reshape(-1, *shape[1:]))
-    factors = _class_factors(getattr(model, "class_weight", None), tallies)
+    factors = class_factors(getattr(model, "class_weight", None), tallies)
     return y.map(_with_class_numbers, weights, [tally.values for tally in tallies], factors)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from nearkin import rules
 from nearkin.estimators.cluster.fitting import (
     Tally,
+    class_factors,
     tally_classes,
     target_blocks,
     with_voters,
@@ -117,8 +118,14 @@ def _outcomes(search: Any, light: Any, fold: ShardedFold, name: str, ks: list[in
     if is_classifier(search):
         (tally,) = tally_classes(fold.y)
         labels = np.union1d(tally.values, light.classes_)
+        if search.scoring is None:
+            weights = fold.y.map(_weigh, weights, tally.values, *class_factors(search.class_weight, [tally]))
     sweep = _Sweep(search, light, name, ks, weightings, labels)
     return fold.found.map(sweep.score_block, fold.y, weights).reduce(sweep.add_scores)
+
+
+def _weigh(y: np.ndarray, weights: Any, classes: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return factors[np.searchsorted(classes, y)] * weights
 
 
 class _Sweep(NamedTuple):
