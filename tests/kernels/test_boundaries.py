@@ -41,7 +41,7 @@ def test_no_kernel_leaves_its_arrays():
     code = """
         import os
         import numpy as np, pytest
-        from engine import BACKENDS
+        from engine import BACKENDS, build
         from kernels.test_boundaries import search_at_every_size
         from nearkin.kernels.jit import kernel
         from nearkin.kernels.simd import routine
@@ -53,6 +53,9 @@ def test_no_kernel_leaves_its_arrays():
         for backend in BACKENDS:
             search_at_every_size(backend, "euclidean")
         search_at_every_size("scan", "manhattan")
+        for rows in range(1, 50):
+            places = np.random.default_rng(rows).random((rows, 2))
+            build(places, "tree", "haversine").query(places, 1)
         os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"
         search_at_every_size("scan", "euclidean")
     """

@@ -6,11 +6,12 @@ A formula takes two rows, an array `w` and a number `p`; most ignore the last tw
 import math
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.jit import step
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
-from nearkin.kernels.simd import F64, I64, Value, fold
-from nearkin.kernels.trigonometry import arcsine, four_sines, to_sine
+from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
+from nearkin.kernels.trigonometry import any_arc, short_arc
 
 Row = np.ndarray
 
@@ -173,13 +174,14 @@ def correlation(x: Row, q: Row, w: Row, p: float) -> float:
     return _angle(x, q, mean(x), mean(q), math.nan)
 
 
+@routine(types.float64)
+def _short_arc(x: Memory, q: Memory) -> Value:
+    return short_arc(*([row.load(column).to(F64) for column in range(2)] for row in (x, q)))
+
+
 @step
 def haversine(x: Row, q: Row, w: Row, p: float) -> float:
-    north, east, x_ring, q_ring = four_sines(
-        (x[0] - q[0]) / 2, (x[1] - q[1]) / 2, to_sine(x[0]), to_sine(q[0])
-    )
-    half_chord = math.sqrt(abs(north * north + x_ring * q_ring * (east * east)))
-    return 2 * arcsine(half_chord)
+    return any_arc(_short_arc(x, q))
 
 
 @step

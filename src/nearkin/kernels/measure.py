@@ -2,9 +2,11 @@
 
 from functools import cache
 
-from nearkin.kernels.jit import Array, Compiled, kernel_for, step
+from nearkin.kernels.distances import haversine
+from nearkin.kernels.jit import Array, Compiled, kernel, kernel_for, step
 from nearkin.kernels.norms import PARTS
-from nearkin.kernels.simd import Memory, Value, fold, routine
+from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
+from nearkin.kernels.trigonometry import LANES, any_arc, short_arc
 
 _AHEAD = 6  # pairs
 Csr = tuple[Array, Array, Array]  # values, columns, offsets
@@ -28,6 +30,8 @@ def all_pairs(formula: Compiled) -> Compiled:
 @cache
 def listed_pairs(formula: Compiled) -> Compiled:
     """A kernel that measures each query against its own rows, `rows[offsets[query]:offsets[query + 1]]`."""
+    if formula is haversine:
+        return _listed_arcs
 
     @kernel_for(formula.__name__)
     def listed_pairs(X: Array, Q: Array, w: Array, p: float, rows: Array, offsets: Array, out: Array) -> None:
@@ -38,6 +42,34 @@ def listed_pairs(formula: Compiled) -> Compiled:
                 out[pair] = formula(X[rows[pair]], Q[query], w, p)
 
     return listed_pairs
+
+
+@kernel
+def _listed_arcs(X: Array, Q: Array, w: Array, p: float, rows: Array, offsets: Array, out: Array) -> None:
+    """`haversine` for several pairs at once, since a single one waits on a long chain of products."""
+    for query in range(len(Q)):
+        for pair in range(offsets[query], offsets[query + 1]):
+            out[pair] = query
+    for first in range(0, len(out), LANES):
+        _short_arcs(X, Q, rows, first, out)
+    for pair in range(len(out)):
+        out[pair] = any_arc(out[pair])
+
+
+@routine()
+def _short_arcs(X: Memory, Q: Memory, rows: Memory, first: Value, out: Memory) -> None:
+    """Replace each pair's query number in `out`. Lanes past the end repeat the last pair."""
+    pairs = [(first + lane).min(rows.size - 1) for lane in range(LANES)]
+    for lane in range(LANES):
+        X.prefetch(rows.load((first + lane + 2 * LANES).min(rows.size - 1)) * 2)
+
+    def places(table: Memory, numbers: Memory) -> list[Value]:
+        starts = [numbers.load(pair).to(I64) * 2 for pair in pairs]
+        return [table.gather([start + column for start in starts]).to(F64) for column in range(2)]
+
+    arcs = short_arc(places(X, rows), places(Q, out))
+    for lane, pair in enumerate(pairs):
+        out.store(pair, arcs[lane])
 
 
 @routine()

@@ -171,11 +171,16 @@ class Memory:
 
     def load(self, offset: Any, lanes: int = 0) -> Value:
         if lanes and not self.is_contiguous:
-            raw = ir.VectorType(self.kind, lanes)(ir.Undefined)
-            for lane in range(lanes):
-                raw = self._builder.insert_element(raw, self.load(offset + lane).raw, I32(lane))
-        else:
-            raw = self._builder.load(self._address(offset, lanes), align=1)
+            return self.gather([offset + lane for lane in range(lanes)])
+        return self._value(self._builder.load(self._address(offset, lanes), align=1))
+
+    def gather(self, offsets: list[Any]) -> Value:
+        raw = ir.VectorType(self.kind, len(offsets))(ir.Undefined)
+        for lane, offset in enumerate(offsets):
+            raw = self._builder.insert_element(raw, self.load(offset).raw, I32(lane))
+        return self._value(raw)
+
+    def _value(self, raw: Any) -> Value:
         return Value(self._builder, raw, getattr(self._type.dtype, "signed", True))
 
     def prefetch(self, offset: Value) -> None:

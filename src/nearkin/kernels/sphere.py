@@ -2,7 +2,8 @@
 
 from nearkin.kernels.distances import length, mean
 from nearkin.kernels.jit import Array, kernel
-from nearkin.kernels.trigonometry import four_sines, to_sine
+from nearkin.kernels.simd import F64, Memory, Value, routine
+from nearkin.kernels.trigonometry import LANES, cosine, sine
 
 
 @kernel
@@ -22,7 +23,15 @@ def directions(X: Array, centred: bool, aside: float, out: Array) -> None:
 
 @kernel
 def globe_points(X: Array, out: Array) -> None:
-    for i in range(len(X)):
-        latitude, longitude = X[i, 0], X[i, 1]
-        height, ring, east, front = four_sines(latitude, to_sine(latitude), longitude, to_sine(longitude))
-        out[i, 0], out[i, 1], out[i, 2] = ring * front, ring * east, height
+    for first in range(0, len(X), LANES):
+        _place_on_globe(X[:, 0], X[:, 1], first, out)
+
+
+@routine()
+def _place_on_globe(latitudes: Memory, longitudes: Memory, first: Value, out: Memory) -> None:
+    rows = [(first + lane).min(latitudes.size - 1) for lane in range(LANES)]
+    north, east = (angles.gather(rows).to(F64) for angles in (latitudes, longitudes))
+    ring = cosine(north)
+    for axis, values in enumerate([ring * cosine(east), ring * sine(east), sine(north)]):
+        for lane, row in enumerate(rows):
+            out.store(row * 3 + axis, values[lane])

@@ -1,20 +1,18 @@
-"""Sines four at a time: several times faster than the C library's."""
+"""Sines and great-circle distances on vectors: many times faster than the C library's, with the same bits in
+any number of lanes."""
 
 import math
 
-from numba import types
-
 from nearkin.kernels.jit import step
-from nearkin.kernels.simd import F64, I64, Value, join, routine
+from nearkin.kernels.simd import F64, I64, Value
 
+LANES = 16
 _PI_REMAINDER = 1.2246467991473532e-16  # π less its float64
 _TAYLOR = [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 11)]  # the rest is below 2e-18
 
 
-@routine(types.UniTuple(types.float64, 4))
-def four_sines(*angles: Value) -> list[Value]:
+def sine(x: Value) -> Value:
     """For angles within ±2π, to a few units in the last place."""
-    x = join([angle.to(F64).spread(1) for angle in angles])
     turns = (x * (1 / math.pi)).math("rint")
     x = x - turns * math.pi - turns * _PI_REMAINDER
     square = x * x
@@ -24,20 +22,25 @@ def four_sines(*angles: Value) -> list[Value]:
         series = series * fourth + (square * high + low)
     # Adding 2⁵² + 2⁵¹ leaves the parity of a whole number in its last bit.
     sign = (turns + 1.5 * 2.0**52).view(I64) << 63
-    sines = ((x + x * square * series).view(I64) + sign).view(F64)
-    return [sines[lane] for lane in range(4)]
+    return ((x + x * square * series).view(I64) + sign).view(F64)
 
 
-@step
-def arcsine(x: float) -> float:
-    """For x from 0 up. Neighbours are mostly close, and there six terms of the series are exact."""
-    if x > 2.0**-5:
-        return math.asin(x if x < 1 else 1.0)
+def cosine(x: Value) -> Value:
+    return sine(x.like(math.pi / 2) - abs(x) + _PI_REMAINDER / 2)
+
+
+def short_arc(place: list[Value], other: list[Value]) -> Value:
+    """The angle between two close places, for which six terms of the arcsine's series are exact.
+
+    For any others it is minus half their chord, from which `any_arc` goes on.
+    """
+    north, east = (sine((x - q) * 0.5) for x, q in zip(place, other, strict=True))
+    x = abs(north * north + cosine(place[0]) * cosine(other[0]) * (east * east)).math("sqrt")
     s = x * x
-    return x + x * s * (1 / 6 + s * (3 / 40) + s * s * (5 / 112 + s * (35 / 1152) + s * s * (63 / 2816)))
+    series = s * (3 / 40) + 1 / 6 + s * s * (s * (35 / 1152) + 5 / 112 + s * s * (63 / 2816))
+    return (x * -1.0).where(x > 2.0**-5, (x + x * s * series) * 2.0)
 
 
 @step
-def to_sine(angle: float) -> float:
-    """An angle whose sine is this one's cosine."""
-    return math.pi / 2 - abs(angle) + _PI_REMAINDER / 2
+def any_arc(short: float) -> float:
+    return short if short >= 0 else 2 * math.asin(-short if short > -1 else 1.0)

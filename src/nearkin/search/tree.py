@@ -59,7 +59,10 @@ class Tree(Backend):
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
         if view := self.metric.view:
-            return np.concatenate(run(lambda span: view.map(X[span]), row_spans(X, 2**16), threads))
+            first = view.map(X[:1])
+            points = np.empty((len(X), first.shape[1]), first.dtype)
+            run(lambda span: np.copyto(points[span], view.map(X[span])), row_spans(X, 2**15), threads)
+            return points
         return X.astype(self._norm.precision(X.dtype), copy=False)
 
     @property
