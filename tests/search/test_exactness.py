@@ -122,6 +122,18 @@ def test_equal_queries_each_skip_their_own_row_or_group(k, backend):
         assert np.array_equal(index.nearest(None, k, groups=given).table(), expected)
 
 
+@pytest.mark.parametrize("backend", ["exhaustive", *FILTERS])
+@pytest.mark.parametrize("radius", [0, 1, np.inf])
+def test_equal_queries_share_a_radius_search(radius, backend):
+    X = draw("grid", 1500, 2)[0]
+    index, table = build(X, backend, n_jobs=1), oracle.distance_table(X, X)
+    np.fill_diagonal(table, np.nan)
+    found, (distances, rows, counts) = index.within(None, radius), oracle.within(table, radius)
+    assert np.array_equal((found.distances, found.rows), (distances, rows))
+    assert np.array_equal(found.counts, counts)
+    assert np.array_equal(index.within(None, radius, by_row=True).rows, np.nonzero(table <= radius)[1])
+
+
 @pytest.mark.parametrize("backend", [*FILTERS, "sparse"])
 def test_queries_with_more_ties_than_room_are_searched_again(backend):
     """Thousands of distinct rows lie at one distance from the origin, between queries with no ties."""

@@ -10,30 +10,32 @@ from nearkin.search.backend import Backend, Request
 from nearkin.search.neighbors import Neighbors
 
 _COPIES_FROM = 64  # queries
+_MOST_SHARED = 2**20  # neighbours
 _NO_ROW = np.array([-1])
 
 
 def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
     """The neighbours of these queries, and which of them found no room. Equal ones are searched once."""
     Q = backend.as_queries(Q)
-    k, radius, groups, skip, _ = request
+    k, radius, groups, skip, by_row = request
     assert skip is not None
     count = Q.shape[0]
-    if count < _COPIES_FROM or not k or len(radius) > 1 or type(Q) is not np.ndarray:
+    if count < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
         return search_each(backend, Q, request, room)
     # Copies that each skip one row can share the k + 1 nearest of all rows.
     kinds, barred = (skip, _NO_ROW) if len(groups) or len(skip) == 1 else (_NO_ROW, skip)
     firsts, sources = distinct_rows(Q, kinds)
     if len(firsts) > 0.8 * count:
         return search_each(backend, Q, request, room)
-    shared = Request(k + (barred is skip), radius, groups, kinds).take(firsts)
+    shared = Request(k and k + (barred is skip), radius, groups, kinds, by_row).take(firsts)
     found, missed = search_each(backend, Q.take(firsts, axis=0), shared, room)
-    distances, rows, offsets = (
-        np.empty(count * k),
-        np.empty(count * k, np.int64),
-        np.zeros(count + 1, np.int64),
+    size = count * k or int(found.counts.take(sources).sum())
+    if size > count * room + _MOST_SHARED:  # a wide radius: let the queries run out of room, as others do
+        return search_each(backend, Q, request, room)
+    distances, rows, offsets = np.empty(size), np.empty(size, np.int64), np.zeros(count + 1, np.int64)
+    hand_out(
+        (found.distances, found.rows, found.offsets), sources, barred, k or size, (distances, rows, offsets)
     )
-    hand_out((found.distances, found.rows, found.offsets), sources, barred, k, (distances, rows, offsets))
     return Neighbors(distances[: offsets[-1]], rows[: offsets[-1]], offsets), missed[sources]
 
 

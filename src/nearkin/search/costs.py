@@ -26,12 +26,14 @@ _ANY_DISTANCE = np.array([np.inf])
 class TreeTrial(NamedTuple):
     steps: float
     cost: float
+    reach: float  # a typical distance to a neighbour in the sample; 0 if there was none
     whole: Tree | None  # the tree of all rows, if the trial built it
 
 
 class ScanTrial(NamedTuple):
     tested: float
     extra_rows: float  # that survive beside the k
+    reach: float
     closeness: float  # the k-th distance over a typical row's distance from the centre
     cost: float
 
@@ -71,17 +73,20 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     Q, request = _probes(X, rows, k)
     tested, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
     survivors = _survivors(found, tested)
-    nearest = select_nearest(*found[:3], k, _ANY_DISTANCE).distances
-    reach = float(trial.metric.reach(np.sort(nearest)[len(nearest) * 3 // 4])) if len(nearest) else np.inf
-    closeness = reach * frame.gain / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
+    reach = _typical(select_nearest(*found[:3], k, _ANY_DISTANCE).distances)
+    closeness = (
+        float(trial.metric.reach(np.array(reach)))
+        * frame.gain
+        / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
+    )
     cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (15 + 1.5 * _pair(X))
-    return ScanTrial(tested, survivors - k, closeness, cost)
+    return ScanTrial(tested, survivors - k, reach, closeness, cost)
 
 
 def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool = True) -> TreeTrial:
     """The k-th nearest of all rows is about as far as the (k / s)-th of every s-th row. So walk a tree of
     those that far, then a tree of an eighth of them, and extend the growth between the two."""
-    whole = None
+    whole, reach = None, 0.0
     if len(X) <= _WHOLE_TREE_UP_TO or not sample:
         whole = Tree(X, metric, threads)
         steps, found = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
@@ -93,14 +98,19 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         steps, found = Tree(some, metric, threads).effort(Q, request, len(some))
         survivors = _survivors(found, len(some))
         radius = select_nearest(*found[:3], request.k, _ANY_DISTANCE).table()[0][:, -1].copy()
+        reach = _typical(radius)
         smaller = Tree(read_only(some[::8].copy()), metric, threads)
         fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(some))
         growth = max(1.5, min(1.3 * steps / fewer, 8)) ** math.log(stride, 8)
         steps, survivors = steps * growth, survivors * growth
-    per_neighbor = 20 + 35 * min(1, steps * CHUNK / len(X))  # the more rows are seen, the more lead a while
+    per_neighbor = 20 + 25 * min(1, steps * CHUNK / len(X))  # the more rows are seen, the more lead a while
     return TreeTrial(
-        steps, per_neighbor * k + steps * tree_step(X) + 4 * max(survivors - k, 0) * _pair(X), whole
+        steps, per_neighbor * k + steps * tree_step(X) + 4 * max(survivors - k, 0) * _pair(X), reach, whole
     )
+
+
+def _typical(distances: np.ndarray) -> float:
+    return float(np.sort(distances)[len(distances) * 3 // 4]) if len(distances) else np.inf
 
 
 def _survivors(found: Candidates, tested: float) -> float:

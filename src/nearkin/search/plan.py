@@ -18,7 +18,7 @@ BACKENDS = ("auto", "tree", "scan", "exhaustive")
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
 _LARGEST_TRIAL_K = 256
 _FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
-_ALWAYS_TREE, _SELDOM_TREE = 5, 32  # columns
+_ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns
 
 
 def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
@@ -46,7 +46,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
         tree = costs.try_tree(X, metric, k, threads, sample=rows < 2**13 or costs.copies_of_a_row(X) < 4)
-    elif rows >= SMALL_TABLE and costs.copies_of_a_row(X) > 2 * k:
+    elif rows >= SMALL_TABLE and width <= _TREE_FOR_COPIES and costs.copies_of_a_row(X) > 2 * k:
         tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree:
         coding = fastest_coding(X, metric)
@@ -55,7 +55,8 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
             return _tree_of(tree, X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
-    suits_tree = trial.is_loose or (trial.closeness < 0.05 and (tree or trial.tested > rows / 4))
+    unseen = tree.reach > 3 * trial.reach if tree else trial.tested > rows / 4
+    suits_tree = trial.is_loose or (trial.closeness < 0.05 and unseen)
     if suits_tree and trial.cost > _FEW_STEPS * costs.tree_step(X) and not (tree and tree.whole):
         tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree and tree.cost < trial.cost:

@@ -62,14 +62,14 @@ def best_scan(
         frame = coding.adapt(usual, sample)
         scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
         if is_small:
-            return scan, costs.ScanTrial(rows, 0, 1, costs.scan(X, k, rows, coding.column_cost))
+            return scan, costs.ScanTrial(rows, 0, np.inf, 1, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
         if may_skip and not skips and trial.closeness < _CLOSE:
             scan, skips = Scan(data, metric, coding, frame, threads), True
             trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
-    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, 1, costs.exhaustive(X, k)))
+    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, np.inf, 1, costs.exhaustive(X, k)))
 
 
 def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: float) -> Iterator[Coding]:
