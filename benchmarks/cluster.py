@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
+from statistics import median
 from typing import Any
 
 import dask
@@ -27,7 +28,7 @@ from benchmarks import machine
 from nearkin import Index
 from nearkin.cli.cluster import local_cluster
 
-K, COLUMNS = 10, 64
+K, COLUMNS, ROUNDS = 10, 64, 3
 MEMORY_LIMIT = 1_500_000_000
 
 
@@ -89,26 +90,34 @@ def search_each_block(search: Callable, X: da.Array, Q: da.Array) -> np.ndarray:
 
 
 def speed(factor: float) -> None:
-    rows, queries = 400_000, int(96_000 * factor)
+    rows, queries = 400_000, int(384_000 * factor)
     os.environ["OPENBLAS_CORETYPE"] = machine.environment(False).get("OPENBLAS_CORETYPE", "")
     with warm_cluster(2) as client:
-        X, Q = dask.persist(normal(rows, rows // 2, 0), normal(queries, queries // 16, 1))
+        X, Q = dask.persist(normal(rows, rows // 2, 0), normal(queries, 6_000, 1))
         wait([X, Q])
         local_X, local_Q = dask.compute(X, Q)
         client.run(faiss_block, local_Q[:100], local_X[:1000], 0)
         print(f"speed: {rows:,} × {COLUMNS}, {queries:,} queries, k={K}")
-        alone, expected = timed(lambda: Index(local_X, n_jobs=2).query(local_Q, K))
-        print(f"  {'one process, two threads':32}{alone:6.1f} s")
-        faiss_seconds, faiss_rows = timed(lambda: search_each_block(faiss_block, X, Q))
-        right = (faiss_rows == expected[1]).mean()
-        print(f"  {'faiss on each block':32}{faiss_seconds:6.1f} s  {right:.2%} of its neighbours are right")
-        for name, training in (("rows in shards", X), ("a copy on each worker", local_X)):
-            seconds, found = timed(lambda training=training: dask.compute(*Index(training).query(Q, K)))
+        jobs = {
+            "one process, two threads": lambda: Index(local_X, n_jobs=2).query(local_Q, K),
+            "rows in shards": lambda: dask.compute(*Index(X).query(Q, K)),
+            "a copy on each worker": lambda: dask.compute(*Index(local_X).query(Q, K)),
+        }
+        times, expected = {name: [] for name in jobs}, None
+        for name in [*jobs] * ROUNDS:  # in turn, so that a slow spell of the machine hits all alike
+            seconds, found = timed(jobs[name])
+            expected = expected or found
             np.testing.assert_array_equal(found, expected)
-            print(
-                f"  {name:32}{seconds:6.1f} s  {alone / seconds:.0%} of one process, "
-                f"{faiss_seconds / seconds:.1f}× faiss"
-            )
+            times[name].append(seconds)
+        faiss_seconds, faiss_rows = timed(lambda: search_each_block(faiss_block, X, Q))
+    alone = median(times["one process, two threads"])
+    for name, runs in times.items():
+        print(
+            f"  {name:32}{median(runs):6.1f} s ({min(runs):.1f} to {max(runs):.1f})  "
+            f"{alone / median(runs):.0%} of one process, {faiss_seconds / median(runs):.1f}× faiss"
+        )
+    right = (faiss_rows == expected[1]).mean()
+    print(f"  {'faiss on each block':32}{faiss_seconds:6.1f} s  {right:.2%} of its neighbours are right")
 
 
 def bytes_sent(client: Client) -> int:

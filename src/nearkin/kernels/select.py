@@ -51,12 +51,23 @@ def select(
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count += 1
         wanted = k if 0 < k < count else count
-        _sort(scratch, count)
+        side = 0 if count > _RUN and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
+        if side:
+            _sort(scratch, count)
         for place in range(wanted):
-            distances[kept + place] = _from_key(scratch[1, of_distance, place])
-            rows[kept + place] = scratch[1, of_row, place]
+            distances[kept + place] = _from_key(scratch[side, of_distance, place])
+            rows[kept + place] = scratch[side, of_row, place]
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
+
+
+@step
+def _is_ordered(keys: Array, ties: Array, count: int) -> bool:
+    """As a long run of copies is."""
+    i = 1
+    while i < count and keys[i - 1] < keys[i] + (ties[i - 1] < ties[i]):
+        i += 1
+    return i >= count
 
 
 @step
