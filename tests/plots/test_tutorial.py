@@ -16,3 +16,12 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
         exec(code, names)
         assert capsys.readouterr().out == shown, code
     assert {path.name for path in tmp_path.glob("*.png")} == set(re.findall(r"\(images/(.+?)\)", page))
+
+
+def test_the_readme_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", Path("README.md").read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    assert names["model"].summary["score"] > 0.9
+    assert names["rows"][:, 0].tolist() == list(range(1000))
