@@ -111,6 +111,16 @@ def test_a_table_large_enough_to_be_built_in_pieces(metric, kind):
         assert_agree(build(X, backend, metric, 3), reference, Q[::2], ks=[10])
 
 
+@pytest.mark.parametrize("rows", range(8200, 8206))
+def test_rows_of_a_last_tile_that_is_not_full_are_found(rows):
+    """Long rows go last. Each query is alone, so that no other lets the tile through."""
+    X, _ = draw("normal", rows, 70)
+    index = build(X, "scan")
+    for row in np.argsort((X**2).sum(axis=1))[-20:]:
+        assert index.query_radius(X[[row]], 0)[1][0].tolist() == [row]
+        assert index.query(X[[row]] * 10, 1)[1] == row
+
+
 @pytest.mark.parametrize("backend", ["exhaustive", *FILTERS])
 @pytest.mark.parametrize("k", [1, 30, 70])
 def test_equal_queries_each_skip_their_own_row_or_group(k, backend):

@@ -48,9 +48,7 @@ def sort_into_tiles(
         moved = _like_rows(facts[span])
         codes[span], facts[span] = codes[span].take(moved, axis=0), facts[span].take(moved, axis=0)
         order[span] = moved + span.start
-        shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_facts(
-            facts[span.start : span.stop + ROWS - 1]
-        )
+        shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_facts(facts[span])
 
     run(sort, spans(rows, size), threads)
     return order, shared, panels[np.argsort(panels[:, 0] % size, kind="stable")]
@@ -67,7 +65,8 @@ def _like_rows(facts: np.ndarray) -> np.ndarray:
 
 def _tile_facts(facts: np.ndarray) -> np.ndarray:
     """The facts of a row that passes any gate that one of the tile's rows passes."""
-    rows = facts[: len(facts) // ROWS * ROWS].reshape(-1, ROWS, FACTS).transpose(2, 1, 0).copy()
+    filled = np.concatenate([facts, facts[-1:].repeat(-len(facts) % ROWS, axis=0)])
+    rows = filled.reshape(-1, ROWS, FACTS).transpose(2, 1, 0).copy()
     packed = rows[PACKED].view(np.uint32)
     error, scale = packed.max(axis=0) | 0xFFFF, (packed & 0xFFFF).max(axis=0)
     return np.column_stack([rows[BASE].min(axis=0), (error + 1 | scale).view(np.float32)])
