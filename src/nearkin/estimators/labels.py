@@ -1,7 +1,6 @@
 """Class labels in, votes counted, labels out: the part that both classifiers share."""
 
 import warnings
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,9 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         """
         if self._needs_dask(X):
             return on_dask("answering").predict_classes(self, X)
-        labels = list(starmap(self._labels, enumerate(self._poll(X, self._winners))))
+        labels = [
+            self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
+        ]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Any) -> Any:

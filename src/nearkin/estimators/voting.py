@@ -88,7 +88,7 @@ class Voter(NeighborsBase):
     def _learn(self, y: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _blocks(self, Q: Any, k: Any) -> Iterable[Neighbors]:
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
         raise NotImplementedError
 
     def _voters(self) -> int | None:
@@ -103,13 +103,11 @@ class Voter(NeighborsBase):
 
         X may be a finished search, so that tuning can score many settings on one.
         """
-        k = self._voters()
-        blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X), k)
+        blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X))
+        k, options = self._voters(), self._vote_options()
 
         def count(found: Neighbors) -> list[np.ndarray]:
-            return decide(
-                rules.cast(found, self.weights, k, columns=self.n_features_in_, row_weights=self._row_weights)
-            )
+            return decide(rules.cast(found, self.weights, k, **options))
 
         answers = []
         for found in blocks:
@@ -129,15 +127,15 @@ class KVoter(Voter, KNeighborsMixin):
     def _voters(self) -> int:
         return self._count(None)
 
-    def _search_size(self, Q: Any, k: int | None = None) -> int:
-        k = k or self._voters()
+    def _search_size(self, Q: Any) -> int:
+        k = self._voters()
         size = rules.search_size(k, self.weights)
         if size > k == self.n_samples_fit_ - (Q is None):
             raise ValueError(f"weights={self.weights!r} needs one more training row than n_neighbors = {k}.")
         return size
 
-    def _blocks(self, Q: Any, k: int) -> Iterable[Neighbors]:
-        size = self._search_size(Q, k)
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        size = self._search_size(Q)
         if Q is None or Q.shape[0] * size <= _BLOCK:
             return [self._nearest(Q, size)]
         return (self._nearest(Q[span], size) for span in spans(Q.shape[0], _BLOCK // size + 1))
@@ -146,7 +144,7 @@ class KVoter(Voter, KNeighborsMixin):
 class RadiusVoter(Voter, RadiusNeighborsMixin):
     """All within the radius vote."""
 
-    def _blocks(self, Q: Any, k: None) -> Iterable[Neighbors]:
+    def _blocks(self, Q: Any) -> Iterable[Neighbors]:
         return self._index.within_blocks(Q, self.radius)
 
 

@@ -11,6 +11,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.threads import row_spans, run
 
 NO_SLACK = np.zeros(1)
+ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
 
 
 class Request(NamedTuple):

@@ -6,12 +6,11 @@ import numpy as np
 
 from nearkin.kernels.copies import SLOT_BITS, find_copies, hand_out
 from nearkin.kernels.select import PADDING, select
-from nearkin.search.backend import Backend, Request
+from nearkin.search.backend import ANY_DISTANCE, SKIP_NONE, Backend, Request
 from nearkin.search.neighbors import Neighbors
 
 _COPIES_FROM = 64  # queries
 _MOST_SHARED = 2**20  # neighbours
-_NO_ROW = np.array([-1])
 
 
 def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:
@@ -23,11 +22,12 @@ def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple
     if count < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
         return search_each(backend, Q, request, room)
     # Copies that each skip one row can share the k + 1 nearest of all rows.
-    kinds, barred = (skip, _NO_ROW) if len(groups) or len(skip) == 1 else (_NO_ROW, skip)
+    each_skips_a_row = not len(groups) and len(skip) > 1
+    kinds, barred = (SKIP_NONE, skip) if each_skips_a_row else (skip, SKIP_NONE)
     firsts, sources = distinct_rows(Q, kinds)
     if len(firsts) > 0.8 * count:
         return search_each(backend, Q, request, room)
-    shared = Request(k and k + (barred is skip), radius, groups, kinds, by_row).take(firsts)
+    shared = Request(k and k + each_skips_a_row, radius, groups, kinds, by_row).take(firsts)
     found, missed = search_each(backend, Q.take(firsts, axis=0), shared, room)
     size = count * k or int(found.counts.take(sources).sum())
     if size > count * room + _MOST_SHARED:  # a wide radius: let the queries run out of room, as others do
@@ -39,7 +39,7 @@ def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple
     return Neighbors(distances[: offsets[-1]], rows[: offsets[-1]], offsets), missed[sources]
 
 
-def distinct_rows(Q: np.ndarray, kinds: np.ndarray = _NO_ROW) -> tuple[np.ndarray, np.ndarray]:
+def distinct_rows(Q: np.ndarray, kinds: np.ndarray = SKIP_NONE) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, and for each row its place among those. A few copies go unseen."""
     firsts, sources = np.empty(len(Q), np.int64), np.empty(len(Q), np.int64)
     return firsts[: find_copies(Q, kinds, np.zeros(1 << SLOT_BITS, np.int32), firsts, sources)], sources
@@ -67,4 +67,4 @@ def select_nearest(
 
 def in_row_order(found: Neighbors) -> Neighbors:
     copies = found.distances.copy(), found.rows.copy(), found.offsets.copy()
-    return select_nearest(*copies, 0, np.array([np.inf]), by_row=True)
+    return select_nearest(*copies, 0, ANY_DISTANCE, by_row=True)

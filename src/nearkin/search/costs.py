@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.tree_search import CHUNK
-from nearkin.search.backend import Candidates, Request
+from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Candidates, Request
 from nearkin.search.block import distinct_rows, select_nearest
 from nearkin.search.frame import row_lengths
 from nearkin.search.metrics import Metric
@@ -20,7 +20,7 @@ from nearkin.search.tree import Tree
 
 _PROBES = 16
 _WHOLE_TREE_UP_TO = 2**13  # rows
-_ANY_DISTANCE = np.array([np.inf])
+_COPIES_A_SAMPLE_HIDES = 4
 
 
 class TreeTrial(NamedTuple):
@@ -73,7 +73,7 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     Q, request = _probes(X, rows, k)
     tested, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
     survivors = _survivors(found, tested)
-    reach = _typical(select_nearest(*found[:3], k, _ANY_DISTANCE).distances)
+    reach = _typical(select_nearest(*found[:3], k, ANY_DISTANCE).distances)
     closeness = (
         float(trial.metric.reach(np.array(reach)))
         * frame.gain
@@ -87,7 +87,7 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
     """The k-th nearest of all rows is about as far as the (k / s)-th of every s-th row. So walk a tree of
     those that far, then a tree of an eighth of them, and extend the growth between the two."""
     whole, reach = None, 0.0
-    if len(X) <= _WHOLE_TREE_UP_TO or not sample:
+    if len(X) <= _WHOLE_TREE_UP_TO or not sample or copies_of_a_row(X) >= _COPIES_A_SAMPLE_HIDES:
         whole = Tree(X, metric, threads)
         steps, found = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
         survivors = _survivors(found, len(X))
@@ -97,10 +97,10 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         Q, request = _probes(some, spread(len(some), _PROBES), -(-k // (stride + 2)))
         steps, found = Tree(some, metric, threads).effort(Q, request, len(some))
         survivors = _survivors(found, len(some))
-        radius = select_nearest(*found[:3], request.k, _ANY_DISTANCE).table()[0][:, -1].copy()
+        radius = select_nearest(*found[:3], request.k, ANY_DISTANCE).table()[0][:, -1].copy()
         reach = _typical(radius)
         smaller = Tree(read_only(some[::8].copy()), metric, threads)
-        fewer, _ = smaller.effort(Q, Request(0, radius, request.groups, np.array([-1])), len(some))
+        fewer, _ = smaller.effort(Q, Request(0, radius, NO_GROUPS, SKIP_NONE), len(some))
         growth = max(1.5, min(1.3 * steps / fewer, 8)) ** math.log(stride, 8)
         steps, survivors = steps * growth, survivors * growth
     per_neighbor = 20 + 25 * min(1, steps * CHUNK / len(X))  # the more rows are seen, the more lead a while
@@ -119,7 +119,7 @@ def _survivors(found: Candidates, tested: float) -> float:
 
 
 def _probes(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Request]:
-    return X[rows].astype(np.float64), Request(k, _ANY_DISTANCE, np.empty(0, np.int64), rows)
+    return X[rows].astype(np.float64), Request(k, ANY_DISTANCE, NO_GROUPS, rows)
 
 
 def _pair(X: np.ndarray) -> float:

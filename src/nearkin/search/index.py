@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search import checks
-from nearkin.search.backend import Request
+from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Request
 from nearkin.search.batches import search_nearest
 from nearkin.search.cluster import is_dask
 from nearkin.search.metrics import find_metric
@@ -15,8 +15,6 @@ from nearkin.search.neighbors import Neighbors
 from nearkin.search.plan import plan
 from nearkin.search.radius import search_in_spans, search_within
 from nearkin.search.threads import read_only, thread_count
-
-_ANY_DISTANCE, _NO_GROUPS, _SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
 
 
 class Index:
@@ -134,7 +132,7 @@ class Index:
         only as many neighbours, up to k, as lie within it.
         """
         visible = self._shape[0] - (Q is None and skip is None and radius is None)
-        Q, request = self._prepare(Q, _ANY_DISTANCE if radius is None else radius, groups, skip)
+        Q, request = self._prepare(Q, ANY_DISTANCE if radius is None else radius, groups, skip)
         count = Q.shape[0]
         k = checks.check_k(k, visible, count)
         threads = thread_count(self._n_jobs) if count > 1 else 1
@@ -161,16 +159,16 @@ class Index:
 
     def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
         rows, width = self._shape
-        groups = _NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
+        groups = NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
         if len(groups) and groups.min() < 0:
             raise ValueError(f"groups must be numbered from 0 up, got {groups.min()}.")
         if Q is None:
             Q, unless_given = self._backend.data, groups if len(groups) else None
         else:
-            Q, unless_given = checks.as_rows(Q, "Q", self._metric, 1), _SKIP_NONE
+            Q, unless_given = checks.as_rows(Q, "Q", self._metric, 1), SKIP_NONE
             if Q.shape[1] != width:
                 raise ValueError(f"The queries have {Q.shape[1]} columns, but the index has {width}.")
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
-        if radius is not _ANY_DISTANCE:
+        if radius is not ANY_DISTANCE:
             radius = checks.as_radius(radius, Q.shape[0])
         return Q, Request(0, radius, groups, skip)

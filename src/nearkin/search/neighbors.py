@@ -26,13 +26,15 @@ class Neighbors:
 
     @classmethod
     def concatenate(cls, blocks: Iterable[Self]) -> Self:
-        """Join the results of consecutive blocks of queries."""
-        parts = [cls(np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64)), *blocks]
-        return cls(
-            np.concatenate([part.distances for part in parts]),
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([[0], *(part.counts for part in parts)]).cumsum(),
-        )
+        """Join the results of consecutive blocks of queries, holding only one block beside the whole."""
+        distances, rows, ends = np.empty(0), np.empty(0, np.int64), [np.zeros(1, np.int64)]
+        for block in blocks:
+            start = len(rows)
+            for whole, part in ((distances, block.distances), (rows, block.rows)):
+                whole.resize(start + len(part), refcheck=False)
+                whole[start:] = part
+            ends.append(block.offsets[1:] + start)
+        return cls(distances, rows, np.concatenate(ends))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

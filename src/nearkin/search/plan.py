@@ -45,7 +45,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     tree = None
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
-        tree = costs.try_tree(X, metric, k, threads, sample=rows < 2**13 or costs.copies_of_a_row(X) < 4)
+        tree = costs.try_tree(X, metric, k, threads)
     elif rows >= SMALL_TABLE and width <= _TREE_FOR_COPIES and costs.copies_of_a_row(X) > 2 * k:
         tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree:

@@ -11,7 +11,7 @@ from nearkin.search.partition import partition
 from nearkin.search.threads import read_only, run, spans
 
 _PANEL_BYTES = 2**16
-_PANELS_IN_TILES = 2**15  # rows that are put in order together
+_SORTED_TOGETHER = 2**15  # rows
 
 
 def close_panels(
@@ -41,7 +41,7 @@ def sort_into_tiles(
     many dimensions they are the likeliest neighbours.
     """
     rows, size = int(panels.max()), int(np.diff(panels).max())
-    size *= min(_PANELS_IN_TILES, rows // 2) // size + 1
+    size *= min(_SORTED_TOGETHER, rows // 2) // size + 1
     order, shared = np.empty(rows, np.uint32), np.empty((-(-rows // ROWS), FACTS), np.float32)
 
     def sort(span: slice) -> None:

@@ -43,8 +43,8 @@ def best_scan(
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
     data, rows = copy_rows(X, threads), len(X)
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
-    # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
     is_small = rows < SMALL_TABLE and X.size < 2**18
+    # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
     may_skip = metric.norm in _INTEGERS and not is_small
     usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
     closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0

@@ -40,7 +40,8 @@ class Tree(Backend):
         (self._order, cuts, children, self._depth), lower = partition(points, _USUAL_LEAF, threads, fill)
         trunk = len(cuts) - sum(map(len, lower))
         boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
-        fill_nodes(points, X, self._order, cuts[:trunk], children[:trunk], self._columns, 0, boxes)
+        if trunk:
+            fill_nodes(points, X, self._order, cuts[:trunk], children[:trunk], self._columns, 0, boxes)
         lanes, parents = np.flatnonzero(children >= 0), np.zeros(len(cuts), np.int64)
         parents[children.take(lanes)] = lanes
         precision = np.finfo(points.dtype)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.kernels.select import place
+from nearkin.search.backend import ANY_DISTANCE
 from nearkin.search.block import select_nearest
 from nearkin.search.neighbors import Neighbors
-
-_ANY_DISTANCE = np.array([np.inf])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +60,6 @@ def merge(k: int, *parts: Found) -> Found:
         place(found.distances, tags, found.offsets, starts, distances, tagged)
         starts += found.counts
         first += len(tags)
-    kept = select_nearest(distances, tagged, offsets, k, _ANY_DISTANCE)
+    kept = select_nearest(distances, tagged, offsets, k, ANY_DISTANCE)
     carried = np.concatenate([part.carried for part in parts]).take(kept.rows & ((1 << bits) - 1), axis=0)
     return Found(Neighbors(kept.distances.copy(), kept.rows >> bits, kept.offsets), carried)
