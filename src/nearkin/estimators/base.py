@@ -27,6 +27,7 @@ SEARCH_PARAMETERS: dict[str, list] = {
     "metric_params": [dict, None],
     "n_jobs": [Integral, None],
 }
+_PLAIN_TYPES = frozenset({int, float, str, bool, type(None)})
 
 
 def constraints(*, without: str, **more: list) -> dict[str, list]:
@@ -43,6 +44,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = SEARCH_PARAMETERS
+    _last_passed: ClassVar[tuple | None] = None
 
     def _set_search(
         self,
@@ -59,6 +61,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+
+    def _validate_params(self) -> None:
+        """scikit-learn's check outlasts a small fit, so plain values that just passed are let through."""
+        values = [getattr(self, name, None) for name in self._parameter_constraints]
+        key = (type(self), *map(repr, values)) if _PLAIN_TYPES.issuperset(map(type, values)) else None
+        if key is None or key != NeighborsBase._last_passed:
+            super()._validate_params()
+            NeighborsBase._last_passed = key
 
     def _training_rows(self, X: Any) -> Any:
         """Check the parameters and X, and note its columns. `Index` checks the values, and copies them."""

@@ -94,9 +94,9 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius = self.radius if radius is None else radius
         if self._needs_dask(X):
             ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
-        else:
-            ragged = self._within(X, radius, by_row=not sort_results).ragged()
-        return ragged if return_distance else ragged[1]
+            return ragged if return_distance else ragged[1]
+        found = self._within(X, radius, by_row=not sort_results)
+        return found.ragged() if return_distance else found.split(found.rows)
 
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False

@@ -31,6 +31,11 @@ def margin(direct: bool, sums: Value, facts: Memory, row: Value, gate: Compiled)
     return sums.math("fmuladd", unpack_scale(error), rest)  # last, since the sums are ready last
 
 
+def of_group(facts: Memory, fact: int, lanes: int) -> Value:
+    """One fact of each query of a group."""
+    return facts.load(0, FACTS * lanes).shuffle(range(fact, FACTS * lanes, FACTS))
+
+
 def gate_setter(direct: bool, lanes: int) -> Compiled:
     @routine()
     def set_gates(
@@ -40,8 +45,7 @@ def gate_setter(direct: bool, lanes: int) -> Compiled:
         reach, slack, length = (terms.load(field * lanes, lanes) for field in (REACH, SLACK, LENGTH))
         limit = (above(worst.load(0, lanes)).min(reach) + slack * 2.0) * stretch
         terms.store(LIMIT * lanes, limit)
-        pairs = facts.load(0, FACTS * lanes)
-        base, error = (pairs.shuffle(range(fact, FACTS * lanes, FACTS)) for fact in (BASE, PACKED))
+        base, error = (of_group(facts, fact, lanes) for fact in (BASE, PACKED))
         half = (error.like(0.5) / unpack_scale(error)).to(F64)
         base, error = base.to(F64), error.to(F64)
         floor = (limit + error) * (1 + ROUNDING)
@@ -57,18 +61,21 @@ def gate_setter(direct: bool, lanes: int) -> Compiled:
     return set_gates
 
 
-def bounder(direct: bool) -> Compiled:
-    @routine(types.UniTuple(types.float32, 2))
-    def bounds(total: Value, x: Memory, q: Memory) -> list[Value]:
-        """The least and the most that the distance of a pair can be."""
-        x_error, q_error = x.load(PACKED), q.load(PACKED)
-        error = x_error + q_error
-        if direct:
-            return [(total - error).max(0.0), total + error + x.load(EXCESS) + q.load(EXCESS)]
-        squares = x.load(BASE) + q.load(BASE) + x_error * x_error + q_error * q_error
-        gap = squares - unpack_scale(x_error) * unpack_scale(q_error) * 2.0 * total
-        doubt = (squares + error * error) * (2 * ROUNDING)
-        roots = join([(gap - doubt).spread(1), (abs(gap) + doubt).spread(1)]).math("sqrt")
-        return [(roots[0] - error).max(0.0), roots[1] + error]  # the root of a negative is NaN, which gives 0
+def bounds(direct: bool, total: Value, x: Compiled, q: Compiled) -> list[Value]:
+    """The least and the most that a distance can be. `x` and `q` give the facts of the row and the query."""
+    x_error, q_error = x(PACKED), q(PACKED)
+    error = x_error + q_error
+    if direct:
+        return [(total - error).max(0.0), total + error + x(EXCESS) + q(EXCESS)]
+    squares = x(BASE) + q(BASE) + x_error * x_error + q_error * q_error
+    gap = squares - unpack_scale(x_error) * unpack_scale(q_error) * 2.0 * total
+    doubt = (squares + error * error) * (2 * ROUNDING)
+    # The root of a negative is NaN, which gives 0.
+    return [((gap - doubt).math("sqrt") - error).max(0.0), (abs(gap) + doubt).math("sqrt") + error]
 
-    return bounds
+
+def bounder(direct: bool) -> Compiled:
+    """A routine that gives the `bounds` of one pair."""
+    return routine(types.UniTuple(types.float32, 2))(
+        lambda total, x, q: bounds(direct, total, x.load, q.load)
+    )

@@ -9,7 +9,7 @@ from functools import cache
 import llvmlite.binding
 from numba.core.registry import cpu_target
 
-from nearkin.kernels.simd import I8, I16, I32, I64, Value, join
+from nearkin.kernels.simd import I8, I16, I32, I64, Value, add_pairs, join
 
 
 class Portable:
@@ -27,13 +27,13 @@ class Portable:
     def add_bytes(self, sums: Value, unsigned: Value, signed: Value) -> Value:
         """Add the four products of each lane."""
         products = unsigned.view(I8, signed=False).to(I16) * signed.view(I8).to(I16)
-        return sums + _add_pairs(_add_pairs(products.to(I32)))
+        return sums + add_pairs(add_pairs(products.to(I32)))
 
     def end_bytes(self, sums: Value) -> Value:
         return sums
 
     def add_words(self, sums: Value, first: Value, second: Value) -> Value:
-        return sums + _add_pairs(first.view(I16).to(I32) * second.view(I16).to(I32))
+        return sums + add_pairs(first.view(I16).to(I32) * second.view(I16).to(I32))
 
     def signs(self, vectors: list[Value]) -> Value:
         """The sign bits of 32 lanes, in the order of `sign_order`."""
@@ -42,7 +42,7 @@ class Portable:
     def sum_gaps(self, first: Value, second: Value) -> Value:
         """The sum of absolute differences of each eight bytes, in 64-bit lanes."""
         gaps = first.view(I8, signed=False).to(I16) - second.view(I8, signed=False).to(I16)
-        return _add_pairs(_add_pairs(_add_pairs(gaps.max(gaps * -1)))).to(I64)
+        return add_pairs(add_pairs(add_pairs(gaps.max(gaps * -1)))).to(I64)
 
 
 class Avx2(Portable):
@@ -95,10 +95,6 @@ class Vnni(Portable512):
 
     def sum_gaps(self, first: Value, second: Value) -> Value:
         return first.view(I8).call("x86.avx512.psad.bw.512", second.view(I8), kind=I64)
-
-
-def _add_pairs(values: Value) -> Value:
-    return values.shuffle(range(0, values.lanes, 2)) + values.shuffle(range(1, values.lanes, 2))
 
 
 @cache

@@ -5,6 +5,7 @@ from functools import cache
 from nearkin.kernels.distances import haversine
 from nearkin.kernels.jit import Array, Compiled, kernel, kernel_for, step
 from nearkin.kernels.norms import PARTS
+from nearkin.kernels.shortlist import POSITION
 from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
 from nearkin.kernels.trigonometry import LANES, any_arc, short_arc
 
@@ -29,7 +30,10 @@ def all_pairs(formula: Compiled) -> Compiled:
 
 @cache
 def listed_pairs(formula: Compiled) -> Compiled:
-    """A kernel that measures each query against its own rows, `rows[offsets[query]:offsets[query + 1]]`."""
+    """A kernel that measures each query against its own rows, `rows[offsets[query]:offsets[query + 1]]`.
+
+    These are row numbers, or the entries of a shortlist.
+    """
     if formula is haversine:
         return _listed_arcs
 
@@ -38,8 +42,8 @@ def listed_pairs(formula: Compiled) -> Compiled:
         for query in range(len(Q)):
             for pair in range(offsets[query], offsets[query + 1]):
                 if pair + _AHEAD < len(rows):
-                    _prefetch(X[rows[pair + _AHEAD]])
-                out[pair] = formula(X[rows[pair]], Q[query], w, p)
+                    _prefetch(X[rows[pair + _AHEAD] & POSITION])
+                out[pair] = formula(X[rows[pair] & POSITION], Q[query], w, p)
 
     return listed_pairs
 

@@ -10,11 +10,11 @@ from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel
 from nearkin.kernels.norms import over_columns
-from nearkin.kernels.simd import F32, I32, Memory, Value, fold, routine
+from nearkin.kernels.simd import F32, I32, Memory, Value, add_pairs, fold, routine
 
 AXES = 8
 LOW, HIGH, MIDDLE = range(3)
-_CHAINS = 8
+QUAD = 4  # columns that are projected at once
 _dot = over_columns(mul)
 
 
@@ -39,22 +39,24 @@ def orthonormalise(axes: Array) -> None:
 
 @kernel
 def project(rows: Array, axes: Array, out: Array) -> None:
-    """`axes` is (columns, AXES), padded as the rows are."""
+    """`axes` is (columns / QUAD, AXES, QUAD), padded as the rows are."""
     for i in range(len(rows)):
         _project(rows[i], axes, out[i])
 
 
 @routine()
 def _project(row: Memory, axes: Memory, out: Memory) -> None:
+    lanes = AXES * QUAD
+
     def advance(first: Value, sums: list[Value]) -> list[Value]:
-        columns = [first + chain for chain in range(_CHAINS)]
+        quads = [row.load(first + at, QUAD).shuffle([*range(QUAD)] * AXES) for at in (0, QUAD)]
         return [
-            axes.load(j * AXES, AXES).math("fmuladd", row.load(j), s)
-            for j, s in zip(columns, sums, strict=True)
+            axes.load(first * AXES + i * lanes, lanes).math("fmuladd", quad, total)
+            for i, (quad, total) in enumerate(zip(quads, sums, strict=True))
         ]
 
-    sums = fold(0, row.size, _CHAINS, [row.size.like(0).to(F32).spread(AXES)] * _CHAINS, advance)
-    out.store(0, sum(sums[1:], sums[0]))
+    first, second = fold(0, row.size, 2 * QUAD, [row.size.like(0).to(F32).spread(lanes)] * 2, advance)
+    out.store(0, add_pairs(add_pairs(first + second)))
 
 
 @kernel

@@ -8,6 +8,7 @@ from nearkin.kernels.gates import BOX_REACH, LENGTH, LIMIT, REACH, SLACK, bounde
 from nearkin.kernels.instructions import Portable
 from nearkin.kernels.jit import Array, Compiled, kernel_for
 from nearkin.kernels.norms import Norm
+from nearkin.kernels.preview import previewer
 from nearkin.kernels.regions import panel_tests
 from nearkin.kernels.shortlist import (
     MISSED,
@@ -17,6 +18,7 @@ from nearkin.kernels.shortlist import (
     is_barred,
     key_of,
     make_room,
+    name_rows,
     note_upper,
     reset,
 )
@@ -28,12 +30,13 @@ LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
 
 @cache
 def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
-    """A kernel that lists candidates by position, marks the queries that it had no room for, and returns
+    """A kernel that lists candidates, marks the queries that it had no room for, and returns
     how many rows it tested against a group of queries."""
     size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
     test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
     bounds, set_gates = bounder(is_direct(coding)), gate_setter(is_direct(coding), size)
     in_reach, find_homes = panel_tests(size)
+    preview = previewer(cpu, coding)
     rows_per_line, shift = LINE // size, size.bit_length() - 1
 
     @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
@@ -42,14 +45,15 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         queries: tuple[Array, Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
-        entries: Array,
-        offsets: Array,
-        missed: Array,
+        preview_plan: tuple[int, int, Array, Array, Array],
+        found: tuple[Array, Array, Array, Array],
     ) -> int:
         codes, facts, shared_facts, order, panels, boxes, drift, offset = rows
         packed, query_facts, points, lengths, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
         uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
+        entries, numbers, offsets, missed = found
+        skips = preview_plan[-1]
         count, group_count, tested = len(missed), len(packed), 0
         room, bars_rows = len(entries) // count, len(skip) > 1 or skip[0] >= 0
         for group in range(group_count):
@@ -59,26 +63,29 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                 terms[group, REACH, lane] = each(reach, query) if query < count else -1.0
                 terms[group, SLACK, lane] = each(slacks, query) if query < count else 0.0
                 terms[group, LENGTH, lane] = lengths[query]
+                skips[lane] = each(skip, query) if query < count else -1
                 worst[group, lane], stops[query] = NO_KEY, query * room if query < count else MISSED
             set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift)
             find_homes(points[group], boxes, homes[group])
             if has_offsets:
                 correct_offsets(packed[group], corrections[group], offset)
+            if preview_plan[0]:
+                own = (packed[group], query_facts[group], points[group], corrections[group])
+                state = (homes[group], visited[0, group], terms[group], gates[group], worst[group])
+                preview(rows, own, request, state, preview_plan)
 
         # Each query's home comes first, for a tight limit. Then each panel meets all groups while in cache.
         for turn in range(-size, len(panels)):
             for group in range(group_count):
                 panel, gate = turn if turn >= 0 else homes[group, turn + size], gates[group]
-                if visited[panel, group] or not in_reach(points[group], gate[BOX_REACH], boxes, panel):
+                if visited[1, group, panel] or not in_reach(points[group], gate[BOX_REACH], boxes, panel):
                     continue
-                visited[panel, group] = True
+                visited[1, group, panel] = True
                 row, end = panels[panel, 0], panels[panel, 1]
                 tested += end - row
                 while row < end:
-                    # The first limits fall fast, so the first runs are short.
                     first, busy, line = row, 0, 0
-                    run = end if turn > -size else 1 + (row - panels[panel, 0]) // 2
-                    while row < end and row < first + run and line < LOG_LENGTH:
+                    while row < end and line < LOG_LENGTH:
                         busy |= test_tile(
                             codes,
                             facts,
@@ -121,6 +128,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         for query in range(count):
             missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]
             offsets[query + 1] = finish(entries, query * room, stops[query], key_of(limit), offsets[query])
+        name_rows(entries, 0, offsets[count], order, numbers)
         return tested
 
     return scan

@@ -7,6 +7,8 @@ Bounds are compared as *keys*, the top 32 bits of their float64 form, which keep
 An *entry* is a lower bound's key above a position.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -17,8 +19,9 @@ LANES = 8
 NO_KEY = 0x7FFFFFFF
 INFINITE_KEY = 0x7FF00000
 MISSED = -1
+POSITION = 0xFFFFFFFF  # of an entry
 _UNDEFINED_KEY = INFINITE_KEY + 1
-_SORTED_UP_TO = 256  # a larger k keeps its upper bounds in a heap
+_SORTED_UP_TO = 512  # a larger k keeps its upper bounds in a heap
 
 
 def keys_of(values: Value) -> Value:
@@ -43,19 +46,20 @@ def each(values: Array, query: int) -> float:
 
 
 @step
-def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
-    """Whether a query that skips this group may not see the row at a place.
+def group_of(place: int, order: Array, groups: Array) -> int:
+    """With no order, a place is a row number; with no groups, each row is a group of its own."""
+    row: Any = np.int64(order[place]) if len(order) else place
+    return groups[row] if len(groups) else row
 
-    With no order, a place is a row number; with no groups, each row is a group of its own.
-    """
-    if skip < 0:
-        return False
-    row = np.int64(order[place]) if len(order) else place
-    return skip == (groups[row] if len(groups) else row)
+
+@step
+def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
+    """Whether a query that skips this group may not see the row at a place."""
+    return skip >= 0 and skip == group_of(place, order, groups)
 
 
 def uppers_width(k: int) -> int:
-    return (max(-(-k // LANES), 2) + 1) * LANES
+    return (max(-(-k // (2 * LANES)), 1) + 1) * 2 * LANES
 
 
 @step
@@ -84,18 +88,19 @@ def note_upper(uppers: Array, k: int, key: int) -> int:
 
 def _inserted(held: list[Value], uppers: Memory, k: Value, key: Value) -> list[Value]:
     """Insert into a descending list and drop its head, without a branch. Two vectors of it are `held`."""
+    wide = 2 * LANES
 
     def merge(here: Value, after: Value) -> Value:
-        return here.min(key).max(here.shuffle(range(1, LANES + 1), after))
+        return here.min(key).max(here.shuffle(range(1, here.lanes + 1), after))
 
     def advance(start: Value, state: list[Value]) -> list[Value]:
-        after = uppers.load(start + LANES, LANES)
+        after = uppers.load(start + wide, wide)
         uppers.store(start, merge(state[0], after))
         return [after]
 
-    third = uppers.load(2 * LANES, LANES)
-    fold(2 * LANES, k, LANES, [third], advance)
-    return [merge(*held), merge(held[1], third)]
+    rest = uppers.load(wide, wide)
+    fold(wide, k, wide, [rest], advance)
+    return [merge(*held), merge(held[1], rest.shuffle(range(LANES)))]
 
 
 def _holding(uppers: Memory, change: Compiled) -> Value:
@@ -159,22 +164,29 @@ def make_room(entries: Array, start: int, stop: int, limit_key: int) -> int:
 
 @step
 def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> int:
-    """Move the positions of the entries within the limit to `to`, and return where they stop."""
+    """Move the entries within the limit to `to`, and return where they stop."""
     for first in range(start, stop, 64):
         near = 0
         for i in range(first, first + 64 if first + 64 < stop else stop):
             near |= (entries[i] >> 32 <= limit_key) << i - first
         while near:
-            entries[to] = entries[first + lowest_bit(near)] & 0xFFFFFFFF
+            entries[to] = entries[first + lowest_bit(near)]
             near, to = near & near - 1, to + 1
     return to
+
+
+@step
+def name_rows(entries: Array, start: int, stop: int, order: Array, rows: Array) -> None:
+    """Give the row number of each entry. With no order, that is its position."""
+    for i in range(start, stop):
+        rows[i] = order[entries[i] & POSITION] if len(order) else entries[i] & POSITION
 
 
 @kernel
 def shortlist_table(
     table: Array, k: int, reach: Array, groups: Array, skip: Array, uppers: Array, rows: Array, offsets: Array
 ) -> None:
-    """List each query's candidates, as flat positions in a table of all its distances."""
+    """List each query's entries, with flat positions in a table of all its distances."""
     stop = 0
     for query in range(len(table)):
         reset(uppers, k)

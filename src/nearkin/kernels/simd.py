@@ -203,6 +203,10 @@ def join(vectors: list[Value]) -> Value:
     return vectors[0]
 
 
+def add_pairs(values: Value) -> Value:
+    return values.shuffle(range(0, values.lanes, 2)) + values.shuffle(range(1, values.lanes, 2))
+
+
 def fold(start: Any, stop: Value, stride: int, state: list[Value], body: Compiled) -> list[Value]:
     """Emit `for i in range(start, stop, stride): state = body(i, state)`."""
     builder = stop.builder

@@ -90,6 +90,17 @@ class _Tile:
         return [sums for row in zip(one_vector(0), one_vector(self.cpu.lanes), strict=True) for sums in row]
 
 
+def tile_sums(
+    cpu: Portable, coding: str | Norm, codes: Memory, order: Memory, row: Value, *queries: Memory
+) -> list[Value]:
+    """The sums of the tile that starts at this row. The queries are their packed codes and corrections."""
+    rows, (packed, corrections) = [row + r for r in range(ROWS)], queries
+    if isinstance(coding, Norm):
+        return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(coding)
+    tile = _Tile(cpu, codes, rows, packed)
+    return _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()
+
+
 @cache
 def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
@@ -114,13 +125,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
         hits: Memory,
         line: Value,
     ) -> Value:
-        rows = [row + r for r in range(ROWS)]
-        if isinstance(coding, Norm):
-            tile = _Tile(cpu, codes, [order.load(place.min(order.size - 1)) for place in rows], packed)
-            sums = tile.floats(coding)
-        else:
-            tile = _Tile(cpu, codes, rows, packed)
-            sums = _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()
+        sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
 
         def outside(total: Value, vector: int, facts: Memory, row: Value) -> Value:
             def gate(field: int) -> Value:
@@ -130,7 +135,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
 
         def test_pairs(i: int) -> Value:
             log.store(line * LINE + i * lanes, total := sums[i].to(F32))
-            return outside(total, i % _VECTORS, facts, rows[i // _VECTORS])
+            return outside(total, i % _VECTORS, facts, row + i // _VECTORS)
 
         def test_rows() -> Value:
             busy = line.like(0)
@@ -141,7 +146,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
             return busy
 
         def test_together() -> Value:
-            largest = [_largest([tile.zero, *sums[v::_VECTORS]]).to(F32) for v in range(_VECTORS)]
+            largest = [_largest(sums[v::_VECTORS]).max(0).to(F32) for v in range(_VECTORS)]
             first, second = (outside(total, v, shared_facts, row / ROWS) for v, total in enumerate(largest))
             return ((first & second) > -1).any()
 

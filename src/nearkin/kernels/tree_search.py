@@ -21,6 +21,7 @@ from nearkin.kernels.shortlist import (
     key_of,
     keys_of,
     make_room,
+    name_rows,
     note_all,
     reset,
     value_above,
@@ -145,7 +146,7 @@ def home_finder(norm: Norm) -> Compiled:
 
 @cache
 def walker(norm: Norm) -> Compiled:
-    """A kernel that lists candidates by position, marks the queries that it had no room for, and returns
+    """A kernel that lists candidates, marks the queries that it had no room for, and returns
     how many chunks and nodes it tested."""
     rank_boxes, test_rows, power = _box_ranker(norm), _leaf_tester(norm), norm.power
 
@@ -155,13 +156,12 @@ def walker(norm: Norm) -> Compiled:
         Q: Array,
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array],
-        entries: Array,
-        offsets: Array,
-        missed: Array,
+        found: tuple[Array, Array, Array, Array],
     ) -> int:
         columns, order, boxes, cuts, children, parents, extremes = tree
         k, reach, stretch, slacks, groups, skip = request
         frames, uppers, floats = scratch
+        entries, numbers, offsets, missed = found
         distances, point = floats[:CHUNK], floats[CHUNK:]
         tested = home = 0
         usual = NO_KEY
@@ -226,6 +226,7 @@ def walker(norm: Norm) -> Compiled:
                     start += rows
             missed[query], usual = stop == MISSED, key_of(limit / 16)
             offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
+        name_rows(entries, 0, offsets[len(Q)], order, numbers)
         return tested
 
     return walk

@@ -110,7 +110,7 @@ def _kernel(name: str, distances: np.ndarray, k: int, columns: int) -> np.ndarra
 def _called(function: Callable[[np.ndarray], np.ndarray], voters: Neighbors, k: int | None) -> np.ndarray:
     """The function sees what `kneighbors` or `radius_neighbors` returns. It may return None for uniform."""
     scratch = Neighbors(voters.distances.copy(), voters.rows, voters.offsets)
-    given = function(scratch.ragged()[0] if k is None else scratch.table()[0])
+    given = function(scratch.split(scratch.distances) if k is None else scratch.table()[0])
     if given is None:
         given = np.ones_like(voters.distances)
     elif k is None:

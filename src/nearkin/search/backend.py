@@ -38,6 +38,16 @@ class Candidates(NamedTuple):
     missed: np.ndarray  # queries that needed more room, and have no candidates
 
 
+def blank_shortlist(queries: int, size: int) -> tuple[np.ndarray, ...]:
+    """What a filter fills: entries, their row numbers, offsets, and which queries it had no room for."""
+    return (
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+        np.zeros(queries + 1, np.int64),
+        np.empty(queries, bool),
+    )
+
+
 class Backend(ABC):
     """Owns the training rows, and searches one block of queries."""
 

@@ -13,13 +13,14 @@ from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run, share
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
+_NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 8e4, 3e6  # nanoseconds for a block: under the GIL, and in all
 
 
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
-    room = 128 + 8 * k
+    room = room_for(k)
     if count == 1:  # the same steps, without the cost of arranging them
         found, missed = search_each(backend, backend.as_queries(Q), request.take(np.zeros(1, np.int64)), room)
         if not missed[0]:
@@ -31,18 +32,24 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
             counts[some] = found.counts
 
-    run(fill, query_blocks(backend, Q, slice(0, count), room, threads), threads)
+    run(fill, query_blocks(backend, Q, slice(0, count), k, threads), threads)
     if count and counts.min() < k:
         filled = (np.arange(k) < counts[:, None]).ravel()
         distances, rows = distances[filled], rows[filled]
     return Neighbors(distances, rows, offsets_of(counts))
 
 
-def query_blocks(backend: Backend, Q: Any, span: slice, room: int, threads: int) -> list[np.ndarray]:
+def room_for(neighbors: int) -> int:
+    """How many candidates to allow a query at first."""
+    return 128 + 8 * neighbors
+
+
+def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads: int) -> list[np.ndarray]:
+    """The query numbers of each block, for about this many neighbours a query."""
     order = backend.visiting_order(Q, span, threads)
-    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room))
+    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room_for(neighbors)))
     # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
-    work = len(order) * backend.cost
+    work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
     blocks = threads * max(1, min(int(work / threads / _BLOCK_TIME), 6)) if threads > 1 else 1
     return [order[part] for part in share(len(order), blocks, largest)]

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.metrics import Metric
-from nearkin.search.threads import row_spans, run
+from nearkin.search.threads import row_spans, run, thread_count
 
 MOST_ROWS = 2**31 - 256
 MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB
+_WORTH_THREADS = 2**22  # bytes
 
 
-def as_rows(X: Any, what: str, metric: Metric, threads: int) -> Any:
+def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     """A checked table of numbers, dense or CSR, that may share memory with X."""
     is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
     rows: Any = X if is_sparse else _as_numbers(X, what)
@@ -25,7 +26,7 @@ def as_rows(X: Any, what: str, metric: Metric, threads: int) -> Any:
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
-    if rows.dtype.kind == "f" and not _in_range(rows.data[:, None] if is_sparse else rows, metric, threads):
+    if rows.dtype.kind == "f" and not _in_range(rows.data[:, None] if is_sparse else rows, metric, n_jobs):
         _refuse_values(rows, what, metric)
     if metric.check:
         metric.check(rows)
@@ -54,7 +55,7 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
     return array
 
 
-def _in_range(values: np.ndarray, metric: Metric, threads: int) -> bool:
+def _in_range(values: np.ndarray, metric: Metric, n_jobs: int | None) -> bool:
     largest = metric.largest_value
     if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
         return True  # a single query, for which NumPy's overhead would be most of the time
@@ -65,6 +66,7 @@ def _in_range(values: np.ndarray, metric: Metric, threads: int) -> bool:
         top, bottom = high.reduce(block, axis=None, initial=0), low.reduce(block, axis=None, initial=0)
         return -largest <= float(bottom) <= float(top) <= largest
 
+    threads = thread_count(n_jobs) if values.nbytes > _WORTH_THREADS else 1
     return all(run(is_fine, row_spans(values, 2**17), threads))
 
 

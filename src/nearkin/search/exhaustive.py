@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.measure import all_pairs
-from nearkin.kernels.shortlist import shortlist_table, uppers_width
+from nearkin.kernels.shortlist import POSITION, shortlist_table, uppers_width
 from nearkin.search.backend import Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
 
@@ -28,7 +28,7 @@ class Exhaustive(Backend):
         k, radius, groups, skip, _ = request
         found, offsets = np.empty(table.size, np.int64), np.zeros(len(table) + 1, np.int64)
         shortlist_table(table, k, radius, groups, skip, np.empty(uppers_width(k), np.int32), found, offsets)
-        found = found[: offsets[-1]]
+        found = found[: offsets[-1]] & POSITION
         return Candidates(table.take(found), found % table.shape[1], offsets, np.zeros(len(table), bool))
 
     def _table(self, Q: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.kernels.codes import LANES, LARGEST, SMALLEST_UNIT, frame_rows
-from nearkin.kernels.regions import AXES, orthonormalise, project
+from nearkin.kernels.regions import AXES, QUAD, orthonormalise, project
 from nearkin.search.threads import read_only
 
 
@@ -45,7 +45,8 @@ class Frame:
         orthonormalise(axes := np.einsum("ai,ij->aj", along, rows, order="C"))
         along = np.einsum("aj,ij->ai", axes, rows)
         share = float(np.square(along).sum() / (np.square(rows).sum() + 1e-300))
-        return replace(self, axes=axes.T.astype(np.float32, order="C"), leading_share=share)
+        quads = axes.reshape(AXES, -1, QUAD).transpose(1, 0, 2)
+        return replace(self, axes=quads.astype(np.float32, order="C"), leading_share=share)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Rows as float32 in this frame, padded to whole vectors."""

@@ -60,7 +60,7 @@ class Index:
     ) -> None:
         threads, parameters = thread_count(n_jobs), metric_params or {}
         record = find_metric(metric, parameters)
-        rows = checks.as_rows(X, "X", record, threads)
+        rows = checks.as_rows(X, "X", record, n_jobs)
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
         if not sparse.issparse(rows):
@@ -165,7 +165,7 @@ class Index:
         if Q is None:
             Q, unless_given = self._backend.data, groups if len(groups) else None
         else:
-            Q, unless_given = checks.as_rows(Q, "Q", self._metric, 1), SKIP_NONE
+            Q, unless_given = checks.as_rows(Q, "Q", self._metric, self._n_jobs), SKIP_NONE
             if Q.shape[1] != width:
                 raise ValueError(f"The queries have {Q.shape[1]} columns, but the index has {width}.")
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])

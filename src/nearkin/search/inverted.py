@@ -9,7 +9,7 @@ from scipy import sparse
 from nearkin.kernels.codes import SMALLEST_UNIT
 from nearkin.kernels.measure import listed_sparse_pairs
 from nearkin.kernels.norms import PARTS
-from nearkin.kernels.shortlist import uppers_width
+from nearkin.kernels.shortlist import POSITION, uppers_width
 from nearkin.kernels.sparse import CHUNK, overlapper, scale_rows
 from nearkin.search.backend import Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
@@ -84,7 +84,7 @@ class Inverted(Backend):
             offsets,
         )
         offsets[done:] = offsets[done]
-        rows, distances = entries[: offsets[-1]], np.empty(offsets[-1])
+        rows, distances = entries[: offsets[-1]] & POSITION, np.empty(offsets[-1])
         pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
         listed_sparse_pairs(metric.formula)(
             (X.data, X.indices, X.indptr),

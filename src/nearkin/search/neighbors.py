@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -51,10 +52,9 @@ class Neighbors:
 
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as object arrays that hold one array for each query."""
-        ends = self.offsets.tolist()
-        # Lazily, since a list of slices would set off the garbage collector again and again.
-        distances, rows = (
-            np.fromiter(map(flat.__getitem__, map(slice, ends, ends[1:])), object, len(self))
-            for flat in (self.distances, self.rows)
-        )
-        return distances, rows
+        return self.split(self.distances), self.split(self.rows)
+
+    def split(self, values: np.ndarray) -> np.ndarray:
+        """Cut one value for each neighbour into an object array that holds one array for each query."""
+        pieces = (values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
+        return np.fromiter(pieces, object, len(self))

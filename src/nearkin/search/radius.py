@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.kernels.select import place
 from nearkin.search.backend import Backend, Request
-from nearkin.search.batches import offsets_of, query_blocks, search_until_done
+from nearkin.search.batches import offsets_of, query_blocks, room_for, search_until_done
 from nearkin.search.checks import MOST_NEIGHBORS, check_result_size
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run
@@ -50,7 +50,7 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
         needed, done = used + int(span.offsets[-1]), done + len(span.offsets) - 1
         check_result_size(needed)
         if not used:
-            room = needed if done == count else max(needed, (expected or needed * count // done) * 5 // 4)
+            room = needed if done == count else max(needed, (expected or needed * count // done) * 2)
             distances, rows = np.empty(room), np.empty(room, np.int64)
         if needed > len(rows):
             _resize(distances, rows, needed)
@@ -72,9 +72,7 @@ def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator
     length = max(256, _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)
-        span = _search_span(
-            backend, Q, slice(start, start + length), request, 128 + int(4 * density), threads
-        )
+        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads)
         if span is None:
             length, density = max(length // 8, 1), _SPAN_NEIGHBORS / length
             continue
@@ -84,7 +82,7 @@ def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator
 
 
 def _search_span(
-    backend: Backend, Q: Any, span: slice, request: Request, room: int, threads: int
+    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int
 ) -> _Span | None:
     """None if these queries have too many neighbours to hold at once."""
     counts, parts = np.zeros(span.stop - span.start, np.int64), []
@@ -96,7 +94,7 @@ def _search_span(
     def collect(queries: np.ndarray) -> None:
         if too_many():
             return
-        for some, found in search_until_done(backend, Q, queries, request, room):
+        for some, found in search_until_done(backend, Q, queries, request, room_for(density)):
             sizes.append(len(found.rows))
             if too_many():
                 return
@@ -105,7 +103,7 @@ def _search_span(
                 (some - span.start, Neighbors(_trimmed(found.distances), _trimmed(found.rows), found.offsets))
             )
 
-    run(collect, query_blocks(backend, Q, span, room, threads), threads)
+    run(collect, query_blocks(backend, Q, span, density, threads), threads)
     return None if too_many() else _Span(offsets_of(counts), parts)
 
 

@@ -1,6 +1,7 @@
 """The scan back end, for rows that vary in many directions."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,21 @@ import numpy as np
 from nearkin.kernels import instructions
 from nearkin.kernels.codes import FACTS
 from nearkin.kernels.gates import GATE_FIELDS, TERM_FIELDS
+from nearkin.kernels.preview import bucket_tiles
 from nearkin.kernels.regions import AXES, drift
 from nearkin.kernels.scan import LOG_LENGTH, scanner
-from nearkin.kernels.shortlist import uppers_width
-from nearkin.kernels.tile import CHUNK_STEPS, LINE, group_size, is_direct
-from nearkin.search.backend import Backend, Candidates, Request
+from nearkin.kernels.shortlist import POSITION, uppers_width
+from nearkin.kernels.tile import CHUNK_STEPS, LINE, ROWS, group_size, is_direct
+from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist
 from nearkin.search.codings import BYTES, Coding, Floats
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
+from nearkin.search.recheck import measure_likeliest_first
 from nearkin.search.regions import close_panels, plain_panels, sort_into_tiles
 from nearkin.search.threads import read_only, row_spans, run, spans
 
+_LONG_ROW = 1000  # bytes, which take longer to measure than to rule out
 _ROOM = 4  # loose bounds let through several times k
 
 
@@ -94,22 +98,45 @@ class Scan(Backend):
             np.empty((groups, size), np.int32),
             np.empty(groups * size, np.int64),
             np.empty((groups, size), np.int32),
-            np.zeros((self._panel_count, groups), bool),
+            np.zeros((2, groups, self._panel_count), bool),
             np.empty((groups, TERM_FIELDS, size)),
             _aligned((groups, GATE_FIELDS, size), np.float32),
             _aligned((LOG_LENGTH, LINE), np.float32),
             np.empty(LOG_LENGTH, np.uint32),
         )
-        entries, offsets = np.empty(count * room * _ROOM, np.int64), np.zeros(count + 1, np.int64)
-        missed = np.empty(count, bool)
+        entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
         terms = (k, reach, self.metric.stretch * self.coding.stretch, slack, row_groups, skip)
         queries = self._in_groups(mapped, groups, size)
         tested = scanner(cpu, self.coding.kind)(
-            self._arrays, queries, terms, scratch, entries, offsets, missed
+            self._arrays, queries, terms, scratch, self._preview(k, size), found
         )
-        places = entries[: offsets[-1]]
-        rows = self._order.take(places).astype(np.int64) if len(self._order) else places
-        return tested / groups, Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, missed)
+        rows, measure = rows[: offsets[-1]], partial(self._measure, self.data, Q)
+        if not k or len(rows) < 2 * k * count or self.data[0].nbytes < _LONG_ROW:
+            return tested / groups, Candidates(measure(rows, offsets), rows, offsets, missed)
+        lowers = (entries[: len(rows)] & ~POSITION).view(np.float64)
+        likeliest_first = measure_likeliest_first(
+            lowers,
+            rows,
+            offsets,
+            k,
+            measure,
+            lambda far: (self.metric.reach(far) * gain + 2 * slack) * terms[2],
+        )
+        return tested / groups, Candidates(*likeliest_first, missed)
+
+    def _preview(self, k: int, size: int) -> tuple[Any, ...]:
+        """How many rows to preview, after how many to start skipping panels, and the room for it.
+
+        The m-th row passes k / m of the limits, so it pays while that costs more than a second look.
+        """
+        rows = int(k * (16 + k / 50) / (0.2 + len(self.frame.centre) * self.coding.column_cost))
+        return (
+            rows if rows > 3 * k else 0,
+            rows if self.frame.axes is None else 4 * k,
+            _aligned((bucket_tiles(k), ROWS, size), np.float32),
+            np.empty(ROWS, np.int32),
+            np.empty(size, np.int32),
+        )
 
     def _in_groups(self, Q: np.ndarray, groups: int, size: int) -> tuple[np.ndarray, ...]:
         """Each group's codes, facts, projections, lengths and room for corrections, a query to a lane."""

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.kernels.shortlist import uppers_width
 from nearkin.kernels.tree_build import FAN, fill_nodes
 from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
-from nearkin.search.backend import Backend, Candidates, Request, copy_rows
+from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist, copy_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import Branch, partition
 from nearkin.search.threads import read_only, row_spans, run, share
@@ -49,7 +49,7 @@ class Tree(Backend):
         self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
         self.row_count, self._dtype = rows, X.dtype
-        self.cost = 100 + 150.0 * min(width, 8) ** 1.5
+        self.cost = 60.0 + (12 << min(width, 8))
         visited = min(rows, 64 << min(width, 32))  # about the most rows that a query may test
         self.largest_block = max(4, min(2**29 // (visited * width), 4096))
 
@@ -96,28 +96,22 @@ class Tree(Backend):
 
     def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
         """`candidates`, and how many chunks and nodes an average query tested."""
-        places, offsets, missed, tested = self._walk(Q, request, room)
-        rows = self._order.take(places).astype(np.int64)
-        held, numbers = (self._columns.T, places) if self._originals is None else (self._originals, rows)
-        return 1 + tested / len(Q), Candidates(
-            self._measure(held, Q, numbers, offsets), rows, offsets, missed
-        )
-
-    def _walk(
-        self, Q: np.ndarray, request: Request, room: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         k, radius, groups, skip, _ = request
         points, slack = self._viewed(Q)
-        entries = np.empty(len(Q) * room + 2 * CHUNK, np.int64)
-        offsets, missed = np.zeros(len(Q) + 1, np.int64), np.empty(len(Q), bool)
+        entries, rows, offsets, missed = found = blank_shortlist(len(Q), len(Q) * room + 2 * CHUNK)
         scratch = (
             np.empty((self._depth, FRAME), np.int32),
             np.empty(uppers_width(k), np.int32),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
         )
         terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
-        tested = walker(self._norm)(self._arrays, points, terms, scratch, entries, offsets, missed)
-        return entries[: offsets[-1]], offsets, missed, tested
+        tested = walker(self._norm)(self._arrays, points, terms, scratch, found)
+        rows = rows[: offsets[-1]]
+        if self._originals is None:
+            distances = self._measure(self._columns.T, Q, entries[: len(rows)], offsets)
+        else:
+            distances = self._measure(self._originals, Q, rows, offsets)
+        return 1 + tested / len(Q), Candidates(distances, rows, offsets, missed)
 
 
 class _RowsInLeaves:
