@@ -94,9 +94,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius = self.radius if radius is None else radius
         if self._needs_dask(X):
             ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
-            return ragged if return_distance else ragged[1]
-        found = self._within(X, radius, by_row=not sort_results)
-        return found.ragged() if return_distance else found.split(found.rows)
+        else:
+            Q, fields = self._query_rows(X), ("distances", "rows") if return_distance else ("rows",)
+            ragged = self._index._ragged(Q, radius, fields, by_row=not sort_results)
+        return ragged if return_distance else ragged[-1]
 
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
@@ -106,12 +107,9 @@ class RadiusNeighborsMixin(NeighborsBase):
         It holds ones if `mode` is "connectivity", and distances, zeros included, if it is "distance". Each
         row stores its nearer entries first, whatever `sort_results` says.
         """
-        found = self._within(X, self.radius if radius is None else radius)
-        return as_graph(found, self.n_samples_fit_, mode)
-
-    def _within(self, X: Any, radius: Any, by_row: bool = False) -> Neighbors:
         Q = self._query_rows(X)  # first, since it says if there is no index yet
-        return self._index.within(Q, radius, by_row=by_row)
+        found = self._index.within(Q, self.radius if radius is None else radius)
+        return as_graph(found, self.n_samples_fit_, mode)
 
 
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):

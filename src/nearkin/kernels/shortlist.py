@@ -119,13 +119,14 @@ def note_all(
     distances: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
 ) -> tuple[int, int]:
     """List the distances with a set bit, at `stop`. Return their number, and the k-th smallest key."""
-    if k <= _SORTED_UP_TO:
+    if 0 < k <= _SORTED_UP_TO:
         return _insert_all(distances, bits, start, entries, stop, uppers, k)
     count = 0
     while bits:
         bit = lowest_bit(bits)
         entries[stop + count] = key_of(distances[bit]) << 32 | start + bit
-        note_upper(uppers, k, key_of(distances[bit]))
+        if k:
+            note_upper(uppers, k, key_of(distances[bit]))
         bits, count = bits & bits - 1, count + 1
     return count, uppers[0]
 

@@ -225,7 +225,10 @@ def walker(norm: Norm) -> Compiled:
                         break
                     start += rows
             missed[query], usual = stop == MISSED, key_of(limit / 16)
-            offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
+            # The limit of a radius search never falls, so all that it listed stays.
+            offsets[query + 1] = (
+                finish(entries, first, stop, key_of(limit), first) if k or stop == MISSED else stop
+            )
         name_rows(entries, 0, offsets[len(Q)], order, numbers)
         return tested
 

@@ -13,7 +13,7 @@ from nearkin.search.cluster import is_dask
 from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.plan import plan
-from nearkin.search.radius import search_in_spans, search_within
+from nearkin.search.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.threads import read_only, thread_count
 
 
@@ -120,7 +120,7 @@ class Index:
             from nearkin.search.cluster import queries
 
             return queries.query_radius(self, Q, radius)
-        return self.within(Q, radius).ragged()
+        return self._ragged(Q, radius, ("distances", "rows"), by_row=False)
 
     def nearest(
         self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
@@ -156,6 +156,11 @@ class Index:
         """`within` for consecutive blocks of queries, each of bounded size."""
         Q, request = self._prepare(Q, radius, groups, skip)
         return search_in_spans(self._backend, Q, request, thread_count(self._n_jobs))
+
+    def _ragged(self, Q: Any, radius: Any, fields: tuple[str, ...], *, by_row: bool) -> Any:
+        Q, request = self._prepare(Q, radius, None, None)
+        request = request._replace(by_row=by_row)
+        return search_ragged(self._backend, Q, request, thread_count(self._n_jobs), fields)
 
     def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
         rows, width = self._shape

@@ -1,6 +1,6 @@
 """Radius searches, whose size is unknown until they end, in spans of queries that fit in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,40 +14,60 @@ from nearkin.search.threads import run
 
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
 
+Keep = Callable[[Neighbors], Any]  # makes what is kept of a block's neighbours
+
 
 class _Span(NamedTuple):
     """The neighbours of consecutive queries, still in the blocks and the order that found them."""
 
+    start: int
     offsets: np.ndarray
-    parts: list[tuple[np.ndarray, Neighbors]]
+    parts: list[tuple[np.ndarray, Any]]  # query numbers, and what was kept of their neighbours
 
     def write(self, distances: np.ndarray, rows: np.ndarray, threads: int) -> None:
         def write_part(part: tuple[np.ndarray, Neighbors]) -> None:
             queries, found = part
-            place(found.distances, found.rows, found.offsets, self.offsets[queries], distances, rows)
+            starts = self.offsets[queries - self.start]
+            place(found.distances, found.rows, found.offsets, starts, distances, rows)
 
         run(write_part, self.parts, threads if self.offsets[-1] > 2**16 else 1)
 
 
 def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
-    for span in _spans(backend, Q, request, threads):
+    for span in _spans(backend, Q, request, threads, _trimmed):
         distances, rows = np.empty(span.offsets[-1]), np.empty(span.offsets[-1], np.int64)
         span.write(distances, rows, threads)
         yield Neighbors(distances, rows, span.offsets)
 
 
+def search_ragged(
+    backend: Backend, Q: Any, request: Request, threads: int, fields: Sequence[str]
+) -> tuple[np.ndarray, ...]:
+    """For each of these fields of `Neighbors`, one array for each query.
+
+    Making arrays holds the GIL, so a thread makes those of its block while the others search.
+    """
+
+    def split(found: Neighbors) -> list[np.ndarray]:
+        return [found.split(_without_slack(getattr(found, field))) for field in fields]
+
+    _expected_size(backend, Q, request, threads)
+    results, size = tuple(np.empty(Q.shape[0], object) for _ in fields), 0
+    for span in _spans(backend, Q, request, threads, split):
+        check_result_size(size := size + int(span.offsets[-1]))
+        for queries, arrays in span.parts:
+            for result, some in zip(results, arrays, strict=True):
+                result[queries] = some
+    return results
+
+
 def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
     """All spans in one result. Room is reserved from an estimate, and costs nothing until it is used."""
-    count, expected = Q.shape[0], 0
-    if count * backend.row_count > MOST_NEIGHBORS:
-        some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
-        sample = _spans(backend, Q[some], request.take(some), threads)
-        expected = sum(int(span.offsets[-1]) for span in sample) * count // len(some)
-        check_result_size(expected)
+    count, expected = Q.shape[0], _expected_size(backend, Q, request, threads)
     distances, rows = np.empty(0), np.empty(0, np.int64)
-    ends, used, done = [np.zeros(1, np.int64)], 0, 0
-    for span in _spans(backend, Q, request, threads):
-        needed, done = used + int(span.offsets[-1]), done + len(span.offsets) - 1
+    ends, used = [np.zeros(1, np.int64)], 0
+    for span in _spans(backend, Q, request, threads, _trimmed):
+        needed, done = used + int(span.offsets[-1]), span.start + len(span.offsets) - 1
         check_result_size(needed)
         if not used:
             room = needed if done == count else max(needed, (expected or needed * count // done) * 2)
@@ -61,18 +81,30 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
     return Neighbors(distances, rows, np.concatenate(ends))
 
 
+def _expected_size(backend: Backend, Q: Any, request: Request, threads: int) -> int:
+    """Refuse a result that a sample shows to be too large. One that cannot be is not sampled, and gives 0."""
+    count = Q.shape[0]
+    if count * backend.row_count <= MOST_NEIGHBORS:
+        return 0
+    some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
+    sample = _spans(backend, Q[some], request.take(some), threads, len)
+    expected = sum(int(span.offsets[-1]) for span in sample) * count // len(some)
+    check_result_size(expected)
+    return expected
+
+
 def _resize(distances: np.ndarray, rows: np.ndarray, size: int) -> None:
     distances.resize(size, refcheck=False)
     rows.resize(size, refcheck=False)
 
 
-def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[_Span]:
+def _spans(backend: Backend, Q: Any, request: Request, threads: int, keep: Keep) -> Iterator[_Span]:
     """A span's length follows the density of the last, and shrinks if it turns out too dense."""
     count, start, density = Q.shape[0], 0, 16.0
-    length = max(256, _SPAN_NEIGHBORS // backend.row_count)
+    length = max(4096, _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)
-        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads)
+        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads, keep)
         if span is None:
             length, density = max(length // 8, 1), _SPAN_NEIGHBORS / length
             continue
@@ -82,7 +114,7 @@ def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator
 
 
 def _search_span(
-    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int
+    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int, keep: Keep
 ) -> _Span | None:
     """None if these queries have too many neighbours to hold at once."""
     counts, parts = np.zeros(span.stop - span.start, np.int64), []
@@ -99,14 +131,16 @@ def _search_span(
             if too_many():
                 return
             counts[some - span.start] = found.counts
-            parts.append(
-                (some - span.start, Neighbors(_trimmed(found.distances), _trimmed(found.rows), found.offsets))
-            )
+            parts.append((some, keep(found)))
 
     run(collect, query_blocks(backend, Q, span, density, threads), threads)
-    return None if too_many() else _Span(offsets_of(counts), parts)
+    return None if too_many() else _Span(span.start, offsets_of(counts), parts)
 
 
-def _trimmed(view: np.ndarray) -> np.ndarray:
+def _trimmed(found: Neighbors) -> Neighbors:
+    return Neighbors(_without_slack(found.distances), _without_slack(found.rows), found.offsets)
+
+
+def _without_slack(view: np.ndarray) -> np.ndarray:
     """A copy, if the view would keep a much larger buffer alive."""
     return view.copy() if view.base is not None and view.base.size > 1.25 * view.size else view
