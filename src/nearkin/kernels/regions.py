@@ -10,10 +10,10 @@ from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel
 from nearkin.kernels.norms import over_columns
-from nearkin.kernels.simd import F32, I32, Memory, Value, add_pairs, fold, routine
+from nearkin.kernels.simd import F32, I32, Memory, Value, add_pairs, fold, join, routine
 
 AXES = 8
-LOW, HIGH, MIDDLE = range(3)
+LOW, HIGH = range(CORNERS := 2)
 QUAD = 4  # columns that are projected at once
 _dot = over_columns(mul)
 
@@ -69,20 +69,18 @@ def bound_panels(points: Array, order: Array, panels: Array, boxes: Array) -> No
 def _bound(points: Memory, rows: Memory, box: Memory) -> None:
     def advance(i: Value, state: list[Value]) -> list[Value]:
         point = points.load(rows.size.like(rows.load(i)) * AXES, AXES)
-        return [state[LOW].min(point), state[HIGH].max(point), state[MIDDLE] + point]
+        return [state[LOW].min(point), state[HIGH].max(point)]
 
     first = points.load(rows.size.like(rows.load(0)) * AXES, AXES)
-    low, high, total = fold(1, rows.size, 1, [first] * 3, advance)
-    for side, corner in enumerate([low, high, total / rows.size]):
-        box.store(side * AXES, corner)
+    box.store(0, join(fold(1, rows.size, 1, [first] * CORNERS, advance)))
 
 
-def _squared_gaps(points: Memory, lanes: int, low: Memory, at: Value, high_after: int) -> Value:
-    """From each query of a group, laid out as [axis, lane], to a box."""
-    total = at.like(0).to(F32).spread(lanes)
+def _squared_gaps(points: Memory, lanes: int, boxes: Memory, panel: Value) -> Value:
+    """From each query of a group, laid out as [axis, lane], to a panel's box."""
+    total = panel.like(0).to(F32).spread(lanes)
     for axis in range(AXES):
-        q = points.load(axis * lanes, lanes)
-        gap = q - q.max(low.load(at + axis)).min(low.load(at + (high_after + axis)))
+        q, at = points.load(axis * lanes, lanes), panel * (CORNERS * AXES) + axis
+        gap = q - q.max(boxes.load(at + LOW * AXES)).min(boxes.load(at + HIGH * AXES))
         total = total + gap * gap
     return total
 
@@ -91,15 +89,14 @@ def panel_tests(lanes: int) -> tuple[Compiled, Compiled]:
     @routine(types.boolean)
     def in_reach(points: Memory, reaches: Memory, boxes: Memory, panel: Value) -> Value:
         """Whether the panel is within any query's squared reach."""
-        gaps = _squared_gaps(points, lanes, boxes, panel * (3 * AXES), AXES)
-        return (gaps <= reaches.load(0, lanes)).any()
+        return (_squared_gaps(points, lanes, boxes, panel) <= reaches.load(0, lanes)).any()
 
     @routine()
     def find_homes(points: Memory, boxes: Memory, homes: Memory) -> None:
-        """For each query, the panel whose middle is nearest."""
+        """For each query, the panel whose box is nearest."""
 
         def advance(panel: Value, state: list[Value]) -> list[Value]:
-            gaps = _squared_gaps(points, lanes, boxes, (panel * 3 + MIDDLE) * AXES, 0)
+            gaps = _squared_gaps(points, lanes, boxes, panel)
             return [gaps.min(state[0]), state[1].like(panel).where(gaps < state[0], state[1])]
 
         zero = boxes.size.like(0).spread(lanes)

@@ -35,18 +35,15 @@ class Frame:
 
     def with_axes(self, sample: np.ndarray) -> Self:
         """Add orthonormal axes along which the sample varies most."""
-        rows = self.apply(sample).astype(np.float64)
+        rows = self.apply(sample[np.arange(-(-len(sample) // LANES) * LANES) % len(sample)])
         # Outliers would claim axes that separate nothing else.
-        lengths = row_lengths(rows) + 1 / LARGEST
+        lengths = row_lengths(rows) + np.float32(1 / LARGEST)
         rows *= np.minimum(1, 2 * np.sort(lengths)[len(rows) // 2] / lengths)[:, None]
-        along = np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
-        # einsum, since BLAS would leave threads spinning on the cores that the search needs.
-        along = np.einsum("aj,ij->ai", np.einsum("ai,ij->aj", along, rows), rows)
-        orthonormalise(axes := np.einsum("ai,ij->aj", along, rows, order="C"))
-        along = np.einsum("aj,ij->ai", axes, rows)
-        share = float(np.square(along).sum() / (np.square(rows).sum() + 1e-300))
-        quads = axes.reshape(AXES, -1, QUAD).transpose(1, 0, 2)
-        return replace(self, axes=quads.astype(np.float32, order="C"), leading_share=share)
+        columns, mixes = rows.T.copy(), np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
+        axes = _along(columns, _along(rows, _along(columns, mixes))).astype(np.float64, order="C")
+        orthonormalise(axes)
+        share = float(np.square(_along(rows, axes)).sum()) / (float(np.square(rows).sum()) + 1e-300)
+        return replace(self, axes=_in_quads(axes), leading_share=share)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Rows as float32 in this frame, padded to whole vectors."""
@@ -62,9 +59,21 @@ def row_lengths(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))
 
 
+def _in_quads(axes: np.ndarray) -> np.ndarray:
+    return axes.reshape(AXES, -1, QUAD).transpose(1, 0, 2).astype(np.float32, order="C")
+
+
+def _along(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """`axes @ rows.T`, without BLAS, which would leave threads spinning on the cores that a search needs."""
+    out = np.empty((len(rows), AXES), np.float32)
+    project(rows, _in_quads(axes), out)
+    return out.T
+
+
 def _trimmed(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """Each column in order without its extremes, and half the widest range among them."""
-    ordered = np.sort(sample.T.astype(np.float64, order="C"))
+    ordered = sample.T.astype(np.promote_types(sample.dtype, np.float32), order="C")
+    ordered.sort()
     trim = ordered.shape[1] // 64
-    ordered = ordered[:, trim : ordered.shape[1] - trim]
+    ordered = ordered[:, trim : ordered.shape[1] - trim].astype(np.float64, copy=False)
     return ordered, max(float((ordered[:, -1] / 2 - ordered[:, 0] / 2).max()) or 1.0, SMALLEST_UNIT)

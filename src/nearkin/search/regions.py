@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nearkin.kernels.codes import BASE, FACTS, PACKED
-from nearkin.kernels.regions import AXES, bound_panels
+from nearkin.kernels.regions import AXES, CORNERS, bound_panels
 from nearkin.kernels.tile import ROWS
 from nearkin.search.partition import partition
 from nearkin.search.threads import read_only, run, spans
@@ -18,10 +18,10 @@ def close_panels(
     points: np.ndarray, row_bytes: int, threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The order of the rows, the span of each panel in it, and each panel's box."""
-    usual = max(min(_PANEL_BYTES // row_bytes, len(points) // 1024), 80)
+    usual = max(min(_PANEL_BYTES // row_bytes, len(points) // 1024), 80 if row_bytes < 1024 else 40)
     tree, _ = partition(read_only(points), usual, threads)
     panels = _scattered(tree.leaves())
-    boxes = np.empty((len(panels), 3, AXES), np.float32)
+    boxes = np.empty((len(panels), CORNERS, AXES), np.float32)
     bound_panels(points, tree.order, panels, boxes)
     return tree.order, panels, boxes
 

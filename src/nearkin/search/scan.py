@@ -10,7 +10,7 @@ from nearkin.kernels import instructions
 from nearkin.kernels.codes import FACTS
 from nearkin.kernels.gates import GATE_FIELDS, TERM_FIELDS
 from nearkin.kernels.preview import bucket_tiles
-from nearkin.kernels.regions import AXES, drift
+from nearkin.kernels.regions import AXES, CORNERS, drift
 from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import POSITION, uppers_width
 from nearkin.kernels.tile import CHUNK_STEPS, LINE, ROWS, group_size, is_direct
@@ -49,7 +49,7 @@ class Scan(Backend):
         codes, facts = coding.encode_rows(data, width, framed, threads)
         if frame.axes is None:
             panels = plain_panels(rows, row_bytes)
-            boxes = np.zeros((len(panels), 3, AXES), np.float32)  # which rule nothing out
+            boxes = np.zeros((len(panels), CORNERS, AXES), np.float32)  # which rule nothing out
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
             if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
                 order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)

@@ -50,7 +50,8 @@ def best_scan(
     closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0
     has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
     fits = fits_in_memory(X, fastest_coding(X, metric), skips=True)
-    skips = may_skip and ((has_few_directions and fits) or closeness < _CLOSE)
+    has_copies = X.size > 2**20 and costs.copies_of_a_row(X) > k
+    skips = may_skip and ((has_few_directions and fits) or closeness < _CLOSE or has_copies)
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
     best: tuple[Backend, costs.ScanTrial] | None = None

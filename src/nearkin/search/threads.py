@@ -58,7 +58,9 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
     """Return `work` of each task. The caller is one of the threads, so nested calls cannot deadlock."""
     if threads == 1 or len(tasks) < 2:
         return [work(task) for task in tasks]
-    waiting = list(range(len(tasks)))[::-1]
+    # Threads work far apart, or two would each clear the same fresh huge page.
+    apart = -(-len(tasks) // threads)
+    waiting = sorted(range(len(tasks)), key=lambda number: number % apart)[::-1]
     results: dict[int, Result] = {}
 
     def drain() -> None:
