@@ -121,6 +121,30 @@ def test_rows_of_a_last_tile_that_is_not_full_are_found(rows):
         assert index.query(X[[row]] * 10, 1)[1] == row
 
 
+@pytest.mark.parametrize("k", [1, 10, 100])
+@pytest.mark.parametrize("kind", ["normal", "lattice", "clusters", "heavy tails"])
+def test_rows_that_a_query_may_not_see_do_not_limit_it(kind, k):
+    """A query's group is the rows on its side, so its nearest rows are mostly hidden."""
+    X, _ = draw(kind, LARGE, 12)
+    sides = (X[:, 0] > np.median(X[:, 0])).astype(int)
+    index, reference = build(X, "scan"), build(X, "exhaustive")
+    for groups in (None, sides, sides << 32):
+        assert_same(index.nearest(None, k, groups=groups), reference.nearest(None, k, groups=groups))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "correlation"])
+@pytest.mark.parametrize("kind", ["normal", "grid", "copies", "parallel", "heavy tails"])
+def test_long_rows_are_measured_likeliest_first(kind, metric):
+    """Tripled rows make every list long, and constant ones have no correlation."""
+    X, Q = draw(kind, LARGE, 200)
+    X[::50], Q[1] = 1, 1
+    X = np.tile(X, (3, 1))
+    index, reference = build(X, "scan", metric), build(X, "exhaustive", metric)
+    assert_agree(index, reference, Q, ks=(1, 10))
+    radii = np.nan_to_num(reference.query(Q, 1)[0][:, 0]) * np.resize([0.5, 1, 2], len(Q))
+    assert_same(index.nearest(Q, 4, radius=radii), reference.nearest(Q, 4, radius=radii))
+
+
 @pytest.mark.parametrize("backend", ["exhaustive", *FILTERS])
 @pytest.mark.parametrize("k", [1, 30, 70])
 def test_equal_queries_each_skip_their_own_row_or_group(k, backend):

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel, step
-from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, join, lowest_bit, routine
+from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine, when
 
 LANES = 8
 NO_KEY = 0x7FFFFFFF
@@ -21,7 +21,8 @@ INFINITE_KEY = 0x7FF00000
 MISSED = -1
 POSITION = 0xFFFFFFFF  # of an entry
 _UNDEFINED_KEY = INFINITE_KEY + 1
-_SORTED_UP_TO = 512  # a larger k keeps its upper bounds in a heap
+_VECTOR_COUNTS = (2, 4, 8, 16, 32)  # of a sorted list of upper bounds
+_SORTED_UP_TO = LANES * _VECTOR_COUNTS[-1]  # a larger k keeps a heap
 
 
 def keys_of(values: Value) -> Value:
@@ -59,21 +60,36 @@ def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
 
 
 def uppers_width(k: int) -> int:
-    return (max(-(-k // (2 * LANES)), 1) + 1) * 2 * LANES
+    return LANES * next((count for count in _VECTOR_COUNTS if k <= count * LANES), k // LANES + 1)
 
 
-@step
-def reset(uppers: Array, k: int) -> None:
-    """`uppers` holds the k smallest upper keys so far, the largest first."""
-    for i in range(len(uppers)):
-        uppers[i] = NO_KEY if i < k or k == 0 else -1
+@routine()
+def reset(uppers: Memory, k: Value) -> None:
+    """`uppers` holds the k smallest upper keys so far, the largest first, and then −1.
+
+    A sorted list is dealt out to its vectors like cards, so that moving it up by one shuffles only one.
+    """
+    count, lanes = uppers.size / LANES, k.to(I32).spread(LANES).like(list(range(LANES)))
+
+    def blank(vector: Value, _: list[Value]) -> list[Value]:
+        places = (lanes + vector * LANES).where(k > _SORTED_UP_TO, lanes * count + vector)
+        uppers.store(vector * LANES, lanes.like(NO_KEY).where(places < k.max(1), -1))
+        return []
+
+    fold(0, count, 1, [], blank)
 
 
 @step
 def note_upper(uppers: Array, k: int, key: int) -> int:
     """Return the k-th smallest key, now that this one is counted."""
     if k <= _SORTED_UP_TO:
-        return _insert(uppers, k, key)
+        return _insert(uppers, key) if k else NO_KEY
+    return _sift(uppers, k, key)
+
+
+@step
+def _sift(uppers: Array, k: int, key: int) -> int:
+    """Put a key in place of a heap's largest, if it is smaller."""
     if key < uppers[0]:
         place, child = 0, 1
         while child < k:
@@ -86,64 +102,63 @@ def note_upper(uppers: Array, k: int, key: int) -> int:
     return uppers[0]
 
 
-def _inserted(held: list[Value], uppers: Memory, k: Value, key: Value) -> list[Value]:
-    """Insert into a descending list and drop its head, without a branch. Two vectors of it are `held`."""
-    wide = 2 * LANES
-
-    def merge(here: Value, after: Value) -> Value:
-        return here.min(key).max(here.shuffle(range(1, here.lanes + 1), after))
-
-    def advance(start: Value, state: list[Value]) -> list[Value]:
-        after = uppers.load(start + wide, wide)
-        uppers.store(start, merge(state[0], after))
-        return [after]
-
-    rest = uppers.load(wide, wide)
-    fold(wide, k, wide, [rest], advance)
-    return [merge(*held), merge(held[1], rest.shuffle(range(LANES)))]
+def _inserted(vectors: list[Value], key: Value) -> list[Value]:
+    """Insert into a descending list and drop its head, without a branch."""
+    last = vectors[0].shuffle(range(1, LANES + 1), vectors[0].like(-1))
+    return [here.min(key).max(after) for here, after in zip(vectors, [*vectors[1:], last], strict=True)]
 
 
-def _holding(uppers: Memory, change: Compiled) -> Value:
-    first, second = change([uppers.load(0, LANES), uppers.load(LANES, LANES)])
-    uppers.store(0, join([first, second]))
-    return first[0]
+def _in_registers(uppers: Memory, change: Compiled, counts: tuple[int, ...] = _VECTOR_COUNTS) -> Value:
+    """Change a sorted list, with code for each size that it can have, and return its head."""
+
+    def with_count() -> Value:
+        vectors = change([uppers.load(i * LANES, LANES) for i in range(counts[0])])
+        for i, vector in enumerate(vectors):
+            uppers.store(i * LANES, vector)
+        return vectors[0][0]
+
+    if len(counts) == 1:
+        return with_count()
+    return when(
+        uppers.size.equals(counts[0] * LANES), with_count, lambda: _in_registers(uppers, change, counts[1:])
+    )
 
 
 @routine(types.int64)
-def _insert(uppers: Memory, k: Value, key: Value) -> Value:
-    return _holding(uppers, lambda held: _inserted(held, uppers, k, key))
+def _insert(uppers: Memory, key: Value) -> Value:
+    return _in_registers(uppers, lambda vectors: _inserted(vectors, key))
 
 
 @step
 def note_all(
-    distances: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
+    keys: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
 ) -> tuple[int, int]:
-    """List the distances with a set bit, at `stop`. Return their number, and the k-th smallest key."""
+    """List the keys with a set bit, at `stop`. Return their number, and the k-th smallest key."""
     if 0 < k <= _SORTED_UP_TO:
-        return _insert_all(distances, bits, start, entries, stop, uppers, k)
+        return _insert_all(keys, bits, start, entries, stop, uppers)
     count = 0
     while bits:
         bit = lowest_bit(bits)
-        entries[stop + count] = key_of(distances[bit]) << 32 | start + bit
+        entries[stop + count] = np.int64(keys[bit]) << 32 | start + bit
         if k:
-            note_upper(uppers, k, key_of(distances[bit]))
+            _sift(uppers, k, keys[bit])
         bits, count = bits & bits - 1, count + 1
     return count, uppers[0]
 
 
 @routine(types.UniTuple(types.int64, 2))
 def _insert_all(
-    distances: Memory, bits: Value, start: Value, entries: Memory, stop: Value, uppers: Memory, k: Value
+    keys: Memory, bits: Value, start: Value, entries: Memory, stop: Value, uppers: Memory
 ) -> list[Value]:
     def advance(i: Value, state: list[Value]) -> list[Value]:
         left, *held = state
         bit = left.lowest_bit()
-        key = keys_of(distances.load(bit))
-        entries.store(stop + i, key.to(I64) << 32 | start + bit)
-        return [left & left - 1, *_inserted(held, uppers, k, key)]
+        key = keys.load(bit, 1).shuffle([0] * LANES)
+        entries.store(stop + i, keys.load(bit).to(I64) << 32 | start + bit)
+        return [left & left - 1, *_inserted(held, key)]
 
     count = Value(bits.builder, bits.builder.ctpop(bits.raw))
-    return [count, _holding(uppers, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
+    return [count, _in_registers(uppers, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
 
 
 @step

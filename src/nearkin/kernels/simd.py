@@ -221,13 +221,17 @@ def fold(start: Any, stop: Value, stride: int, state: list[Value], body: Compile
     return current()
 
 
-def when(condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
-    """Emit `compute() if condition else otherwise`."""
-    builder = condition.builder
-    cell = cgutils.alloca_once_value(builder, otherwise.raw)
-    with builder.if_then(condition.raw):
-        builder.store(compute().raw, cell)
-    return Value(builder, builder.load(cell))
+def when(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    """Emit `then() if condition else otherwise()`."""
+    builder, ends = condition.builder, []
+    with builder.if_else(condition.raw) as branches:
+        for branch, compute in zip(branches, (then, otherwise), strict=True):
+            with branch:
+                ends.append((compute().raw, builder.block))
+    merged = builder.phi(ends[0][0].type)
+    for end in ends:
+        merged.add_incoming(*end)
+    return Value(builder, merged)
 
 
 def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:

@@ -153,7 +153,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
         if is_direct(coding):
             return test_rows()
         shares = shared_facts.size > 0
-        return when(when(shares, test_together, shares.like(1)), test_rows, line.like(0))
+        return when(when(shares, test_together, lambda: shares.like(1)), test_rows, lambda: line.like(0))
 
     return test_tile
 

@@ -82,6 +82,11 @@ def _leaf_tester(norm: Norm) -> Compiled:
     return test_rows
 
 
+@routine()
+def _store_keys(distances: Memory, keys: Memory) -> None:
+    keys.store(0, keys_of(distances.load(0, CHUNK)))
+
+
 @step
 def _limit(distance: float, power: int, stretch: float, slack: float, extremes: Array) -> float:
     """Widen a filter distance; `extremes` bound what the tree's precision loses to underflow and overflow."""
@@ -155,12 +160,12 @@ def walker(norm: Norm) -> Compiled:
         tree: tuple[Array, Array, Array, Array, Array, Array, Array],
         Q: Array,
         request: tuple[int, Array, float, Array, Array, Array],
-        scratch: tuple[Array, Array, Array],
+        scratch: tuple[Array, Array, Array, Array],
         found: tuple[Array, Array, Array, Array],
     ) -> int:
         columns, order, boxes, cuts, children, parents, extremes = tree
         k, reach, stretch, slacks, groups, skip = request
-        frames, uppers, floats = scratch
+        frames, uppers, keys, floats = scratch
         entries, numbers, offsets, missed = found
         distances, point = floats[:CHUNK], floats[CHUNK:]
         tested = home = 0
@@ -217,7 +222,8 @@ def walker(norm: Norm) -> Compiled:
                                 break
                         if barred >= 0:
                             within = _allowed(within, start, order, groups, barred)
-                        listed, worst = note_all(distances, within, start, entries, stop, uppers, k)
+                        _store_keys(distances, keys)
+                        listed, worst = note_all(keys, within, start, entries, stop, uppers, k)
                         stop, before = stop + listed, before + listed
                         tighter = _limit(value_above(worst), power, stretch, slack, extremes)
                         limit = tighter if tighter < limit else limit

@@ -102,6 +102,7 @@ class Tree(Backend):
         scratch = (
             np.empty((self._depth, FRAME), np.int32),
             np.empty(uppers_width(k), np.int32),
+            np.empty(CHUNK, np.int32),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
         )
         terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
