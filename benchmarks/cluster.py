@@ -11,7 +11,6 @@ import argparse
 import os
 import resource
 import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -25,6 +24,7 @@ import numpy as np
 from distributed import Client, get_task_stream, wait
 
 from benchmarks import machine
+from benchmarks.stopwatch import timed
 from nearkin import Index
 from nearkin.cli.cluster import local_cluster
 
@@ -34,12 +34,6 @@ MEMORY_LIMIT = 1_500_000_000
 
 def normal(rows: int, chunk: int, seed: int) -> da.Array:
     return da.random.default_rng(seed).standard_normal((rows, COLUMNS), dtype=np.float32, chunks=(chunk, -1))
-
-
-def timed(job: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = job()
-    return time.perf_counter() - start, result
 
 
 @contextmanager

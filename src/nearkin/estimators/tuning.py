@@ -54,7 +54,7 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
     """
 
     _estimator = KNeighborsClassifier
-    _quick_scores = ("accuracy", "balanced_accuracy", "f1_macro")
+    _quick_scores = tuple(rules.CLASS_SCORES)
 
     def __init__(
         self,
@@ -146,7 +146,7 @@ class KNeighborsRegressorCV(ScoresOnDask, RegressorMixin, GridSearch):
     """
 
     _estimator = KNeighborsRegressor
-    _quick_scores = ("r2", "neg_mean_absolute_error", "neg_mean_squared_error", "neg_root_mean_squared_error")
+    _quick_scores = tuple(rules.VALUE_SCORES)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return `best_estimator_.predict(X, return_std)`."""

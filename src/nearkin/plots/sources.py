@@ -15,11 +15,11 @@ from nearkin.report.picture import Picture
 from nearkin.report.subject import Names, Subject
 from nearkin.search import Index
 from nearkin.tables import Table, decide, read
+from nearkin.tables.reading import READ_OPTIONS
 from nearkin.tables.wording import count, listing
 from nearkin.workflow import Model, Similarity, fit
 from nearkin.workflow.reporting import subject_of
 
-_READ_OPTIONS = ("sheet", "encoding", "header", "decimal", "day_first")
 _COLUMN_OPTIONS = ("use", "drop", "categorical", "task")
 
 
@@ -36,7 +36,7 @@ class Source:
         self.is_table = not callable(getattr(self.given, "predict", None))
         if self.is_table:
             self.data, self.target = self.given, self.data if self.target is None else self.target
-        self.reading = {name: self.options.pop(name) for name in _READ_OPTIONS if name in self.options}
+        self.reading = {name: self.options.pop(name) for name in READ_OPTIONS if name in self.options}
         if not self.is_table:
             _refuse(self.options, "The model is already fitted, so this plot")
         _refuse(self.options.keys() - signature(fit).parameters, "This plot")

@@ -18,6 +18,7 @@ from nearkin.report.scores import Confusion, PredictedAgainstActual
 from nearkin.report.text import number
 from nearkin.search.threads import spans
 from nearkin.tables import Column, Schema, Table
+from nearkin.tables.labels import UNSEEN_NAME
 from nearkin.tables.wording import listing
 
 Names = Sequence[str | int]
@@ -55,7 +56,7 @@ class Subject:
             raise ValueError(f"No row of {table.name} has a target to colour it by.")
         if target.kind == "category" and (actual < 0).any():
             actual = np.where(actual < 0, len(target.levels), actual)
-            target = replace(target, levels=(*target.levels, "(not in training)"))
+            target = replace(target, levels=(*target.levels, UNSEEN_NAME))
         return cls(
             schema.columns, schema.values(table)[labelled], target, actual[labelled], header=schema.header
         )

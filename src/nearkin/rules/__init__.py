@@ -4,14 +4,16 @@ Prediction and tuning both come here, so they cannot disagree. Nothing here need
 """
 
 from nearkin.rules.density import k_distances, mean_reach, outlier_factors
-from nearkin.rules.scores import SCORES
+from nearkin.rules.scores import CLASS_SCORES, SCORES, VALUE_SCORES
 from nearkin.rules.sweep import sweep_means, sweep_winners
 from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, voter_means, winners
 from nearkin.rules.weights import WEIGHTINGS, Ballots, Weighting, cast, search_size
 
 __all__ = [
+    "CLASS_SCORES",
     "SCORES",
     "TIE_BREAKS",
+    "VALUE_SCORES",
     "WEIGHTINGS",
     "Ballots",
     "Weighting",

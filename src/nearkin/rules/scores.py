@@ -57,12 +57,16 @@ def _class_counts(truth: np.ndarray, predicted: np.ndarray, weight: np.ndarray |
     return [np.bincount(labels, weights, classes) for labels, weights in counted]
 
 
-SCORES: dict[str, Callable[..., float]] = {
+# The first of each kind is its default.
+CLASS_SCORES: dict[str, Callable[..., float]] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,
     "f1_macro": _f1_macro,
+}
+VALUE_SCORES: dict[str, Callable[..., float]] = {
     "r2": _r2,
     "neg_mean_absolute_error": _neg_mae,
     "neg_mean_squared_error": _neg_mse,
     "neg_root_mean_squared_error": _neg_rmse,
 }
+SCORES = CLASS_SCORES | VALUE_SCORES

@@ -33,6 +33,11 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     return rows
 
 
+def check_width(queries: int, index: int) -> None:
+    if queries != index:
+        raise ValueError(f"The queries have {queries} columns, but the index has {index}.")
+
+
 def check_sparse(metric: Metric) -> None:
     if not metric.sparse:
         raise ValueError(

@@ -171,8 +171,7 @@ class Index:
             Q, unless_given = self._backend.data, groups if len(groups) else None
         else:
             Q, unless_given = checks.as_rows(Q, "Q", self._metric, self._n_jobs), SKIP_NONE
-            if Q.shape[1] != width:
-                raise ValueError(f"The queries have {Q.shape[1]} columns, but the index has {width}.")
+            checks.check_width(Q.shape[1], width)
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
         if radius is not ANY_DISTANCE:
             radius = checks.as_radius(radius, Q.shape[0])

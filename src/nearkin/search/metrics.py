@@ -32,6 +32,10 @@ class Metric:
     parameters: tuple[str, ...] = ()
     sparse: bool = False
     allows_nan: bool = False
+    scalable: bool = False  # angles, yes-or-no columns and counts lose their meaning when scaled
+    gap_power: float = (
+        2.0  # to which it raises each column's gap; if it has none, squares give a fair picture
+    )
     largest_value: float = 1e300  # beyond it, a distance could overflow
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray
     check: Callable[[Any], None] | None = None
@@ -177,16 +181,17 @@ def _boolean(name: str, above: tuple[float, float], below: tuple[float, float, f
     return Metric(name, distances.boolean, w=np.array([*above, *below], np.float64))
 
 
+_scalable = partial(Metric, scalable=True)
 _ALL = (
-    Metric("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
-    Metric("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt, largest_value=1e150),
-    Metric("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True),
-    Metric("chebyshev", distances.chebyshev, LARGEST, ("infinity",)),
-    Metric("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),
+    _scalable("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
+    _scalable("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt, largest_value=1e150),
+    _scalable("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True, gap_power=1.0),
+    _scalable("chebyshev", distances.chebyshev, LARGEST, ("infinity",), gap_power=np.inf),
+    _scalable("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),
     Metric("seuclidean", distances.minkowski, parameters=("V",), configure=_seuclidean),
     Metric("mahalanobis", distances.mahalanobis, parameters=("V", "VI"), configure=_mahalanobis),
-    Metric("cosine", distances.cosine, SQUARES, sparse=True, reach=_cosine_chord, configure=_angular),
-    Metric(
+    _scalable("cosine", distances.cosine, SQUARES, sparse=True, reach=_cosine_chord, configure=_angular),
+    _scalable(
         "correlation",
         distances.correlation,
         SQUARES,
@@ -194,10 +199,10 @@ _ALL = (
         configure=partial(_angular, centred=True),
     ),
     Metric("haversine", distances.haversine, SQUARES, reach=_arc_chord, check=_check_radians, view=Globe()),
-    Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming),
+    Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming, gap_power=1e-9),
     Metric("canberra", distances.canberra, RATIOS),
     Metric("braycurtis", distances.braycurtis),
-    Metric("nan_euclidean", distances.nan_euclidean, allows_nan=True),
+    _scalable("nan_euclidean", distances.nan_euclidean, allows_nan=True),
     Metric("precomputed", sparse=True, check=_check_not_negative, configure=_square),
     Metric("yule", distances.yule),
     _boolean("jaccard", (1, 0), (1, 1, 0)),

@@ -13,6 +13,7 @@ from nearkin.tables.table import Table
 
 UNSEEN = -1
 """The code of a label that training did not have."""
+UNSEEN_NAME = "(not in training)"
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N", *_SHEET_ERRORS}

@@ -22,6 +22,7 @@ EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 OTHER_SUFFIXES = (".json", ".jsonl", ".geojson", ".xml", ".html", ".pdf", ".zip", ".nearkin")
 BATCH_CELLS = 4_000_000
+READ_OPTIONS = ("sheet", "encoding", "header", "decimal", "day_first")
 
 
 def read(source: Any, **options: Any) -> Table:

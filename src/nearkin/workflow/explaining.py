@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search import Neighbors
+from nearkin.search import METRICS, Neighbors
 from nearkin.search.threads import spans
 from nearkin.tables import Schema
 from nearkin.workflow.predictor import Predictor
 
 _PAIRS = 1_000
 _BLOCK_CELLS = 1 << 20
-# The power to which a metric raises each axis's gap. For the rest, squares give a fair picture.
-_POWERS = {"manhattan": 1.0, "chebyshev": np.inf, "hamming": 1e-9}
 
 
 def column_shares(predictor: Predictor) -> np.ndarray:
@@ -63,4 +61,4 @@ def original_units(schema: Schema, values: np.ndarray) -> dict[str, Any]:
 
 
 def _shares(predictor: Predictor, values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return predictor.space.shares(values, others, _POWERS.get(predictor.settings.metric, 2.0))
+    return predictor.space.shares(values, others, METRICS[predictor.settings.metric].gap_power)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
-from nearkin.rules import SCORES
+from nearkin.rules import CLASS_SCORES, VALUE_SCORES
 from nearkin.workflow.options import checked_name
 
 
@@ -50,10 +51,9 @@ def _by_name(*measures: Measure) -> dict[str, Measure]:
     return {measure.name: measure for measure in measures}
 
 
-_ERRORS = ("neg_mean_absolute_error", "neg_mean_squared_error", "neg_root_mean_squared_error")
-_REGRESSION = _by_name(*(Measure(name, SCORES[name]) for name in ("r2", *_ERRORS)))
+_REGRESSION = _by_name(*starmap(Measure, VALUE_SCORES.items()))
 _CLASSES = _by_name(
-    *(Measure(name, SCORES[name]) for name in ("accuracy", "balanced_accuracy", "f1_macro")),
+    *starmap(Measure, CLASS_SCORES.items()),
     Measure("f1_weighted", partial(_sklearn, "f1_score", average="weighted", zero_division=0)),
     Measure("matthews_corrcoef", partial(_sklearn, "matthews_corrcoef")),
     Measure("roc_auc", _roc_auc, of_shares=True),

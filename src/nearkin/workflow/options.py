@@ -13,7 +13,6 @@ LEARNED = "learned"
 _SCALES = (*SCALINGS, LEARNED)
 _WEIGHTINGS = ("uniform", "distance", "triweight", "triangular")  # spaces are compared under the last
 _METRICS = ("euclidean", "manhattan")
-_SCALABLE = {*_METRICS, "sqeuclidean", "chebyshev", "minkowski", "cosine", "correlation", "nan_euclidean"}
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,8 @@ def checked_options(
 
 
 def usual_scales(metrics: Iterable[str]) -> tuple[str, ...]:
-    """Angles, yes-or-no columns and counts lose their meaning when scaled, so their metrics get none."""
-    return _SCALES if _SCALABLE.issuperset(metrics) else ("none",)
+    """Every scaling, unless it would spoil one of the metrics."""
+    return _SCALES if all(METRICS[name].scalable for name in metrics) else ("none",)
 
 
 def checked_name(option: str, name: Any, names: Collection[str]) -> str:

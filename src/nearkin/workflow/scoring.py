@@ -6,12 +6,12 @@ import numpy as np
 
 from nearkin.rules import SCORES
 from nearkin.tables import Schema
+from nearkin.tables.labels import UNSEEN_NAME
 from nearkin.workflow.measures import Measure
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
 
 _RESAMPLES = 200
-_UNSEEN_CLASS = "(not in training)"
 _Z_95 = 1.959964
 
 
@@ -24,7 +24,7 @@ def scorecard(
     answers = _answers(forecast.predictions, forecast.shares, measure)
     labels = schema.target.decode(range(training.classes)).tolist() if schema.target else []
     if labels and truth.max() == len(labels):
-        labels.append(_UNSEEN_CLASS)
+        labels.append(UNSEEN_NAME)
     return {
         "scoring": measure.name,
         "score": plain(measure.function(truth, answers)),

@@ -9,6 +9,7 @@ import polars as pl
 from nearkin.search import Index, Neighbors
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.deciding import Names
+from nearkin.tables.reading import READ_OPTIONS
 from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
 from nearkin.workflow.scaling import SCALINGS, scaled
 
@@ -108,7 +109,5 @@ def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> p
 
     The options are those of `Similarity`, and the result is that of `Similarity.neighbors`.
     """
-    reading = {
-        name: options[name] for name in ("encoding", "header", "decimal", "day_first") if name in options
-    }
+    reading = {name: options[name] for name in READ_OPTIONS if name in options and name != "sheet"}
     return Similarity(table, **options).neighbors(query, k, **reading)

@@ -45,13 +45,8 @@ def check_table(X: Any, what: str) -> int:
     return int(X.shape[1])
 
 
-def check_width(queries: int, index: int) -> None:
-    if queries != index:
-        raise ValueError(f"The queries have {queries} columns, but the index has {index}.")
-
-
 def _blocks(index: Index, Q: Any) -> Blocks:
-    check_width(check_table(Q, "Q"), index.shape[1])
+    checks.check_width(check_table(Q, "Q"), index.shape[1])
     return Blocks.of(Q)
 
 

@@ -17,7 +17,7 @@ from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks, Graph
 from nearkin.search.cluster.merge import Found, merge, stack
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
-from nearkin.search.cluster.queries import check_table, check_width
+from nearkin.search.cluster.queries import check_table
 from nearkin.search.cluster.shard import Groups, Queries, Shard
 from nearkin.search.cluster.workers import SearchBesideShards, current_client, thread_total
 from nearkin.search.index import Index
@@ -132,13 +132,13 @@ class ShardedIndex(Index):
 
     def _query_blocks(self, Q: Any, neighbors: int) -> Blocks:
         if is_dask(Q):
-            check_width(check_table(Q, "Q"), self.shape[1])
+            checks.check_width(check_table(Q, "Q"), self.shape[1])
             return Blocks.of(Q)
         if Q is None:
             rows = self._shards.map(Shard.rows)
         else:
             Q = checks.as_rows(Q, "Q", self._metric, 1)
-            check_width(Q.shape[1], self.shape[1])
+            checks.check_width(Q.shape[1], self.shape[1])
             rows = Blocks.of(Q)
         busy = max(sum(rows.sizes) / (_ROUTES_FOR_A_THREAD * thread_total()), _FEWEST_QUERIES)
         most = min(busy, ceil(_BLOCK_NEIGHBORS / neighbors))
