@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.jit import Array, kernel
+from nearkin.kernels.norms import over_columns
 from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, routine
 
 LANES = 8
@@ -27,6 +28,7 @@ _SHORT_LENGTH = 177.0  # over half a chunk; rounding adds at most √64 / 2, and
 _LONG_LENGTH = 45000.0  # over a row of up to 2²⁰ columns; rounding adds at most 512
 SMALLEST_UNIT = 2.0**-400  # errors in finer units would not cover the underflow of a squared distance
 WIDEST = 2**20
+LARGEST_FLOAT = 1e15  # of rows that are compared as they are, so that their squares sum in float32
 
 
 @routine(types.float32)
@@ -116,6 +118,28 @@ def _round(row: Memory, factor: Value, offset: Value, codes: Memory) -> list[Val
     sums = fold(0, full, LANES, [zero.to(I32), zero.to(F32)], partial(add, lanes=LANES))
     sums = fold(full, codes.size, LANES, sums, partial(add, lanes=LANES // 2))
     return [total.reduce(Value.__add__).to(F64) for total in sums]
+
+
+@kernel
+def round_queries(Q: Array, steps: Array, facts: Array) -> None:
+    """Round queries to the rows' own floats. The error also covers what squares lose to underflow.
+
+    Clamping a query brings it nearer to every row, so only its upper bounds are lost.
+    """
+    for i in range(len(Q)):
+        for j in range(Q.shape[1]):
+            value = Q[i, j] if Q[i, j] < LARGEST_FLOAT else LARGEST_FLOAT
+            steps[i, j] = value if value > -LARGEST_FLOAT else -LARGEST_FLOAT
+        moved, clamped = _rounded_and_clamped(Q[i], steps[i])
+        facts[i, PACKED], facts[i, EXCESS] = 1.01 * moved + 1e-19 * Q.shape[1], np.inf if clamped else 0.0
+
+
+def _losses(value: Value, step: Value) -> list[Value]:
+    clamped = value.min(LARGEST_FLOAT).max(-LARGEST_FLOAT)
+    return [abs(clamped - step), abs(clamped - value)]
+
+
+_rounded_and_clamped = over_columns(_losses, results=2)
 
 
 @kernel

@@ -26,7 +26,8 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
-    if rows.dtype.kind == "f" and not _in_range(rows.data[:, None] if is_sparse else rows, metric, n_jobs):
+    values = rows.data[:, None] if is_sparse else rows
+    if rows.dtype.kind == "f" and not in_range(values, metric.largest_value, n_jobs, metric.allows_nan):
         _refuse_values(rows, what, metric)
     if metric.check:
         metric.check(rows)
@@ -60,11 +61,10 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
     return array
 
 
-def _in_range(values: np.ndarray, metric: Metric, n_jobs: int | None) -> bool:
-    largest = metric.largest_value
+def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan: bool = False) -> bool:
     if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
         return True  # a single query, for which NumPy's overhead would be most of the time
-    high, low = (np.fmax, np.fmin) if metric.allows_nan else (np.maximum, np.minimum)
+    high, low = (np.fmax, np.fmin) if allows_nan else (np.maximum, np.minimum)
 
     def is_fine(span: slice) -> bool:
         block = values[span]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.kernels import tile
-from nearkin.kernels.codes import EXCESS, FACTS, PACKED, encode_on_grid, encode_scaled
+from nearkin.kernels.codes import FACTS, encode_on_grid, encode_scaled, round_queries
 from nearkin.kernels.norms import Norm
 from nearkin.search.frame import Frame
 from nearkin.search.threads import row_spans, run
@@ -75,12 +75,8 @@ GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 240)
 
 
 class Floats:
-    """Direct differences of the rows as they are, for values within ±LARGEST, whose squares sum in float32.
+    """Direct differences of the rows as they are, for values within ±LARGEST_FLOAT."""
 
-    Clamping a query to that range brings it nearer to every row, so only its upper bounds are lost.
-    """
-
-    LARGEST = 1e15
     offset = 0
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
@@ -101,10 +97,7 @@ class Floats:
 
     def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
         steps, facts = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, FACTS), np.float32)
-        steps[: len(Q)] = clamped = np.clip(Q, -self.LARGEST, self.LARGEST)
-        facts[: len(Q), EXCESS] = np.where((clamped != Q).any(axis=1), np.inf, 0)
-        # What rounding moved the query, and what squares lose to underflow.
-        facts[: len(Q), PACKED] = 1.01 * np.abs(clamped - steps[: len(Q)]).sum(axis=1) + 1e-19 * Q.shape[1]
+        round_queries(Q, steps, facts)
         return steps, facts
 
 

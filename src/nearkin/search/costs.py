@@ -55,6 +55,11 @@ def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, ski
     return scan(X, k, min(len(X), (20 + len(X) ** 0.5 / 3) * tree.steps) if skips else len(X), column_cost)
 
 
+def rebuild(X: np.ndarray) -> float:
+    """A query's share of encoding the rows again, if there is one query for every four rows."""
+    return 6.0 * (X.shape[1] + 30)
+
+
 def tree_step(X: np.ndarray) -> float:
     return 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
 
@@ -71,7 +76,7 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
         spread(len(X), _PROBES) if frame.axes is None else trial.close_rows(1 + 2 * (len(X) > 2**13), _PROBES)
     )
     Q, request = _probes(X, rows, k)
-    tested, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
+    tested, listed, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
     survivors = _survivors(found, tested)
     reach = _typical(select_nearest(*found[:3], k, ANY_DISTANCE).distances)
     closeness = (
@@ -80,6 +85,7 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
         / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
     )
     cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (15 + 1.5 * _pair(X))
+    cost += 50 * max(listed - survivors, 0)
     return ScanTrial(tested, survivors - k, reach, closeness, cost)
 
 

@@ -53,7 +53,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
         if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
             return _tree_of(tree, X, metric, threads)
-    scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 100)
+    scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 50)
     # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
     unseen = tree.reach > 3 * trial.reach if tree else trial.tested > rows / 4
     suits_tree = trial.is_loose or (trial.closeness < 0.05 and unseen)

@@ -23,7 +23,8 @@ from nearkin.search.recheck import measure_likeliest_first
 from nearkin.search.regions import close_panels, plain_panels, sort_into_tiles
 from nearkin.search.threads import read_only, row_spans, run, spans
 
-_LONG_ROW = 1000  # bytes, which take longer to measure than to rule out
+_SHORT_ROW = 800  # bytes, which take as long to measure as to rule out
+_WORTH_A_STEP = 2**18  # bytes that it may spare measuring
 _ROOM = 4  # loose bounds let through several times k
 
 
@@ -62,8 +63,11 @@ class Scan(Backend):
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""
         count = span.stop - span.start
-        if self.frame.axes is None or count < 64:
+        if count < 64 or (self.frame.axes is None and type(Q) is not np.ndarray):
             return super().visiting_order(Q, span, threads)
+        if self.frame.axes is None:  # equal queries are searched once if they share a block
+            some = Q[span, :: Q.shape[1] // 16 + 1]
+            return np.einsum("ij,j->i", some, np.cos(np.arange(some.shape[1]))).argsort() + span.start
         points = np.empty((count, AXES), np.float32)
 
         def project(part: slice) -> None:
@@ -74,7 +78,7 @@ class Scan(Backend):
         return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
-        return self.effort(Q, request, room)[1]
+        return self.effort(Q, request, room)[-1]
 
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
@@ -82,8 +86,8 @@ class Scan(Backend):
         places = firsts.astype(np.int64)[:, None] + 4 * np.arange(length)
         return self._order[places.ravel()].astype(np.int64)
 
-    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
-        """`candidates`, and how many rows an average query was tested against."""
+    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float, Candidates]:
+        """How many rows an average query was tested against and had listed, and `candidates`."""
         cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
         if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
             cpu = instructions.available()["portable"]
@@ -105,24 +109,23 @@ class Scan(Backend):
             np.empty(LOG_LENGTH, np.uint32),
         )
         entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
-        terms = (k, reach, self.metric.stretch * self.coding.stretch, slack, row_groups, skip)
+        stretch = self.metric.stretch * self.coding.stretch
+        terms = (k, reach, stretch, slack, row_groups, skip)
         queries = self._in_groups(mapped, groups, size)
         tested = scanner(cpu, self.coding.kind)(
             self._arrays, queries, terms, scratch, self._preview(k, size), found
         )
-        rows, measure = rows[: offsets[-1]], partial(self._measure, self.data, Q)
-        if not k or len(rows) < 2 * k * count or self.data[0].nbytes < _LONG_ROW:
-            return tested / groups, Candidates(measure(rows, offsets), rows, offsets, missed)
-        lowers = (entries[: len(rows)] & ~POSITION).view(np.float64)
-        likeliest_first = measure_likeliest_first(
-            lowers,
-            rows,
-            offsets,
-            k,
-            measure,
-            lambda far: (self.metric.reach(far) * gain + 2 * slack) * terms[2],
-        )
-        return tested / groups, Candidates(*likeliest_first, missed)
+        listed, measure = offsets[-1], partial(self._measure, self.data, Q)
+
+        def limit(distances: np.ndarray) -> np.ndarray:
+            return (self.metric.reach(distances) * gain + 2 * slack) * stretch
+
+        if k and max(listed - 2 * k * count, 0) * (self.data[0].nbytes - _SHORT_ROW) > _WORTH_A_STEP:
+            lowers = (entries[:listed] & ~POSITION).view(np.float64)
+            measured = measure_likeliest_first(lowers, rows[:listed], offsets, k, measure, limit)
+        else:
+            measured = measure(rows[:listed], offsets), rows[:listed], offsets
+        return tested / groups, listed / count, Candidates(*measured, missed)
 
     def _preview(self, k: int, size: int) -> tuple[Any, ...]:
         """How many rows to preview, after how many to start skipping panels, and the room for it.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels import instructions
-from nearkin.kernels.codes import WIDEST
+from nearkin.kernels.codes import LARGEST_FLOAT, WIDEST
 from nearkin.kernels.norms import ABSOLUTES, SQUARES
 from nearkin.search import costs
 from nearkin.search.backend import Backend, copy_rows
+from nearkin.search.checks import in_range
 from nearkin.search.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
 from nearkin.search.exhaustive import Exhaustive
 from nearkin.search.frame import Frame, row_lengths
@@ -56,16 +57,18 @@ def best_scan(
 
     best: tuple[Backend, costs.ScanTrial] | None = None
     for coding in _codings(X, metric, k, tested, closeness):
-        if best and best[1].cost < 1.1 * costs.scan(X, k, best[1].tested, coding.column_cost):
+        if best and best[1].cost < 1.2 * costs.scan(X, k, best[1].tested, coding.column_cost) + costs.rebuild(
+            X
+        ):
             break
-        if isinstance(coding, Floats) and max(X.max(), -float(X.min())) > Floats.LARGEST:
+        if isinstance(coding, Floats) and not in_range(X, LARGEST_FLOAT, threads):
             break
         frame = coding.adapt(usual, sample)
         scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
         if is_small:
             return scan, costs.ScanTrial(rows, 0, np.inf, 1, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
-        if may_skip and not skips and trial.closeness < _CLOSE:
+        if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
             scan, skips = Scan(data, metric, coding, frame, threads), True
             trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
@@ -79,7 +82,7 @@ def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: fl
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
-        scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < 4 * width
+        scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < k * width / 4
         if coding is BYTES and scans_little and fits_in_memory(X, WORDS, skips=True):
             continue
         if coding is WORDS:
