@@ -39,13 +39,25 @@ def listed_pairs(formula: Compiled) -> Compiled:
 
     @kernel_for(formula.__name__)
     def listed_pairs(X: Array, Q: Array, w: Array, p: float, rows: Array, offsets: Array, out: Array) -> None:
-        for query in range(len(Q)):
-            for pair in range(offsets[query], offsets[query + 1]):
-                if pair + _AHEAD < len(rows):
-                    _prefetch(X[rows[pair + _AHEAD] & POSITION])
-                out[pair] = formula(X[rows[pair] & POSITION], Q[query], w, p)
+        passes = _passes(X, len(rows), len(Q))
+        for turn in range(passes):
+            low, high = turn * len(X) // passes, (turn + 1) * len(X) // passes
+            for query in range(len(Q)):
+                for pair in range(offsets[query], offsets[query + 1]):
+                    if passes == 1 and pair + _AHEAD < len(rows):
+                        _prefetch(X[rows[pair + _AHEAD] & POSITION])
+                    if low <= rows[pair] & POSITION < high:
+                        out[pair] = formula(X[rows[pair] & POSITION], Q[query], w, p)
 
     return listed_pairs
+
+
+@step
+def _passes(X: Array, pairs: int, queries: int) -> int:
+    """Long rows that several queries share are taken a part at a time, so that they stay in the cache."""
+    if X.shape[1] * X.itemsize < 2048 or pairs < len(X):
+        return 1
+    return 1 + min(X.size * X.itemsize // 2**22, pairs // (4 * queries), 32)
 
 
 @kernel

@@ -51,7 +51,7 @@ def select(
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count += 1
         wanted = k if 0 < k < count else count
-        side = 0 if count > _RUN and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
+        side = 0 if (by_row or count > _RUN) and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
         if side:
             _sort(scratch, count)
         for place in range(wanted):
@@ -63,7 +63,7 @@ def select(
 
 @step
 def _is_ordered(keys: Array, ties: Array, count: int) -> bool:
-    """As a long run of copies is."""
+    """As a long run of copies is, or what a scan lists by row."""
     i = 1
     while i < count and keys[i - 1] < keys[i] + (ties[i - 1] < ties[i]):
         i += 1

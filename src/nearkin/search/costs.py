@@ -32,10 +32,11 @@ class TreeTrial(NamedTuple):
 
 class ScanTrial(NamedTuple):
     tested: float
-    extra_rows: float  # that survive beside the k
-    reach: float
-    closeness: float  # the k-th distance over a typical row's distance from the centre
     cost: float
+    cost_of_ties: float = 0.0  # which no coding would avoid
+    extra_rows: float = 0.0  # that survive beside the k
+    reach: float = math.inf
+    closeness: float = 1.0  # the k-th distance over a typical row's distance from the centre
 
     @property
     def is_loose(self) -> bool:
@@ -60,6 +61,12 @@ def rebuild(X: np.ndarray) -> float:
     return 6.0 * (X.shape[1] + 30)
 
 
+def pays_to_rebuild(X: np.ndarray, k: int, trial: ScanTrial, column_cost: float) -> bool:
+    """Whether finer codes may. Those that suit very close neighbours also let a scan skip more."""
+    tested = trial.tested / 8 if 0 < trial.closeness < 0.01 else trial.tested
+    return 1.2 * scan(X, k, tested, column_cost) + trial.cost_of_ties + rebuild(X) < trial.cost
+
+
 def tree_step(X: np.ndarray) -> float:
     return 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
 
@@ -78,15 +85,18 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     Q, request = _probes(X, rows, k)
     tested, listed, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
     survivors = _survivors(found, tested)
-    reach = _typical(select_nearest(*found[:3], k, ANY_DISTANCE).distances)
+    nearest = select_nearest(found.distances.copy(), found.rows, found.offsets.copy(), k, ANY_DISTANCE)
+    reach = _typical(nearest.distances)
+    farthest = nearest.distances[nearest.offsets[1:].repeat(np.diff(found.offsets)) - 1]
+    ties = max(np.count_nonzero(found.distances <= farthest) / len(Q) - k, 0)
     closeness = (
         float(trial.metric.reach(np.array(reach)))
         * frame.gain
         / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
     )
-    cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * (15 + 1.5 * _pair(X))
-    cost += 50 * max(listed - survivors, 0)
-    return ScanTrial(tested, survivors - k, reach, closeness, cost)
+    per_row, dropped = 15 + 1.5 * _pair(X), max(listed - survivors, 0)
+    cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * per_row + 50 * dropped
+    return ScanTrial(tested, cost, ties * per_row, survivors - k, reach, closeness)
 
 
 def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool = True) -> TreeTrial:

@@ -51,6 +51,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     if tree:
         coding = fastest_coding(X, metric)
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
+        rival += costs.rebuild(X) if tree.whole else 0
         if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
             return _tree_of(tree, X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 50)

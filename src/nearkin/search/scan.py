@@ -94,7 +94,7 @@ class Scan(Backend):
         size = group_size(cpu)
         groups = -(-count // size)
         mapped, slack = self._viewed(Q)
-        k, radius, row_groups, skip, _ = request
+        k, radius, row_groups, skip, by_row = request
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach(radius) * gain, slack * gain
         scratch = (
@@ -112,8 +112,11 @@ class Scan(Backend):
         stretch = self.metric.stretch * self.coding.stretch
         terms = (k, reach, stretch, slack, row_groups, skip)
         queries = self._in_groups(mapped, groups, size)
+        arrays = self._arrays
+        if by_row and not len(self._order):  # its rows are then listed in order, and need no sorting
+            arrays = (*arrays[:4], np.sort(arrays[4], axis=0), *arrays[5:])
         tested = scanner(cpu, self.coding.kind)(
-            self._arrays, queries, terms, scratch, self._preview(k, size), found
+            arrays, queries, terms, scratch, self._preview(k, size), found
         )
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)
 

@@ -48,7 +48,7 @@ def best_scan(
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
     may_skip = metric.norm in _INTEGERS and not is_small
     usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
-    closeness = _closeness(usual.apply(sample)) if X.size > 2**20 else 1.0
+    closeness = _closeness(usual.apply(sample)) if X.size > 2**17 and not is_small else 1.0
     has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
     fits = fits_in_memory(X, fastest_coding(X, metric), skips=True)
     has_copies = X.size > 2**20 and costs.copies_of_a_row(X) > k
@@ -56,42 +56,47 @@ def best_scan(
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
     best: tuple[Backend, costs.ScanTrial] | None = None
-    for coding in _codings(X, metric, k, tested, closeness):
-        if best and best[1].cost < 1.2 * costs.scan(X, k, best[1].tested, coding.column_cost) + costs.rebuild(
-            X
-        ):
+    for coding in _codings(X, metric, k, tested):
+        if _is_too_coarse(coding, closeness, X.shape[1]) and not (metric.view and coding in (WORDS, GRID)):
+            continue
+        if best and not costs.pays_to_rebuild(X, k, best[1], coding.column_cost):
             break
         if isinstance(coding, Floats) and not in_range(X, LARGEST_FLOAT, threads):
             break
         frame = coding.adapt(usual, sample)
         scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
         if is_small:
-            return scan, costs.ScanTrial(rows, 0, np.inf, 1, costs.scan(X, k, rows, coding.column_cost))
+            return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
         if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
             scan, skips = Scan(data, metric, coding, frame, threads), True
             trial = costs.try_scan(scan, k, sample)
+        closeness = min(closeness, trial.closeness or 1)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
-    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, rows, np.inf, 1, costs.exhaustive(X, k)))
+    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, costs.exhaustive(X, k), extra_rows=rows))
 
 
-def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, closeness: float) -> Iterator[Coding]:
+def _codings(X: np.ndarray, metric: Metric, k: int, tested: float) -> Iterator[Coding]:
     """Those worth a trial, the fastest first."""
     assert metric.norm is not None
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
         scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < k * width / 4
-        if coding is BYTES and scans_little and fits_in_memory(X, WORDS, skips=True):
-            continue
-        if coding is WORDS:
-            if closeness > 0.004 or metric.view:
-                yield coding
-        elif closeness > 0.05 or (metric.view and coding is GRID):
-            yield SHORT_BYTES if coding is BYTES and not instructions.chosen().takes_full_bytes else coding
+        if coding is not BYTES:
+            yield coding
+        elif not (scans_little and fits_in_memory(X, WORDS, skips=True)):
+            yield coding if instructions.chosen().takes_full_bytes else SHORT_BYTES
     if not metric.view:
         yield Floats(X, metric.norm)
+
+
+def _is_too_coarse(coding: Coding, closeness: float, width: int) -> bool:
+    """Whether rounding hides the order of neighbours that are this close."""
+    if isinstance(coding, Floats):
+        return False
+    return closeness < (max(0.004, width * 2e-5) if coding is WORDS else 0.05)
 
 
 def _closeness(sample: np.ndarray) -> float:
