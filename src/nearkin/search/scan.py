@@ -25,7 +25,7 @@ from nearkin.search.threads import read_only, row_spans, run, spans
 
 _SHORT_ROW = 800  # bytes, which take as long to measure as to rule out
 _WORTH_A_STEP = 2**18  # bytes that it may spare measuring
-_ROOM = 4  # loose bounds let through several times k
+_ROOM = 3  # loose bounds let through several times k
 
 
 class Scan(Backend):
