@@ -1,5 +1,6 @@
 """Search one block of queries: a back end lists candidates, and the one selection orders them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from nearkin.kernels.copies import SLOT_BITS, find_copies, hand_out
 from nearkin.kernels.select import PADDING, select
 from nearkin.search.backend import ANY_DISTANCE, SKIP_NONE, Backend, Request
 from nearkin.search.neighbors import Neighbors
+from nearkin.search.partition import spread
 
 _COPIES_FROM = 64  # queries
 _MOST_SHARED = 2**20  # neighbours
@@ -43,6 +45,12 @@ def distinct_rows(Q: np.ndarray, kinds: np.ndarray = SKIP_NONE) -> tuple[np.ndar
     """The first of each set of equal rows, and for each row its place among those. A few copies go unseen."""
     firsts, sources = np.empty(len(Q), np.int64), np.empty(len(Q), np.int64)
     return firsts[: find_copies(Q, kinds, np.zeros(1 << SLOT_BITS, np.int32), firsts, sources)], sources
+
+
+def copies_of_a_row(X: np.ndarray) -> float:
+    """About how many, from the repeats in a sample. A single repeat may be luck."""
+    sample = np.ascontiguousarray(X[spread(len(X), 2 * math.isqrt(len(X)))], np.float64)
+    return (len(sample) - len(distinct_rows(sample)[0]) - 1) * 2 * len(X) / len(sample) ** 2
 
 
 def search_each(backend: Backend, Q: Any, request: Request, room: int) -> tuple[Neighbors, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.kernels.tree_search import CHUNK
 from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Candidates, Request
-from nearkin.search.block import distinct_rows, select_nearest
+from nearkin.search.block import copies_of_a_row, select_nearest
 from nearkin.search.frame import row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
@@ -69,12 +69,6 @@ def pays_to_rebuild(X: np.ndarray, k: int, trial: ScanTrial, column_cost: float)
 
 def tree_step(X: np.ndarray) -> float:
     return 12 + X.shape[1] * max(X.itemsize, 4) * (0.3 if X.nbytes < 2**23 else 0.4)
-
-
-def copies_of_a_row(X: np.ndarray) -> float:
-    """About how many, from the repeats in a sample. A single repeat may be luck."""
-    sample = X.take(spread(len(X), 2 * math.isqrt(len(X))), axis=0).astype(np.float64)
-    return (len(sample) - len(distinct_rows(sample)[0]) - 1) * 2 * len(X) / len(sample) ** 2
 
 
 def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:

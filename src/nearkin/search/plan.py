@@ -8,6 +8,7 @@ from scipy import sparse
 from nearkin.kernels.norms import SQUARES
 from nearkin.search import costs
 from nearkin.search.backend import Backend
+from nearkin.search.block import copies_of_a_row
 from nearkin.search.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
@@ -46,7 +47,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
         tree = costs.try_tree(X, metric, k, threads)
-    elif rows >= SMALL_TABLE and width <= _TREE_FOR_COPIES and costs.copies_of_a_row(X) > 2 * k:
+    elif rows >= SMALL_TABLE and width <= _TREE_FOR_COPIES and copies_of_a_row(X) > 2 * k:
         tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree:
         coding = fastest_coding(X, metric)

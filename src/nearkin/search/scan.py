@@ -15,6 +15,7 @@ from nearkin.kernels.scan import LOG_LENGTH, scanner
 from nearkin.kernels.shortlist import POSITION, uppers_width
 from nearkin.kernels.tile import CHUNK_STEPS, LINE, ROWS, group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist
+from nearkin.search.block import copies_of_a_row
 from nearkin.search.codings import BYTES, Coding, Floats
 from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
@@ -58,16 +59,19 @@ class Scan(Backend):
         self.row_count, self._order, self._panel_count = rows, order, len(panels)
         self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width), coding.offset)
         self.cost = 800 + rows * (0.05 + width * coding.column_cost)
-        self.largest_block = max(16, min(int(8e7 / self.cost) // 32 * 32, 1024 if width < 64 else 384))
+        # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
+        size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
+        self.largest_block = max(16, int(min(size, 8e7 / self.cost)) // 32 * 32)
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""
         count = span.stop - span.start
-        if count < 64 or (self.frame.axes is None and type(Q) is not np.ndarray):
-            return super().visiting_order(Q, span, threads)
-        if self.frame.axes is None:  # equal queries are searched once if they share a block
+        if self.frame.axes is None and count > self.largest_block and type(Q) is np.ndarray:
             some = Q[span, :: Q.shape[1] // 16 + 1]
-            return np.einsum("ij,j->i", some, np.cos(np.arange(some.shape[1]))).argsort() + span.start
+            if copies_of_a_row(some) > 0:  # equal queries are searched once if they share a block
+                return np.einsum("ij,j->i", some, np.cos(np.arange(some.shape[1]))).argsort() + span.start
+        if self.frame.axes is None or count < 64:
+            return super().visiting_order(Q, span, threads)
         points = np.empty((count, AXES), np.float32)
 
         def project(part: slice) -> None:
