@@ -38,6 +38,25 @@ def test_whole_numbers(metric, dtype):
         check_backends(table[:LARGE], table[-40:], metric, atol=1e-20)
 
 
+@pytest.mark.parametrize("stray", [1, 0.5, -1, 256, 1e30])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("top", [1, 255])
+def test_floats_that_bytes_hold_but_for_one_cell(top, metric, stray):
+    table = np.random.default_rng(0).integers(top + 1, size=(LARGE + 10, 70)).astype(np.float32)
+    X = table[:LARGE]
+    X[-2, -1] = stray
+    index, Q = build(X, "scan", metric), np.vstack([table[-12:], table[-5:] + 0.3])
+    assert_agree(index, build(X, "exhaustive", metric), Q)
+    assert index.data.dtype == X.dtype
+    assert np.array_equal(index.data, X)
+
+
+def test_long_rows_that_many_queries_share():
+    """They are measured a part of the table at a time."""
+    X, Q = draw("normal", 1201, 1000)
+    oracle.assert_nearest(*build(X, "scan", n_jobs=1).query(Q[:32], 200), oracle.distance_table(X, Q[:32]))
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
     ("centre", "spread"),
@@ -100,6 +119,12 @@ def test_self_search_of_a_table_that_reorders_its_queries(kind, backend):
     index = build(X, backend, n_jobs=3)
     assert_same(index.nearest(None, 4), expected)
     assert_same(index.nearest(X, 4, skip=np.arange(len(X))), expected)
+
+
+def test_equal_queries_that_lie_far_apart():
+    X, Q = draw("normal", LARGE, 80)
+    Q = np.tile(Q, (120, 1))
+    assert_agree(build(X, "scan"), build(X, "exhaustive"), Q, ks=[3])
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -37,6 +37,11 @@ def _pack(high: Value, low: Value) -> Value:
     return ((high.to(F32).view(I32) | 0xFFFF) + 1 | low.to(F32).view(I32) >> 16).view(F32)
 
 
+@routine(types.float32)
+def _power_of_two_above(value: Value) -> Value:
+    return ((value.to(F32).view(I32) | 0x7FFFFF) + 1).view(F32)
+
+
 def unpack_scale(packed: Value) -> Value:
     return (packed.view(I32) << 16).view(F32)
 
@@ -55,11 +60,12 @@ def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
 
 @kernel
 def encode_scaled(
-    rows: Array, top: int, offset: int, short: bool, sums: Array, codes: Array, facts: Array
+    rows: Array, top: int, offset: int, short: bool, unit: float, sums: Array, codes: Array, facts: Array
 ) -> None:
     """Give each row its own scale, with codes in offset ± top. A clamped row gets no bound.
 
     The products of `short` codes sum in 16 bits over half a chunk; any others in 32 bits over the row.
+    Rows of whole multiples of `unit`, a power of two, lose nothing to a smaller power of two as their scale.
     Each stage has a loop of its own, so that the processor can overlap the rows.
     """
     for i in range(len(rows)):
@@ -68,7 +74,8 @@ def encode_scaled(
     for i in range(len(rows)):
         by_length = math.sqrt(sums[i, 1]) * (1 / (_SHORT_LENGTH if short else _LONG_LENGTH))
         by_size = sums[i, 0] * (1 / top)
-        facts[i, PACKED] = _pack((by_length if by_length > by_size else by_size) + _SMALLEST_SCALE, 0.0)
+        scale = (by_length if by_length > by_size else by_size) + _SMALLEST_SCALE
+        facts[i, PACKED] = _power_of_two_above(scale) if scale < unit else _pack(scale, 0.0)
     for i in range(len(rows)):
         sums[i, 1], sums[i, 2] = _round(rows[i], np.float32(1) / facts[i, PACKED], offset, codes[i])
     for i in range(len(rows)):

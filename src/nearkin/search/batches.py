@@ -14,7 +14,7 @@ from nearkin.search.threads import run, share
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
 _NEIGHBOR_TIME = 40  # nanoseconds
-_PYTHON_TIME, _BLOCK_TIME = 8e4, 3e6  # nanoseconds for a block: under the GIL, and in all
+_PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
 
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:

@@ -34,23 +34,24 @@ class Integers:
         return -(-width // multiple) * multiple
 
     def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
-        return replace(Frame.on_grid(sample), axes=frame.axes) if self.kind == tile.GRID else frame
+        if self.kind == tile.GRID:
+            return replace(Frame.on_grid(sample), axes=frame.axes)
+        return replace(frame, centre=frame.centre.round()) if frame.unit else frame
 
     def encode_rows(
-        self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
+        self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
-        codes, facts = self._blank(len(data), len(data) + tile.ROWS, width)
-        blocks = row_spans(data, 2**18)
-        run(
-            lambda span: self._encode(framed(span), (self.row_top, self.offset), codes[span], facts[span]),
-            blocks,
-            threads,
-        )
+        codes, facts = self._blank(len(data), len(data) + tile.ROWS, len(frame.centre))
+
+        def encode(span: slice) -> None:
+            self._encode(framed(span), (self.row_top, self.offset), frame, codes[span], facts[span])
+
+        run(encode, row_spans(data, 2**18), threads)
         return codes.view(self.step), facts
 
-    def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
+    def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
         codes, facts = self._blank(len(Q), padded, Q.shape[1])
-        self._encode(framed, (self.query_top, 0), codes, facts)
+        self._encode(framed, (self.query_top, 0), frame, codes, facts)
         return codes.view(self.step), facts
 
     def _blank(self, rows: int, padded: int, width: int) -> Coded:
@@ -60,12 +61,14 @@ class Integers:
         return codes, facts
 
     def _encode(
-        self, framed: np.ndarray, extent: tuple[int, int], codes: np.ndarray, facts: np.ndarray
+        self, framed: np.ndarray, extent: tuple[int, int], frame: Frame, codes: np.ndarray, facts: np.ndarray
     ) -> None:
         if self.kind == tile.GRID:
             encode_on_grid(framed, codes, facts)
         else:
-            encode_scaled(framed, *extent, self.is_short, np.empty((len(framed), 3)), codes, facts)
+            encode_scaled(
+                framed, *extent, self.is_short, frame.unit, np.empty((len(framed), 3)), codes, facts
+            )
 
 
 BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)
@@ -91,11 +94,11 @@ class Floats:
         return replace(frame, gain=1.0)
 
     def encode_rows(
-        self, data: np.ndarray, width: int, framed: Callable[[slice], np.ndarray], threads: int
+        self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
         return data, np.zeros((len(data) + tile.ROWS, FACTS), np.float32)
 
-    def encode_queries(self, Q: np.ndarray, framed: np.ndarray, padded: int) -> Coded:
+    def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
         steps, facts = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, FACTS), np.float32)
         round_queries(Q, steps, facts)
         return steps, facts

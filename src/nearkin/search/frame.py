@@ -17,19 +17,21 @@ class Frame:
     gain: float = 1.0
     axes: np.ndarray | None = None
     leading_share: float = 0.0  # of the variance, along the axes
+    unit: float = 0.0  # what 1 becomes, if the rows seem to hold whole numbers
 
     @classmethod
     def around_mean(cls, sample: np.ndarray) -> Self:
         """Typical rows get a size near 1."""
         ordered, spread = _trimmed(sample)
-        return cls((ordered / ordered.shape[1]).sum(axis=1), 2.0 ** -math.frexp(spread)[1])
+        mean, gain = (ordered / ordered.shape[1]).sum(axis=1), 2.0 ** -math.frexp(spread)[1]
+        return cls(mean, gain, unit=gain * _are_whole(ordered))
 
     @classmethod
     def on_grid(cls, sample: np.ndarray) -> Self:
         """Typical values fit in a signed byte."""
         ordered, spread = _trimmed(sample)
         middle = ordered[:, 0] / 2 + ordered[:, -1] / 2
-        if spread <= 127.5 and (ordered == np.round(ordered)).all():
+        if spread <= 127.5 and _are_whole(ordered):
             return cls(np.ceil(middle))  # small whole numbers lose nothing
         return cls(middle, 90 / spread)
 
@@ -53,6 +55,11 @@ class Frame:
 
     def project(self, framed: np.ndarray, out: np.ndarray) -> None:
         project(framed, self.axes, out)
+
+
+def _are_whole(columns: np.ndarray) -> bool:
+    """The first column settles it for most tables."""
+    return all((part == part.round()).all() for part in (columns[0], columns))
 
 
 def row_lengths(rows: np.ndarray) -> np.ndarray:

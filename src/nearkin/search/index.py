@@ -71,7 +71,7 @@ class Index:
         self._backend = plan(
             rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads
         )
-        self._shape, self._n_jobs = rows.shape, n_jobs
+        self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
         self._named = metric if callable(metric) else record.name
 
     @property
@@ -93,7 +93,7 @@ class Index:
     def data(self) -> Any:
         """The training rows, as a read-only array or a sparse copy."""
         rows = self._backend.data
-        return rows.copy() if sparse.issparse(rows) else read_only(rows[:])
+        return rows.copy() if sparse.issparse(rows) else read_only(rows[:].astype(self._dtype, copy=False))
 
     def __repr__(self) -> str:
         return f"Index({self.shape[0]} × {self.shape[1]}, metric={self.metric!r}, backend={self.backend!r})"

@@ -24,8 +24,8 @@ from nearkin.search.recheck import measure_likeliest_first
 from nearkin.search.regions import close_panels, plain_panels, sort_into_tiles
 from nearkin.search.threads import read_only, row_spans, run, spans
 
-_SHORT_ROW = 800  # bytes, which take as long to measure as to rule out
-_WORTH_A_STEP = 2**18  # bytes that it may spare measuring
+_SHORT_ROW = 128  # columns, which take as long to measure as to rule out
+_WORTH_A_STEP = 2**16  # cells that it may spare measuring
 _ROOM = 3  # loose bounds let through several times k
 
 
@@ -48,7 +48,7 @@ class Scan(Backend):
             points = np.empty((rows, AXES), np.float32)
             run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**18), threads)
             order, panels, boxes = close_panels(points, row_bytes, threads)
-        codes, facts = coding.encode_rows(data, width, framed, threads)
+        codes, facts = coding.encode_rows(data, frame, framed, threads)
         if frame.axes is None:
             panels = plain_panels(rows, row_bytes)
             boxes = np.zeros((len(panels), CORNERS, AXES), np.float32)  # which rule nothing out
@@ -127,7 +127,7 @@ class Scan(Backend):
         def limit(distances: np.ndarray) -> np.ndarray:
             return (self.metric.reach(distances) * gain + 2 * slack) * stretch
 
-        if k and max(listed - 2 * k * count, 0) * (self.data[0].nbytes - _SHORT_ROW) > _WORTH_A_STEP:
+        if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_A_STEP:
             lowers = (entries[:listed] & ~POSITION).view(np.float64)
             measured = measure_likeliest_first(lowers, rows[:listed], offsets, k, measure, limit)
         else:
@@ -151,7 +151,7 @@ class Scan(Backend):
     def _in_groups(self, Q: np.ndarray, groups: int, size: int) -> tuple[np.ndarray, ...]:
         """Each group's codes, facts, projections, lengths and room for corrections, a query to a lane."""
         framed = self.frame.apply(Q)
-        steps, facts = self.coding.encode_queries(Q, framed, groups * size)
+        steps, facts = self.coding.encode_queries(Q, self.frame, framed, groups * size)
         packed = _aligned((groups, steps.shape[1], size), steps.dtype)
         packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
         points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)

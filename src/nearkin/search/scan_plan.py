@@ -19,9 +19,11 @@ from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
+from nearkin.search.threads import row_spans, run
 
 SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
 _INTEGERS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}
+_WIDE = 64  # columns
 _USEFUL_SHARE = 0.4  # of the variance; axes that hold less let the scan skip little
 _CLOSE = 0.35  # neighbours this near, for the size of a row, let any axes skip much
 
@@ -43,7 +45,7 @@ def best_scan(
     X: np.ndarray, metric: Metric, k: int, threads: int, *, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
-    data, rows = copy_rows(X, threads), len(X)
+    data, rows = _own_copy(X, metric, threads), len(X)
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     is_small = rows < SMALL_TABLE and X.size < 2**18
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
@@ -57,7 +59,7 @@ def best_scan(
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
     best: tuple[Backend, costs.ScanTrial] | None = None
-    for coding in _codings(X, metric, k, tested):
+    for coding in _codings(X, metric, k, tested, usual):
         if _is_too_coarse(coding, closeness, X.shape[1]) and not (metric.view and coding in (WORDS, GRID)):
             continue
         if best and not costs.pays_to_rebuild(X, k, best[1], coding.column_cost):
@@ -78,16 +80,34 @@ def best_scan(
     return best or (Exhaustive(X, metric), costs.ScanTrial(rows, costs.exhaustive(X, k), extra_rows=rows))
 
 
-def _codings(X: np.ndarray, metric: Metric, k: int, tested: float) -> Iterator[Coding]:
+def _own_copy(X: np.ndarray, metric: Metric, threads: int) -> np.ndarray:
+    """In bytes if that loses nothing, as with pixels and yes-or-no columns: long rows are read far faster."""
+
+    def fits(rows: np.ndarray, copy: np.ndarray) -> bool:
+        with np.errstate(invalid="ignore"):
+            np.copyto(copy, rows, "unsafe")
+        return np.array_equal(copy, rows)
+
+    if X.shape[1] >= _WIDE and X.dtype != np.uint8 and metric.norm in _INTEGERS:
+        some = X[spread(len(X), 16)]
+        if fits(some, np.empty(some.shape, np.uint8)):
+            data = np.empty(X.shape, np.uint8)
+            if all(run(lambda span: fits(X[span], data[span]), row_spans(X, 2**17), threads)):
+                return data
+    return copy_rows(X, threads)
+
+
+def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, frame: Frame) -> Iterator[Coding]:
     """Those worth a trial, the fastest first."""
     assert metric.norm is not None
     width = X.shape[1]
     for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
         # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
+        # But bytes hold small whole numbers exactly.
         scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < k * width / 4
         if coding is not BYTES:
             yield coding
-        elif not (scans_little and fits_in_memory(X, WORDS, skips=True)):
+        elif frame.unit >= 1 / 64 or not (scans_little and fits_in_memory(X, WORDS, skips=True)):
             yield coding if instructions.chosen().takes_full_bytes else SHORT_BYTES
     if not metric.view:
         yield Floats(X, metric.norm)
