@@ -5,7 +5,7 @@ import pytest
 
 from nearkin.workflow import trend
 from nearkin.workflow.curves import starting_curves
-from nearkin.workflow.softloss import Batch, gradient
+from nearkin.workflow.softloss import Batch, gradient, padded
 
 
 def log_of_loss(logs, rows, targets, nearest):
@@ -24,15 +24,17 @@ def log_of_loss(logs, rows, targets, nearest):
 @pytest.mark.parametrize("classes", [0, 3])
 def test_the_gradient_matches_finite_differences(classes):
     rng = np.random.default_rng(classes)
-    rows, nearest, logs = rng.normal(size=(30, 4)), rng.integers(30, size=(30, 8)), rng.normal(size=5)
+    rows, nearest, logs = rng.normal(size=(30, 40)), rng.integers(30, size=(30, 8)), rng.normal(size=41)
     targets = rng.integers(classes, size=30) if classes else rng.normal(size=30)
     found = gradient(
-        Batch.of(rows, rows, targets, np.arange(30), nearest), np.exp(logs[:-1]), np.exp(logs[-1])
+        Batch.of(padded(rows), padded(rows), targets, np.arange(30), nearest),
+        np.exp(logs[:-1]),
+        np.exp(logs[-1]),
     )
     expected = [
         (log_of_loss(logs + step, rows, targets, nearest) - log_of_loss(logs - step, rows, targets, nearest))
         / 2e-6
-        for step in 1e-6 * np.eye(5)
+        for step in 1e-6 * np.eye(41)
     ]
     np.testing.assert_allclose(np.hstack(found), expected, atol=1e-6)
 

@@ -16,7 +16,7 @@ from nearkin.tables import Encoder
 from nearkin.workflow.curves import starting_curves, varying
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.scaling import scaled
-from nearkin.workflow.softloss import Batch, gradient
+from nearkin.workflow.softloss import Batch, gradient, padded
 from nearkin.workflow.space import Space, features_of, sources_of
 from nearkin.workflow.trend import fit_trend
 
@@ -101,6 +101,7 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
     adam = _Adam(_ROUNDS * effort.steps, effort.first_step)
     size = min(len(rows), int(effort.rows * np.clip(len(rows) / 3000, 1, 4)))
     count = min(effort.neighbors, max(3, rows.others // 3))
+    left_out, known = padded(terms.left_out), padded(terms.known)
 
     def weights() -> np.ndarray:
         return np.exp(logs[terms.column] + logs[columns:-1])
@@ -111,7 +112,7 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
         index = index_of((terms.known @ axes).astype(np.float64))
         queries = (terms.left_out[asking] @ axes).astype(np.float64)
         found = index.nearest(queries, count, groups=rows.groups, skip=rows.groups[asking])
-        batch = Batch.of(terms.left_out, terms.known, targets, asking, found.table()[1])
+        batch = Batch.of(left_out, known, targets, asking, found.table()[1])
         for _ in range(effort.steps):
             by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
             slope = np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness])
