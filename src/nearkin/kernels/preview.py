@@ -40,8 +40,7 @@ def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
         k, _, stretch, _, groups, _ = request
         homes, visited, terms, gates, worst = state
         wanted, due, buckets, owners, skips = plan
-        for bucket in range(buckets.size):
-            buckets.flat[bucket] = np.inf
+        buckets[:] = np.inf
         bucket = seen = 0
         for turn in range(-size, len(panels)):
             panel = turn if turn >= 0 else homes[turn + size]
@@ -94,7 +93,7 @@ def _tile_dealer(cpu: Portable, coding: str | Norm) -> Compiled:
         owners: Memory,
         skips: Memory,
     ) -> None:
-        """A query does not see a row whose owner it skips. Cut to 32 bits, they can only hide more."""
+        """A query does not see a row whose owner it skips. Both are cut to 32 bits, which only hides more."""
         sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
         queries = [of_group(query_facts, fact, size) for fact in range(FACTS)]
         for r in range(ROWS):

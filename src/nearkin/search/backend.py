@@ -90,6 +90,22 @@ def copy_rows(X: np.ndarray, threads: int) -> np.ndarray:
     return copy
 
 
+def copy_compactly(X: np.ndarray, threads: int) -> np.ndarray:
+    """A copy in bytes if that loses nothing, as with pixels and yes-or-no columns."""
+
+    def fits(rows: np.ndarray, copy: np.ndarray) -> bool:
+        with np.errstate(invalid="ignore"):
+            np.copyto(copy, rows, "unsafe")
+        return np.array_equal(copy, rows)
+
+    some = X[:: len(X) // 16 + 1]
+    if X.dtype != np.uint8 and fits(some, np.empty(some.shape, np.uint8)):
+        copy = np.empty(X.shape, np.uint8)
+        if all(run(lambda span: fits(X[span], copy[span]), row_spans(X, 2**17), threads)):
+            return copy
+    return copy_rows(X, threads)
+
+
 def canonical(X: Any, dtype: Any) -> Any:
     """A private copy with sorted columns and none twice."""
     rows = sparse.csr_array(X, dtype=dtype, copy=True)

@@ -1,6 +1,5 @@
 """The scan back end, for rows that vary in many directions."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -8,16 +7,15 @@ import numpy as np
 
 from nearkin.kernels import instructions
 from nearkin.kernels.codes import FACTS
-from nearkin.kernels.gates import GATE_FIELDS, TERM_FIELDS
-from nearkin.kernels.preview import bucket_tiles
 from nearkin.kernels.regions import AXES, CORNERS, drift
-from nearkin.kernels.scan import LOG_LENGTH, scanner
-from nearkin.kernels.shortlist import POSITION, uppers_width
-from nearkin.kernels.tile import CHUNK_STEPS, LINE, ROWS, group_size, is_direct
+from nearkin.kernels.scan import scanner
+from nearkin.kernels.shortlist import POSITION
+from nearkin.kernels.tile import group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist
 from nearkin.search.block import copies_of_a_row
 from nearkin.search.codings import BYTES, Coding, Floats
-from nearkin.search.frame import Frame, row_lengths
+from nearkin.search.frame import Frame
+from nearkin.search.lanes import Lanes
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import partition
 from nearkin.search.recheck import measure_likeliest_first
@@ -56,8 +54,8 @@ class Scan(Backend):
             if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
                 order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)
 
-        self.row_count, self._order, self._panel_count = rows, order, len(panels)
-        self._arrays = (codes, facts, shared_facts, order, panels, boxes, drift(width), coding.offset)
+        self.row_count, self._coded = rows, (codes, facts, shared_facts)
+        self._order, self._panels, self._boxes = order, panels, boxes
         self.cost = 800 + rows * (0.05 + width * coding.column_cost)
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
@@ -95,32 +93,22 @@ class Scan(Backend):
         cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
         if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
             cpu = instructions.available()["portable"]
-        size = group_size(cpu)
-        groups = -(-count // size)
+        lanes = Lanes(self.coding, self.frame, -(-count // group_size(cpu)), group_size(cpu))
         mapped, slack = self._viewed(Q)
-        k, radius, row_groups, skip, by_row = request
+        k, radius, groups, skip, by_row = request
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach(radius) * gain, slack * gain
-        scratch = (
-            np.empty((groups * size, uppers_width(k)), np.int32),
-            np.empty((groups, size), np.int32),
-            np.empty(groups * size, np.int64),
-            np.empty((groups, size), np.int32),
-            np.zeros((2, groups, self._panel_count), bool),
-            np.empty((groups, TERM_FIELDS, size)),
-            _aligned((groups, GATE_FIELDS, size), np.float32),
-            _aligned((LOG_LENGTH, LINE), np.float32),
-            np.empty(LOG_LENGTH, np.uint32),
-        )
-        entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
         stretch = self.metric.stretch * self.coding.stretch
-        terms = (k, reach, stretch, slack, row_groups, skip)
-        queries = self._in_groups(mapped, groups, size)
-        arrays = self._arrays
-        if by_row and not len(self._order):  # its rows are then listed in order, and need no sorting
-            arrays = (*arrays[:4], np.sort(arrays[4], axis=0), *arrays[5:])
+        # Rows that are listed in order need no sorting.
+        panels = np.sort(self._panels, axis=0) if by_row and not len(self._order) else self._panels
+        entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
         tested = scanner(cpu, self.coding.kind)(
-            arrays, queries, terms, scratch, self._preview(k, size), found
+            (*self._coded, self._order, panels, self._boxes, drift(mapped.shape[1]), self.coding.offset),
+            lanes.queries(mapped),
+            (k, reach, stretch, slack, groups, skip),
+            lanes.scratch(k, len(panels)),
+            lanes.preview(k, count),
+            found,
         )
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)
 
@@ -132,42 +120,4 @@ class Scan(Backend):
             measured = measure_likeliest_first(lowers, rows[:listed], offsets, k, measure, limit)
         else:
             measured = measure(rows[:listed], offsets), rows[:listed], offsets
-        return tested / groups, listed / count, Candidates(*measured, missed)
-
-    def _preview(self, k: int, size: int) -> tuple[Any, ...]:
-        """How many rows to preview, after how many to start skipping panels, and the room for it.
-
-        The m-th row passes k / m of the limits, so it pays while that costs more than a second look.
-        """
-        rows = int(k * (16 + k / 50) / (0.2 + len(self.frame.centre) * self.coding.column_cost))
-        return (
-            rows if rows > 3 * k else 0,
-            rows if self.frame.axes is None else 4 * k,
-            _aligned((bucket_tiles(k), ROWS, size), np.float32),
-            np.empty(ROWS, np.int32),
-            np.empty(size, np.int32),
-        )
-
-    def _in_groups(self, Q: np.ndarray, groups: int, size: int) -> tuple[np.ndarray, ...]:
-        """Each group's codes, facts, projections, lengths and room for corrections, a query to a lane."""
-        framed = self.frame.apply(Q)
-        steps, facts = self.coding.encode_queries(Q, self.frame, framed, groups * size)
-        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
-        packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
-        points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)
-        if self.frame.axes is not None:
-            self.frame.project(framed, points)
-            points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
-        return (
-            packed,
-            facts.reshape(groups, size, -1),
-            points.reshape(groups, size, AXES).transpose(0, 2, 1).copy(),
-            lengths,
-            np.empty((groups, -(-packed.shape[1] // CHUNK_STEPS), size), np.int32),
-        )
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+        return tested / lanes.groups, listed / count, Candidates(*measured, missed)

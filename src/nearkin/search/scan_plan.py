@@ -10,7 +10,7 @@ from nearkin.kernels import instructions
 from nearkin.kernels.codes import LARGEST_FLOAT, WIDEST
 from nearkin.kernels.norms import ABSOLUTES, SQUARES
 from nearkin.search import costs
-from nearkin.search.backend import Backend, copy_rows
+from nearkin.search.backend import Backend, copy_compactly, copy_rows
 from nearkin.search.block import copies_of_a_row
 from nearkin.search.checks import in_range
 from nearkin.search.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
@@ -19,11 +19,10 @@ from nearkin.search.frame import Frame, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
-from nearkin.search.threads import row_spans, run
 
 SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
 _INTEGERS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}
-_WIDE = 64  # columns
+_WIDE = 64  # columns, from which rows are read far faster as bytes
 _USEFUL_SHARE = 0.4  # of the variance; axes that hold less let the scan skip little
 _CLOSE = 0.35  # neighbours this near, for the size of a row, let any axes skip much
 
@@ -45,7 +44,8 @@ def best_scan(
     X: np.ndarray, metric: Metric, k: int, threads: int, *, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
-    data, rows = _own_copy(X, metric, threads), len(X)
+    copy = copy_compactly if X.shape[1] >= _WIDE and metric.norm in _INTEGERS else copy_rows
+    data, rows = copy(X, threads), len(X)
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     is_small = rows < SMALL_TABLE and X.size < 2**18
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
@@ -78,23 +78,6 @@ def best_scan(
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
     return best or (Exhaustive(X, metric), costs.ScanTrial(rows, costs.exhaustive(X, k), extra_rows=rows))
-
-
-def _own_copy(X: np.ndarray, metric: Metric, threads: int) -> np.ndarray:
-    """In bytes if that loses nothing, as with pixels and yes-or-no columns: long rows are read far faster."""
-
-    def fits(rows: np.ndarray, copy: np.ndarray) -> bool:
-        with np.errstate(invalid="ignore"):
-            np.copyto(copy, rows, "unsafe")
-        return np.array_equal(copy, rows)
-
-    if X.shape[1] >= _WIDE and X.dtype != np.uint8 and metric.norm in _INTEGERS:
-        some = X[spread(len(X), 16)]
-        if fits(some, np.empty(some.shape, np.uint8)):
-            data = np.empty(X.shape, np.uint8)
-            if all(run(lambda span: fits(X[span], data[span]), row_spans(X, 2**17), threads)):
-                return data
-    return copy_rows(X, threads)
 
 
 def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, frame: Frame) -> Iterator[Coding]:
