@@ -57,6 +57,7 @@ class Backend(ABC):
     row_count: int
     cost: float  # rough nanoseconds for one query
     largest_block: int
+    grain = 1  # queries that take no longer than one
 
     @abstractmethod
     def candidates(self, Q: Any, request: Request, room: int) -> Candidates:

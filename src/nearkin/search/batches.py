@@ -52,7 +52,7 @@ def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads:
     work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
     blocks = threads * max(1, min(int(work / threads / _BLOCK_TIME), 6)) if threads > 1 else 1
-    return [order[part] for part in share(len(order), blocks, largest)]
+    return [order[part] for part in share(len(order), blocks, largest, backend.grain)]
 
 
 def search_until_done(

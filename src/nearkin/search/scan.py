@@ -31,6 +31,7 @@ class Scan(Backend):
     """Keeps the rows that it is given, and their integer codes as a filter."""
 
     name = "scan"
+    grain = 32
 
     def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
@@ -59,7 +60,7 @@ class Scan(Backend):
         self.cost = 800 + rows * (0.05 + width * coding.column_cost)
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
-        self.largest_block = max(16, int(min(size, 8e7 / self.cost)) // 32 * 32)
+        self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""

@@ -35,11 +35,10 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def share(total: int, parts: int, largest: int) -> list[slice]:
-    """Equal spans, in a multiple of `parts`, and in whole groups of 16 queries where they can be."""
+def share(total: int, parts: int, largest: int, grain: int = 1) -> list[slice]:
+    """Equal spans of at most `largest`: in a multiple of `parts`, and in whole grains, where they can be."""
     parts *= max(1, -(-total // (parts * largest)))
-    size = max(1, -(-total // parts))
-    return spans(total, size if size < 16 else min(-(-size // 16) * 16, largest))
+    return spans(total, min(max(1, -(-total // (parts * grain))) * grain, largest))
 
 
 def row_spans(X: np.ndarray, cells: int = 2**19) -> list[slice]:
