@@ -121,6 +121,14 @@ def test_self_search_of_a_table_that_reorders_its_queries(kind, backend):
     assert_same(index.nearest(X, 4, skip=np.arange(len(X))), expected)
 
 
+@pytest.mark.parametrize("kind", ["normal", "lattice", "grid", "copies"])
+def test_threads_share_the_rows_of_a_few_queries(kind):
+    X, Q = draw(kind, 60_000, 150, np.float32)
+    index, reference = build(X, "scan", n_jobs=5), build(X, "exhaustive")
+    for some in (Q[:1], Q[-1:], Q[:20], Q):
+        assert_same(index.nearest(some, 7), reference.nearest(some, 7))
+
+
 def test_equal_queries_that_lie_far_apart():
     X, Q = draw("normal", LARGE, 80)
     Q = np.tile(Q, (120, 1))

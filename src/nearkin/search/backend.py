@@ -1,12 +1,14 @@
 """What a back end is asked, and what it answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.measure import listed_pairs
+from nearkin.kernels.select import place
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import row_spans, run
 
@@ -35,7 +37,17 @@ class Candidates(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
-    missed: np.ndarray  # queries that needed more room, and have no candidates
+    missed: np.ndarray  # queries that needed more room, whose candidates say nothing
+
+
+def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distances, rows and offsets of all that several searches found for each of the same queries."""
+    offsets = np.sum([part.offsets for part in parts], axis=0)
+    distances, rows, starts = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64), offsets[:-1].copy()
+    for part in parts:
+        place(part.distances, part.rows, part.offsets, starts, distances, rows)
+        starts += np.diff(part.offsets)
+    return distances, rows, offsets
 
 
 def blank_shortlist(queries: int, size: int) -> tuple[np.ndarray, ...]:
@@ -66,6 +78,10 @@ class Backend(ABC):
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """The numbers of these queries, in the order that is fastest to search."""
         return np.arange(span.start, span.stop)
+
+    def on_threads(self, threads: int) -> "Backend":
+        """The same rows, with each k search shared among threads if it can be. For very few queries."""
+        return self
 
     def as_queries(self, Q: Any) -> Any:
         """A private block of queries in the form that `candidates` takes."""

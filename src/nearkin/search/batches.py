@@ -21,6 +21,8 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
     room = room_for(k)
+    if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
+        backend = backend.on_threads(spare)
     if count == 1:  # the same steps, without the cost of arranging them
         found, missed = search_each(backend, backend.as_queries(Q), request.take(np.zeros(1, np.int64)), room)
         if not missed[0]:

@@ -16,6 +16,8 @@ from nearkin.search.plan import plan
 from nearkin.search.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.threads import read_only, thread_count
 
+_QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would show
+
 
 class Index:
     """An exact nearest-neighbour index over its own copy of the rows.
@@ -135,7 +137,7 @@ class Index:
         Q, request = self._prepare(Q, ANY_DISTANCE if radius is None else radius, groups, skip)
         count = Q.shape[0]
         k = checks.check_k(k, visible, count)
-        threads = thread_count(self._n_jobs) if count > 1 else 1
+        threads = thread_count(self._n_jobs) if count > 1 or self._backend.cost > _QUICK_QUERY else 1
         found = search_nearest(self._backend, Q, Request(k, *request[1:]), threads)
         if radius is None and len(found.rows) < count * k:
             checks.check_k(k, int(found.counts.min()), count)

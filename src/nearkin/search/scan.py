@@ -1,5 +1,6 @@
 """The scan back end, for rows that vary in many directions."""
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from nearkin.kernels.regions import AXES, CORNERS, drift
 from nearkin.kernels.scan import scanner
 from nearkin.kernels.shortlist import POSITION
 from nearkin.kernels.tile import group_size, is_direct
-from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist
+from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist, pooled
 from nearkin.search.block import copies_of_a_row
 from nearkin.search.codings import BYTES, Coding, Floats
 from nearkin.search.frame import Frame
@@ -24,6 +25,7 @@ from nearkin.search.threads import read_only, row_spans, run, spans
 
 _SHORT_ROW = 128  # columns, which take as long to measure as to rule out
 _WORTH_A_STEP = 2**16  # cells that it may spare measuring
+_WORTH_A_THREAD = 3e5  # nanoseconds
 _ROOM = 3  # loose bounds let through several times k
 
 
@@ -32,6 +34,7 @@ class Scan(Backend):
 
     name = "scan"
     grain = 32
+    _threads = 1  # that share each search
 
     def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
@@ -81,7 +84,16 @@ class Scan(Backend):
         return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
 
     def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
-        return self.effort(Q, request, room)[-1]
+        if self._threads == 1:
+            return self.effort(Q, request, room)[-1]
+        parts = run(lambda part: self.effort(Q, request, room, part)[-1], range(self._threads), self._threads)
+        return Candidates(*pooled(parts), np.any([part.missed for part in parts], axis=0))
+
+    def on_threads(self, threads: int) -> Backend:
+        """Each takes its share of the panels."""
+        twin = copy.copy(self)
+        twin._threads = max(1, min(threads, len(self._panels), int(self.cost * self.grain / _WORTH_A_THREAD)))
+        return twin
 
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
@@ -89,7 +101,9 @@ class Scan(Backend):
         places = firsts.astype(np.int64)[:, None] + 4 * np.arange(length)
         return self._order[places.ravel()].astype(np.int64)
 
-    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, float, Candidates]:
+    def effort(
+        self, Q: np.ndarray, request: Request, room: int, part: int = 0
+    ) -> tuple[float, float, Candidates]:
         """How many rows an average query was tested against and had listed, and `candidates`."""
         cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
         if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
@@ -100,11 +114,14 @@ class Scan(Backend):
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach(radius) * gain, slack * gain
         stretch = self.metric.stretch * self.coding.stretch
-        # Rows that are listed in order need no sorting.
-        panels = np.sort(self._panels, axis=0) if by_row and not len(self._order) else self._panels
+        panels, boxes = (
+            np.ascontiguousarray(each[part :: self._threads]) for each in (self._panels, self._boxes)
+        )
+        if by_row and not len(self._order):  # rows that are listed in order need no sorting
+            panels = np.sort(panels, axis=0)
         entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
         tested = scanner(cpu, self.coding.kind)(
-            (*self._coded, self._order, panels, self._boxes, drift(mapped.shape[1]), self.coding.offset),
+            (*self._coded, self._order, panels, boxes, drift(mapped.shape[1]), self.coding.offset),
             lanes.queries(mapped),
             (k, reach, stretch, slack, groups, skip),
             lanes.scratch(k, len(panels)),

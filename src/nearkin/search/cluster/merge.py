@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.kernels.select import place
-from nearkin.search.backend import ANY_DISTANCE
+from nearkin.search.backend import ANY_DISTANCE, pooled
 from nearkin.search.block import select_nearest
 from nearkin.search.neighbors import Neighbors
 
@@ -48,18 +47,14 @@ def merge(k: int, *parts: Found) -> Found:
     Each candidate's position rides through the selection in bits below its row number. Row numbers differ,
     so those bits never decide an order.
     """
-    offsets = np.sum([part.neighbors.offsets for part in parts], axis=0)
-    total = int(offsets[-1])
-    bits = total.bit_length()
-    distances, tagged = np.empty(total), np.empty(total, np.int64)
-    starts, first = offsets[:-1].copy(), 0
+    total = sum(len(part.neighbors.rows) for part in parts)
+    bits, tagged, first = total.bit_length(), [], 0
     for found in (part.neighbors for part in parts):
         if found.rows.max(initial=0) >> (63 - bits):
             raise ValueError(f"A block of queries has {total:,} neighbours. Use smaller blocks.")
         tags = (found.rows << bits) + np.arange(first, first + len(found.rows))
-        place(found.distances, tags, found.offsets, starts, distances, tagged)
-        starts += found.counts
+        tagged.append(Neighbors(found.distances, tags, found.offsets))
         first += len(tags)
-    kept = select_nearest(distances, tagged, offsets, k, ANY_DISTANCE)
+    kept = select_nearest(*pooled(tagged), k, ANY_DISTANCE)
     carried = np.concatenate([part.carried for part in parts]).take(kept.rows & ((1 << bits) - 1), axis=0)
     return Found(Neighbors(kept.distances.copy(), kept.rows >> bits, kept.offsets), carried)
