@@ -69,6 +69,19 @@ def tasks_run(stream):
 
 @pytest.mark.usefixtures("client")
 class TestIndex:
+    def test_rows_that_lie_on_one_worker_keep_every_worker_busy(self, client):
+        workers = sorted(client.nthreads())
+        with dask.annotate(workers=workers[:1]):
+            X = client.persist(chunked(GRID, (300, 300)) + 0, optimize_graph=False)
+        wait(X)
+        assert {worker for held in client.who_has(X).values() for worker in held} == {workers[0]}
+        with get_task_stream() as stream:
+            index = Index(X)
+            dask.compute(*Index(GRID).query(X, 3))
+        assert len(index.shard_sizes) == 2
+        for kind in ("Shard", "answer"):
+            assert {task["worker"] for task in stream.data if kind in str(task["key"])} == set(workers)
+
     def test_shards_agree_with_the_oracle(self):
         distances, rows = Index(chunked(GRID)).query(QUERIES, 20)
         assert_same((distances, rows), oracle.nearest(oracle.distance_table(GRID, QUERIES), 20))

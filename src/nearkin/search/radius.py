@@ -101,7 +101,7 @@ def _resize(distances: np.ndarray, rows: np.ndarray, size: int) -> None:
 def _spans(backend: Backend, Q: Any, request: Request, threads: int, keep: Keep) -> Iterator[_Span]:
     """A span's length follows the density of the last, and shrinks if it turns out too dense."""
     count, start, density = Q.shape[0], 0, 16.0
-    length = max(4096, _SPAN_NEIGHBORS // backend.row_count)
+    length = max(256, 4 * _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)
         span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads, keep)

@@ -19,7 +19,7 @@ from nearkin.search.cluster.merge import Found, merge, stack
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import check_table
 from nearkin.search.cluster.shard import Groups, Queries, Shard
-from nearkin.search.cluster.workers import SearchBesideShards, current_client, thread_total
+from nearkin.search.cluster.workers import guide_scheduler, thread_total
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.neighbors import Neighbors
@@ -66,9 +66,7 @@ class ShardedIndex(Index):
         if 0 in self._shape:
             raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self._shape}.")
         self._named = metric if callable(metric) else self._metric.name
-        self._on_cluster = (client := current_client()) is not None
-        if client:
-            client.register_plugin(SearchBesideShards())
+        self._on_cluster = guide_scheduler()
         rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
         self._shards = _index_shards(rows, rows.beside(carried, "y"), settings).persist()

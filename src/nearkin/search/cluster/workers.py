@@ -6,44 +6,32 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 import dask
+import numpy as np
 from dask.system import CPU_COUNT
-from dask.utils import typename
 
 from nearkin.search.cluster.blocks import Blocks, Graph
-from nearkin.search.cluster.shard import Shard
 
 try:
     import distributed
+
+    from nearkin.search.cluster.placement import Placement
 except ImportError:
     raise ImportError("Searching on Dask needs an extra: pip install 'nearkin[dask]'") from None
 
 _SHARED: WeakKeyDictionary[Any, tuple[Any, Blocks]] = WeakKeyDictionary()
 
 
-class SearchBesideShards(distributed.SchedulerPlugin):
-    """Tell the scheduler to prefer, for a task on a shard, a worker that holds it.
-
-    Left alone, it copies the shard to whichever worker has the shorter queue, and keeps the copies until the
-    job ends. An annotation would say the same, but does not survive the optimising of an array's graph. It is
-    only a preference, so a dead worker's tasks go elsewhere and an idle worker may still take some.
-    """
-
-    name = "nearkin-search-beside-shards"
-    idempotent = True
-
-    def update_graph(self, scheduler: Any, *, tasks: Any, **_: Any) -> None:
-        shard = typename(Shard)
-        for task in filter(None, map(scheduler.tasks.get, tasks)):
-            for needed in task.dependencies:
-                if needed.type == shard and needed.who_has and not task.worker_restrictions:
-                    task.worker_restrictions = {worker.address for worker in needed.who_has}
-                    task.loose_restrictions = True
-
-
 def current_client() -> Any:
     """The client that Dask would compute on, or None if it would use this process's threads."""
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if isinstance(client, distributed.Client) else None
+
+
+def guide_scheduler() -> bool:
+    """Have the cluster place our tasks well. False if there is no cluster."""
+    if client := current_client():
+        client.register_plugin(Placement())
+    return client is not None
 
 
 def thread_total() -> int:
@@ -62,9 +50,12 @@ def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     stamp = (client and client.id, version)
     known, block = _SHARED.get(owner, (None, None))
     if block is None or known != stamp or not _is_held(block, client):
+        guide_scheduler()
         graph = Graph()
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            block = graph.blocks([graph.add(_load_model, cloudpickle.dumps(value))], [1]).persist()
+            block = graph.blocks(
+                [graph.add(_load_model, np.frombuffer(cloudpickle.dumps(value), np.uint8))], [1]
+            ).persist()
         _SHARED[owner] = stamp, block
     return block
 
@@ -74,5 +65,6 @@ def _is_held(block: Blocks, client: Any) -> bool:
     return client is None or not any(future.cancelled() for future in distributed.futures_of(block))
 
 
-def _load_model(pickled: bytes) -> Any:
-    return pickle.loads(pickled)
+def _load_model(pickled: np.ndarray) -> Any:
+    """Dask sends an array without the copies that it makes of bytes."""
+    return pickle.loads(pickled.data)
