@@ -21,7 +21,7 @@ SIZES = [
     *[(rows, 9, 3, 2) for rows in around(8192, 16896)],
     *[(rows, columns, 3, 2) for rows in (50, LARGE) for columns in around(2, 4, 8, 16, 32, 128, 256)],
     *[(LARGE, 20, queries, 2) for queries in around(2, 8, 16, 32, 64, 256, 384)],
-    *[(300, 3, 3, k) for k in [*around(2, 8, 16, 32, 64, 128, 256), 300]],
+    *[(300, 3, 3, k) for k in [*around(2, 8, 16, 24, 32, 64, 128, 256), 300]],
 ]
 
 

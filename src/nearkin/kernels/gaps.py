@@ -34,11 +34,11 @@ def sum_over_pairs(queries: Array, known: Array, nearest: Array, factors: Array,
     """Add to out[term] the term's gaps times the factors of their pairs."""
     for i in range(len(queries)):
         for at in range(0, len(out), LANES):
-            _add_pairs(queries[i], known, nearest[i], factors[i], at, out)
+            _add_gaps(queries[i], known, nearest[i], factors[i], at, out)
 
 
 @routine()
-def _add_pairs(query: Memory, known: Memory, rows: Memory, factors: Memory, at: Value, out: Memory) -> None:
+def _add_gaps(query: Memory, known: Memory, rows: Memory, factors: Memory, at: Value, out: Memory) -> None:
     own = query.load(at, LANES)
 
     def advance(j: Value, total: list[Value]) -> list[Value]:

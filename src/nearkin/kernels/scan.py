@@ -128,7 +128,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         for query in range(count):
             missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]
             offsets[query + 1] = finish(entries, query * room, stops[query], key_of(limit), offsets[query])
-        name_rows(entries, 0, offsets[count], order, numbers)
+        name_rows(entries, offsets[count], order, numbers)
         return tested
 
     return scan

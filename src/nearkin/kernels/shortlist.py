@@ -47,9 +47,15 @@ def each(values: Array, query: int) -> float:
 
 
 @step
+def _row_at(place: int, order: Array) -> Any:
+    """With no order, a place is a row number."""
+    return np.int64(order[place]) if len(order) else place
+
+
+@step
 def group_of(place: int, order: Array, groups: Array) -> int:
-    """With no order, a place is a row number; with no groups, each row is a group of its own."""
-    row: Any = np.int64(order[place]) if len(order) else place
+    """With no groups, each row is a group of its own."""
+    row = _row_at(place, order)
     return groups[row] if len(groups) else row
 
 
@@ -192,10 +198,10 @@ def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> in
 
 
 @step
-def name_rows(entries: Array, start: int, stop: int, order: Array, rows: Array) -> None:
-    """Give the row number of each entry. With no order, that is its position."""
-    for i in range(start, stop):
-        rows[i] = order[entries[i] & POSITION] if len(order) else entries[i] & POSITION
+def name_rows(entries: Array, count: int, order: Array, rows: Array) -> None:
+    """Give the row number of each of the first entries."""
+    for i in range(count):
+        rows[i] = _row_at(entries[i] & POSITION, order)
 
 
 @kernel

@@ -91,10 +91,16 @@ class _Tile:
 
 
 def tile_sums(
-    cpu: Portable, coding: str | Norm, codes: Memory, order: Memory, row: Value, *queries: Memory
+    cpu: Portable,
+    coding: str | Norm,
+    codes: Memory,
+    order: Memory,
+    row: Value,
+    packed: Memory,
+    corrections: Memory,
 ) -> list[Value]:
-    """The sums of the tile that starts at this row. The queries are their packed codes and corrections."""
-    rows, (packed, corrections) = [row + r for r in range(ROWS)], queries
+    """The sums of the tile that starts at this row."""
+    rows = [row + r for r in range(ROWS)]
     if isinstance(coding, Norm):
         return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(coding)
     tile = _Tile(cpu, codes, rows, packed)

@@ -235,7 +235,7 @@ def walker(norm: Norm) -> Compiled:
             offsets[query + 1] = (
                 finish(entries, first, stop, key_of(limit), first) if k or stop == MISSED else stop
             )
-        name_rows(entries, 0, offsets[len(Q)], order, numbers)
+        name_rows(entries, offsets[len(Q)], order, numbers)
         return tested
 
     return walk

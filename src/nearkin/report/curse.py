@@ -77,11 +77,12 @@ class Contrast(Picture):
     @classmethod
     def measure(cls, index: Index) -> Self:
         order, side = np.random.default_rng(0).permutation(index.shape[0]), min(isqrt(PAIRS), index.shape[0])
-        nearest = index.nearest(index.data[order[:500]], 1, skip=order[:500]).distances
+        rows = index.data[order[:500]]  # never fewer than `side`
+        nearest = index.nearest(rows, 1, skip=order[:500]).distances
         # Random pairs: a few rows, each against all of a few others, with the rest hidden as one group.
         hidden = np.ones(len(order), int)
         hidden[order[-side:]] = 0
-        pairs = index.nearest(index.data[order[:side]], side, groups=hidden, skip=1)
+        pairs = index.nearest(rows[:side], side, groups=hidden, skip=1)
         random = pairs.distances[pairs.rows != order[:side].repeat(side)]
         return cls(nearest[~np.isnan(nearest)], random[~np.isnan(random)])
 

@@ -33,9 +33,7 @@ class Metric:
     sparse: bool = False
     allows_nan: bool = False
     scalable: bool = False  # angles, yes-or-no columns and counts lose their meaning when scaled
-    gap_power: float = (
-        2.0  # to which it raises each column's gap; if it has none, squares give a fair picture
-    )
+    gap_power: float = 2.0  # of each column's gap; where there is none, squares give a fair picture
     largest_value: float = 1e300  # beyond it, a distance could overflow
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray
     check: Callable[[Any], None] | None = None

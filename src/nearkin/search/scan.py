@@ -91,8 +91,11 @@ class Scan(Backend):
 
     def on_threads(self, threads: int) -> Backend:
         """Each takes its share of the panels."""
+        threads = min(threads, len(self._panels), int(self.cost * self.grain / _WORTH_A_THREAD))
+        if threads < 2:
+            return self
         twin = copy.copy(self)
-        twin._threads = max(1, min(threads, len(self._panels), int(self.cost * self.grain / _WORTH_A_THREAD)))
+        twin._threads = threads
         return twin
 
     def close_rows(self, runs: int, length: int) -> np.ndarray:

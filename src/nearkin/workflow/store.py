@@ -36,7 +36,7 @@ def write(
 ) -> None:
     """Write the parts of a model."""
     rows, space, slopes = predictor.rows, predictor.space, predictor.space.slopes
-    check_size("model's index", predictor.index.data.nbytes)
+    check_size("model's index", _index_bytes(rows, space))
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -85,13 +85,17 @@ def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Pa
     schema = Schema.from_dict(document["schema"])
     rows = _rows(archive, schema, document["ids"])
     space = _space(archive, schema, Encoder.from_dict(document["encoder"]))
-    check_size("model's index", 8 * len(rows) * space.slopes.shape[0])
+    check_size("model's index", _index_bytes(rows, space))
     calibration = Calibration(**{name: float(value) for name, value in document["calibration"].items()})
     _require(all(value >= 0 for value in asdict(calibration).values()), "the calibration")
     scored = _positions(archive, "held_out_rows", len(rows), None)
     held_out = HeldOut(scored, _targets(archive, "held_out_predictions", rows.classes, len(scored)))
     predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
     return schema, predictor, calibration, held_out, _summary(document["summary"], rows.classes)
+
+
+def _index_bytes(rows: Rows, space: Space) -> int:
+    return 8 * len(rows) * space.slopes.shape[0]
 
 
 def _rows(archive: Archive, schema: Schema, ids: list[str] | None) -> Rows:

@@ -13,6 +13,7 @@ from dask.utils import typename
 from nearkin.search.cluster.shard import Shard
 
 _BUILDS_SHARD, _LOADS_MODEL = "Shard", "load_model"  # as `Graph.add` names those tasks
+_SHARD_TYPE = typename(Shard)
 _STEPS_TO_INPUT = 4  # a block is converted, cut and joined
 
 
@@ -30,7 +31,7 @@ class Placement(distributed.SchedulerPlugin):
         new = [task for task in map(scheduler.tasks.get, tasks) if task and not task.worker_restrictions]
         for task in new:
             for needed in task.dependencies:
-                if needed.type == typename(Shard) and needed.who_has:
+                if needed.type == _SHARD_TYPE and needed.who_has:
                     _prefer(task, needed.who_has)
         _spread([task for task in new if _needs_a_share(task)], list(scheduler.running))
 

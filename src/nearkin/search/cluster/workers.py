@@ -51,11 +51,9 @@ def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     known, block = _SHARED.get(owner, (None, None))
     if block is None or known != stamp or not _is_held(block, client):
         guide_scheduler()
-        graph = Graph()
+        graph, pickled = Graph(), np.frombuffer(cloudpickle.dumps(value), np.uint8)
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            block = graph.blocks(
-                [graph.add(_load_model, np.frombuffer(cloudpickle.dumps(value), np.uint8))], [1]
-            ).persist()
+            block = graph.blocks([graph.add(_load_model, pickled)], [1]).persist()
         _SHARED[owner] = stamp, block
     return block
 
