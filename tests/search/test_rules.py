@@ -1,6 +1,8 @@
 """The rules of every answer, on every back end. Whole numbers make the oracle's distances exact."""
 
 import pickle
+import sys
+import weakref
 
 import numpy as np
 import oracle
@@ -155,3 +157,34 @@ def test_an_index_pickles_and_searching_does_not_change_it(index):
 )
 def test_the_planner_chooses_from_the_data(shape, expected):
     assert Index(draw("normal", *shape)[0]).backend == expected
+
+
+def test_the_arrays_of_a_radius_search_are_ordinary_and_go_with_their_last_reference(index):
+    nothing = np.full((3, Q.shape[1]), 1e6)
+    distances = index.query_radius(np.vstack([Q, nothing]), 2)[0]
+    one, expected = distances[0], distances[0].copy()
+    owner = weakref.ref(one.base)
+    assert len(one)
+    assert one.flags.carray
+    assert [len(none) for none in distances[-3:]] == [0, 0, 0]
+    del distances
+    assert np.array_equal(pickle.loads(pickle.dumps(one)), expected)
+    del one, expected
+    assert owner() is None
+
+
+def test_split_counts_references_as_slicing_does():
+    values = np.zeros(50, np.dtype([("own", "f8")]))
+    before = np.array([sys.getrefcount(values), sys.getrefcount(values.dtype)])
+    pieces = Neighbors(values, values, np.arange(51)).split(values)
+    assert (np.array([sys.getrefcount(values), sys.getrefcount(values.dtype)]) - before).tolist() == [50, 50]
+    del pieces
+    assert (np.array([sys.getrefcount(values), sys.getrefcount(values.dtype)]) - before).tolist() == [0, 0]
+
+
+def test_split_cuts_any_values_and_refuses_too_few():
+    found = Neighbors(np.zeros(3), np.arange(3), np.array([0, 2, 2, 3]))
+    labels = np.array(["a", "-", "bb", "-", "c"])[::2]
+    assert [piece.tolist() for piece in found.split(labels)] == [["a", "bb"], [], ["c"]]
+    with pytest.raises(IndexError, match="do not fit"):
+        found.split(labels[:2])

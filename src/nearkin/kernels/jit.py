@@ -8,7 +8,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,14 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
 
 
-def kernel(function: Compiled) -> Compiled:
+def kernel(function: Compiled, nogil: bool = True) -> Compiled:
     """Compile a serial function that Python calls, without the GIL, and cache it on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
+
+
+kernel_with_gil = partial(kernel, nogil=False)
 
 
 def kernel_for(variant: str) -> Callable[[Compiled], Compiled]:

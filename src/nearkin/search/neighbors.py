@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
+
+from nearkin.kernels.pieces import put_pieces
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -56,5 +57,6 @@ class Neighbors:
 
     def split(self, values: np.ndarray) -> np.ndarray:
         """Cut one value for each neighbour into an object array that holds one array for each query."""
-        pieces = (values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
-        return np.fromiter(pieces, object, len(self))
+        pieces = np.empty(len(self), object)
+        put_pieces([values], np.zeros(len(self), np.int64), self.offsets, self.counts, pieces)
+        return pieces

@@ -1,10 +1,11 @@
 """Radius searches, whose size is unknown until they end, in spans of queries that fit in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.pieces import put_pieces
 from nearkin.kernels.select import place
 from nearkin.search.backend import Backend, Request
 from nearkin.search.batches import offsets_of, query_blocks, room_for, search_until_done
@@ -14,15 +15,13 @@ from nearkin.search.threads import run
 
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
 
-Keep = Callable[[Neighbors], Any]  # makes what is kept of a block's neighbours
-
 
 class _Span(NamedTuple):
     """The neighbours of consecutive queries, still in the blocks and the order that found them."""
 
     start: int
     offsets: np.ndarray
-    parts: list[tuple[np.ndarray, Any]]  # query numbers, and what was kept of their neighbours
+    parts: list[tuple[np.ndarray, Neighbors]]  # query numbers, and their neighbours
 
     def write(self, distances: np.ndarray, rows: np.ndarray, threads: int) -> None:
         def write_part(part: tuple[np.ndarray, Neighbors]) -> None:
@@ -32,9 +31,20 @@ class _Span(NamedTuple):
 
         run(write_part, self.parts, threads if self.offsets[-1] > 2**16 else 1)
 
+    def split(self, results: dict[str, np.ndarray]) -> None:
+        """Make each field's arrays in the order of the queries, which is the quickest to read and to free."""
+        counts = np.diff(self.offsets)
+        owners, starts = np.empty_like(counts), np.empty_like(counts)
+        for number, (queries, found) in enumerate(self.parts):
+            places = queries - self.start
+            owners[places], starts[places] = number, found.offsets[:-1]
+        for field, result in results.items():
+            arrays = [getattr(found, field) for _, found in self.parts]
+            put_pieces(arrays, owners, starts, counts, result[self.start : self.start + len(counts)])
+
 
 def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
-    for span in _spans(backend, Q, request, threads, _trimmed):
+    for span in _spans(backend, Q, request, threads):
         distances, rows = np.empty(span.offsets[-1]), np.empty(span.offsets[-1], np.int64)
         span.write(distances, rows, threads)
         yield Neighbors(distances, rows, span.offsets)
@@ -43,22 +53,13 @@ def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) ->
 def search_ragged(
     backend: Backend, Q: Any, request: Request, threads: int, fields: Sequence[str]
 ) -> tuple[np.ndarray, ...]:
-    """For each of these fields of `Neighbors`, one array for each query.
-
-    Making arrays holds the GIL, so a thread makes those of its block while the others search.
-    """
-
-    def split(found: Neighbors) -> list[np.ndarray]:
-        return [found.split(_without_slack(getattr(found, field))) for field in fields]
-
+    """For each of these fields of `Neighbors`, one array for each query."""
     _expected_size(backend, Q, request, threads)
-    results, size = tuple(np.empty(Q.shape[0], object) for _ in fields), 0
-    for span in _spans(backend, Q, request, threads, split):
+    results, size = {field: np.empty(Q.shape[0], object) for field in fields}, 0
+    for span in _spans(backend, Q, request, threads):
         check_result_size(size := size + int(span.offsets[-1]))
-        for queries, arrays in span.parts:
-            for result, some in zip(results, arrays, strict=True):
-                result[queries] = some
-    return results
+        span.split(results)
+    return tuple(results.values())
 
 
 def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
@@ -66,7 +67,7 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
     count, expected = Q.shape[0], _expected_size(backend, Q, request, threads)
     distances, rows = np.empty(0), np.empty(0, np.int64)
     ends, used = [np.zeros(1, np.int64)], 0
-    for span in _spans(backend, Q, request, threads, _trimmed):
+    for span in _spans(backend, Q, request, threads):
         needed, done = used + int(span.offsets[-1]), span.start + len(span.offsets) - 1
         check_result_size(needed)
         if not used:
@@ -87,7 +88,7 @@ def _expected_size(backend: Backend, Q: Any, request: Request, threads: int) -> 
     if count * backend.row_count <= MOST_NEIGHBORS:
         return 0
     some = np.linspace(0, count - 1, min(count, 32)).astype(np.int64)
-    sample = _spans(backend, Q[some], request.take(some), threads, len)
+    sample = _spans(backend, Q[some], request.take(some), threads)
     expected = sum(int(span.offsets[-1]) for span in sample) * count // len(some)
     check_result_size(expected)
     return expected
@@ -98,13 +99,13 @@ def _resize(distances: np.ndarray, rows: np.ndarray, size: int) -> None:
     rows.resize(size, refcheck=False)
 
 
-def _spans(backend: Backend, Q: Any, request: Request, threads: int, keep: Keep) -> Iterator[_Span]:
+def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[_Span]:
     """A span's length follows the density of the last, and shrinks if it turns out too dense."""
     count, start, density = Q.shape[0], 0, 16.0
     length = max(256, 4 * _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)
-        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads, keep)
+        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads)
         if span is None:
             length, density = max(length // 8, 1), _SPAN_NEIGHBORS / length
             continue
@@ -114,7 +115,7 @@ def _spans(backend: Backend, Q: Any, request: Request, threads: int, keep: Keep)
 
 
 def _search_span(
-    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int, keep: Keep
+    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int
 ) -> _Span | None:
     """None if these queries have too many neighbours to hold at once."""
     counts, parts = np.zeros(span.stop - span.start, np.int64), []
@@ -131,7 +132,7 @@ def _search_span(
             if too_many():
                 return
             counts[some - span.start] = found.counts
-            parts.append((some, keep(found)))
+            parts.append((some, _trimmed(found)))
 
     run(collect, query_blocks(backend, Q, span, density, threads), threads)
     return None if too_many() else _Span(span.start, offsets_of(counts), parts)
