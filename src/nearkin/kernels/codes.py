@@ -11,15 +11,18 @@ from numba import types
 
 from nearkin.kernels.jit import Array, kernel
 from nearkin.kernels.norms import over_columns
-from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, routine
+from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, join, routine
 
 LANES = 8
+MIXED = 64  # columns that are mixed together
 CHUNK = 128  # columns over which byte products are summed in 16 bits
 # A row has two float32 facts. BASE is its squared length less its squared error. PACKED reads as a bound on
 # its error, and holds in its low half the top half of its scale, whose own low half is zero.
 BASE, PACKED = range(FACTS := 2)
 EXCESS = BASE  # on a grid: how much was clipped
 ROUNDING = 2.0**-19  # covers the dozen float32 roundings of any formula that uses the facts
+# For the bound by lengths, BASE starts from the row's own length instead of its codes'.
+LENGTH_ROUNDING, WIDEST_BY_LENGTH = 2.0**-12, 2**14  # the first covers a float32 sum over that many columns
 LARGEST, _SMALLEST_SCALE = 2.0**30, 2.0**-40
 _NO_BOUND = 2.0**120  # an error whose square is infinite in float32
 
@@ -60,17 +63,20 @@ def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
 
 @kernel
 def encode_scaled(
-    rows: Array, top: int, offset: int, short: bool, unit: float, sums: Array, codes: Array, facts: Array
+    rows: Array, form: tuple[int, int, bool, float, int, bool], sums: Array, codes: Array, facts: Array
 ) -> None:
     """Give each row its own scale, with codes in offset ± top. A clamped row gets no bound.
 
     The products of `short` codes sum in 16 bits over half a chunk; any others in 32 bits over the row.
     Rows of whole multiples of `unit`, a power of two, lose nothing to a smaller power of two as their scale.
-    Each stage has a loop of its own, so that the processor can overlap the rows.
+    The first `mixed` columns are mixed in place. Each stage has a loop of its own, so that rows overlap.
     """
+    top, offset, short, unit, mixed, by_lengths = form
     for i in range(len(rows)):
+        if mixed:
+            _mix(rows[i], mixed)
         largest, half_chunk, whole = _sizes(rows[i])
-        sums[i, 0], sums[i, 1] = largest, half_chunk if short else whole
+        sums[i, 0], sums[i, 1], sums[i, 3] = largest, half_chunk if short else whole, whole
     for i in range(len(rows)):
         by_length = math.sqrt(sums[i, 1]) * (1 / (_SHORT_LENGTH if short else _LONG_LENGTH))
         by_size = sums[i, 0] * (1 / top)
@@ -85,9 +91,32 @@ def encode_scaled(
         )
         facts[i, PACKED] = _pack(scale * error, scale)
         error = np.float64(facts[i, PACKED])
-        facts[i, BASE] = squares * scale * scale * (1 - ROUNDING) - error * error * (1 + ROUNDING)
-        if sums[i, 0] == LARGEST:
+        squares = sums[i, 3] * (1 - LENGTH_ROUNDING) if by_lengths else squares * scale * scale
+        facts[i, BASE] = squares * (1 - ROUNDING) - error * error * (1 + ROUNDING)
+        if sums[i, 3] > LARGEST * LARGEST / 2:
             codes[i, :], facts[i, BASE], facts[i, PACKED] = offset, 0.0, _pack(_NO_BOUND, 1.0)
+
+
+@routine()
+def _mix(row: Memory, width: Value) -> None:
+    """Spread large values over many columns, so that a row can take a finer scale.
+
+    Each column takes part in at most two Hadamard transforms, which keep distances but for twelve roundings.
+    """
+    signs = [0.125 - 0.25 * (0x9E3779B97F4A7C15 >> lane & 1) for lane in range(MIXED)]
+
+    def transform(starts: list[Value]) -> list[Value]:
+        values = join([row.load(start, LANES) for start in starts]) * signs
+        for bit in (1, 2, 4, 8, 16, 32):
+            partners = values.shuffle(lane ^ bit for lane in range(MIXED))
+            values = values.math("fmuladd", [-1.0 if lane & bit else 1.0 for lane in range(MIXED)], partners)
+        for i, start in enumerate(starts):
+            row.store(start, values.shuffle(range(i * LANES, (i + 1) * LANES)))
+        return []
+
+    apart = width / MIXED * LANES
+    transform([width - LANES * i for i in range(1, 9)])
+    fold(0, apart, LANES, [], lambda first, _: transform([first + apart * i for i in range(8)]))
 
 
 @routine(types.UniTuple(types.float32, 3))

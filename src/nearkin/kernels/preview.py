@@ -35,7 +35,7 @@ def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
 
     @step
     def preview(rows: tuple, queries: tuple, request: tuple, state: tuple, plan: tuple) -> None:
-        codes, facts, _, order, panels, boxes, drift, _ = rows
+        codes, facts, _, order, panels, boxes, drift, _, usual = rows
         packed, query_facts, points, corrections = queries
         k, _, stretch, _, groups, _ = request
         homes, visited, terms, gates, worst = state
@@ -62,6 +62,7 @@ def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
                         buckets[bucket],
                         owners,
                         skips,
+                        usual,
                     )
                     row, seen = row + ROWS, seen + ROWS
                     bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
@@ -69,7 +70,7 @@ def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
             if is_done or (seen >= due and turn >= -1):
                 due = 3 * seen
                 narrow_reach(buckets, k, terms)
-                set_gates(gates, terms, worst, query_facts, stretch, drift)
+                set_gates(gates, terms, worst, query_facts, stretch, drift, usual)
             if is_done:
                 return
 
@@ -92,6 +93,7 @@ def _tile_dealer(cpu: Portable, coding: str | Norm) -> Compiled:
         buckets: Memory,
         owners: Memory,
         skips: Memory,
+        usual: Value,
     ) -> None:
         """A query does not see a row whose owner it skips. Both are cut to 32 bits, which only hides more."""
         sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
@@ -99,7 +101,7 @@ def _tile_dealer(cpu: Portable, coding: str | Norm) -> Compiled:
         for r in range(ROWS):
             own = [facts.load((row + r) * FACTS + fact).spread(size) for fact in range(FACTS)]
             total = join([part.to(F32) for part in sums[2 * r : 2 * r + 2]])
-            upper = bounds(is_direct(coding), total, own.__getitem__, queries.__getitem__)[1]
+            upper = bounds(is_direct(coding), total, own.__getitem__, queries.__getitem__, usual)[1]
             least = buckets.load(r * size, size)
             is_seen = skips.load(0, size).differs(owners.load(r)) & (row + r < end)
             buckets.store(r * size, upper.where((upper < least) & is_seen, least))

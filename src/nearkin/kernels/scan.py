@@ -41,14 +41,14 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
 
     @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
     def scan(
-        rows: tuple[Array, Array, Array, Array, Array, Array, float, int],
+        rows: tuple[Array, Array, Array, Array, Array, Array, float, int, float],
         queries: tuple[Array, Array, Array, Array, Array],
         request: tuple[int, Array, float, Array, Array, Array],
         scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
         preview_plan: tuple[int, int, Array, Array, Array],
         found: tuple[Array, Array, Array, Array],
     ) -> int:
-        codes, facts, shared_facts, order, panels, boxes, drift, offset = rows
+        codes, facts, shared_facts, order, panels, boxes, drift, offset, usual = rows
         packed, query_facts, points, lengths, corrections = queries
         k, reach, stretch, slacks, groups, skip = request
         uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
@@ -65,7 +65,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                 terms[group, LENGTH, lane] = lengths[query]
                 skips[lane] = each(skip, query) if query < count else -1
                 worst[group, lane], stops[query] = NO_KEY, query * room if query < count else MISSED
-            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift)
+            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift, usual)
             find_homes(points[group], boxes, homes[group])
             if has_offsets:
                 correct_offsets(packed[group], corrections[group], offset)
@@ -120,10 +120,12 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                         elif place < end and not (
                             bars_rows and is_barred(place, order, groups, each(skip, query))
                         ):
-                            lower, upper = bounds(log[line, pair], facts[place], query_facts[group, lane])
+                            lower, upper = bounds(
+                                log[line, pair], facts[place], query_facts[group, lane], usual
+                            )
                             entries[stop], stops[query] = key_of(lower) << 32 | place, stop + 1
                             worst[group, lane] = note_upper(uppers[query], k, key_of(upper))
-                    set_gates(gate, terms[group], worst[group], query_facts[group], stretch, drift)
+                    set_gates(gate, terms[group], worst[group], query_facts[group], stretch, drift, usual)
 
         for query in range(count):
             missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]

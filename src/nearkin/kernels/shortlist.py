@@ -205,6 +205,29 @@ def name_rows(entries: Array, count: int, order: Array, rows: Array) -> None:
 
 
 @kernel
+def kth_keys(entries: Array, offsets: Array, k: int, uppers: Array, keys: Array) -> None:
+    """The k-th smallest key of each query's entries, or NO_KEY."""
+    for query in range(len(keys)):
+        reset(uppers, k)
+        keys[query] = NO_KEY
+        for i in range(offsets[query], offsets[query + 1]):
+            keys[query] = note_upper(uppers, k, entries[i] >> 32)
+
+
+@kernel
+def list_between(
+    entries: Array, rows: Array, offsets: Array, above: Array, up_to: Array, to_rows: Array, to_offsets: Array
+) -> None:
+    """List the rows of each query whose keys are in its range."""
+    stop = 0
+    for query in range(len(above)):
+        for i in range(offsets[query], offsets[query + 1]):
+            to_rows[stop] = rows[i]
+            stop += (above[query] < entries[i] >> 32) & (entries[i] >> 32 <= up_to[query])
+        to_offsets[query + 1] = stop
+
+
+@kernel
 def shortlist_table(
     table: Array, k: int, reach: Array, groups: Array, skip: Array, uppers: Array, rows: Array, offsets: Array
 ) -> None:

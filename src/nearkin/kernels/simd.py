@@ -221,17 +221,22 @@ def fold(start: Any, stop: Value, stride: int, state: list[Value], body: Compile
     return current()
 
 
-def when(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-    """Emit `then() if condition else otherwise()`."""
+def when(condition: Value, then: Compiled, otherwise: Compiled) -> Any:
+    """Emit `then() if condition else otherwise()`. Both give a value, or both a list of them."""
     builder, ends = condition.builder, []
     with builder.if_else(condition.raw) as branches:
         for branch, compute in zip(branches, (then, otherwise), strict=True):
             with branch:
-                ends.append((compute().raw, builder.block))
-    merged = builder.phi(ends[0][0].type)
-    for end in ends:
-        merged.add_incoming(*end)
-    return Value(builder, merged)
+                ends.append((compute(), builder.block))
+
+    def merge(*values: Value) -> Value:
+        merged = builder.phi(values[0].raw.type)
+        for value, (_, block) in zip(values, ends, strict=True):
+            merged.add_incoming(value.raw, block)
+        return Value(builder, merged)
+
+    first, second = ends[0][0], ends[1][0]
+    return list(map(merge, first, second)) if isinstance(first, list) else merge(first, second)
 
 
 def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:

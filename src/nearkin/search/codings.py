@@ -33,10 +33,12 @@ class Integers:
         multiple = np.dtype(self.step).itemsize
         return -(-width // multiple) * multiple
 
-    def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
+    def adapt(self, frame: Frame, sample: np.ndarray, closeness: float) -> Frame:
         if self.kind == tile.GRID:
             return replace(Frame.on_grid(sample), axes=frame.axes)
-        return replace(frame, centre=frame.centre.round()) if frame.unit else frame
+        if frame.unit:
+            return replace(frame, centre=frame.centre.round())
+        return frame.for_bytes(sample, closeness) if self.kind == tile.BYTES else frame
 
     def encode_rows(
         self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
@@ -66,9 +68,14 @@ class Integers:
         if self.kind == tile.GRID:
             encode_on_grid(framed, codes, facts)
         else:
-            encode_scaled(
-                framed, *extent, self.is_short, frame.unit, np.empty((len(framed), 3)), codes, facts
+            form = (
+                *extent,
+                self.is_short,
+                frame.unit,
+                frame.mixes * len(frame.centre),
+                frame.usual_length > 0,
             )
+            encode_scaled(framed, form, np.empty((len(framed), 4)), codes, facts)
 
 
 BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)
@@ -90,7 +97,7 @@ class Floats:
     def row_bytes(self, width: int) -> int:
         return width * self._dtype.itemsize
 
-    def adapt(self, frame: Frame, sample: np.ndarray) -> Frame:
+    def adapt(self, frame: Frame, sample: np.ndarray, closeness: float) -> Frame:
         return replace(frame, gain=1.0)
 
     def encode_rows(

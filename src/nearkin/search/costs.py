@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.kernels.tree_search import CHUNK
 from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Candidates, Request
 from nearkin.search.block import copies_of_a_row, select_nearest
-from nearkin.search.frame import row_lengths
+from nearkin.search.frame import middle, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
@@ -86,7 +86,7 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     closeness = (
         float(trial.metric.reach(np.array(reach)))
         * frame.gain
-        / (float(np.median(row_lengths(frame.apply(sample)))) + 1e-30)
+        / (middle(row_lengths(frame.apply(sample))) + 1e-30)
     )
     per_row, dropped = 15 + 1.5 * _pair(X), max(listed - survivors, 0)
     cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * per_row + 50 * dropped

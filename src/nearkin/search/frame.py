@@ -6,9 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.kernels.codes import LANES, LARGEST, SMALLEST_UNIT, frame_rows
+from nearkin.kernels.codes import LANES, LARGEST, MIXED, SMALLEST_UNIT, WIDEST_BY_LENGTH, frame_rows
 from nearkin.kernels.regions import AXES, QUAD, orthonormalise, project
 from nearkin.search.threads import read_only
+
+_PEAKED = 1.25  # times the largest value of a normal row of the same length
+_FAR = 1.05  # times the length of a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,8 @@ class Frame:
     axes: np.ndarray | None = None
     leading_share: float = 0.0  # of the variance, along the axes
     unit: float = 0.0  # what 1 becomes, if the rows seem to hold whole numbers
+    mixes: bool = False  # whether columns are mixed before they are rounded
+    usual_length: float = 0.0  # of a row, if distances are bounded by lengths: see `kernels.gates`
 
     @classmethod
     def around_mean(cls, sample: np.ndarray) -> Self:
@@ -30,22 +35,39 @@ class Frame:
     def on_grid(cls, sample: np.ndarray) -> Self:
         """Typical values fit in a signed byte."""
         ordered, spread = _trimmed(sample)
-        middle = ordered[:, 0] / 2 + ordered[:, -1] / 2
+        centre = ordered[:, 0] / 2 + ordered[:, -1] / 2
         if spread <= 127.5 and _are_whole(ordered):
-            return cls(np.ceil(middle))  # small whole numbers lose nothing
-        return cls(middle, 90 / spread)
+            return cls(np.ceil(centre))  # small whole numbers lose nothing
+        return cls(centre, 90 / spread)
 
     def with_axes(self, sample: np.ndarray) -> Self:
         """Add orthonormal axes along which the sample varies most."""
         rows = self.apply(sample[np.arange(-(-len(sample) // LANES) * LANES) % len(sample)])
         # Outliers would claim axes that separate nothing else.
         lengths = row_lengths(rows) + np.float32(1 / LARGEST)
-        rows *= np.minimum(1, 2 * np.sort(lengths)[len(rows) // 2] / lengths)[:, None]
+        rows *= np.minimum(1, 2 * middle(lengths) / lengths)[:, None]
         columns, mixes = rows.T.copy(), np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
         axes = _along(columns, _along(rows, _along(columns, mixes))).astype(np.float64, order="C")
         orthonormalise(axes)
         share = float(np.square(_along(rows, axes)).sum()) / (float(np.square(rows).sum()) + 1e-300)
         return replace(self, axes=_in_quads(axes), leading_share=share)
+
+    def for_bytes(self, sample: np.ndarray, closeness: float) -> Self:
+        """Mix peaked rows, and bound by lengths where neighbours are far. Both tighten the bounds."""
+        width = len(self.centre)
+        if width < MIXED:
+            return self
+        rows = self.apply(sample)
+        lengths, normal_peak = row_lengths(rows), math.sqrt(2 * math.log(width) / width)
+        return replace(
+            self,
+            mixes=bool(np.abs(rows).max(axis=1).sum() > _PEAKED * normal_peak * lengths.sum()),
+            usual_length=middle(lengths) if closeness > _FAR and width <= WIDEST_BY_LENGTH else 0.0,
+        )
+
+    def skipping(self, skips: bool) -> Self:
+        """For a scan that skips panels, whose neighbours must be close, or for one that does not."""
+        return replace(self, usual_length=0.0) if skips else replace(self, axes=None)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Rows as float32 in this frame, padded to whole vectors."""
@@ -64,6 +86,11 @@ def _are_whole(columns: np.ndarray) -> bool:
 
 def row_lengths(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def middle(values: np.ndarray) -> float:
+    """About the median, in a tenth of its time."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 def _in_quads(axes: np.ndarray) -> np.ndarray:

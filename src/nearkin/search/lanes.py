@@ -29,13 +29,13 @@ class Lanes(NamedTuple):
         """Each group's codes, facts, projections, lengths and room for corrections."""
         coding, frame, groups, size = self
         framed = frame.apply(Q)
-        steps, facts = coding.encode_queries(Q, frame, framed, groups * size)
-        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
-        packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
         points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)
         if frame.axes is not None:
             frame.project(framed, points)
             points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
+        steps, facts = coding.encode_queries(Q, frame, framed, groups * size)  # last, since it may mix them
+        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
+        packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
         return (
             packed,
             facts.reshape(groups, size, -1),

@@ -8,31 +8,34 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.search.backend import ANY_DISTANCE
-from nearkin.search.block import select_nearest
+from nearkin.kernels.shortlist import kth_keys, list_between, uppers_width
+from nearkin.search.backend import pooled
+from nearkin.search.neighbors import Neighbors
 
 
 def measure_likeliest_first(
-    lowers: np.ndarray,
+    entries: np.ndarray,
     rows: np.ndarray,
     offsets: np.ndarray,
     k: int,
     measure: Callable[[np.ndarray, np.ndarray], np.ndarray],
     limit: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distances, rows and offsets of those that may be among the k nearest.
+    """The distances, rows and offsets of those in a shortlist that may be among the k nearest.
 
     `limit` turns each query's distance into the largest lower bound that a row as near can have.
     """
-    counts, distances = np.diff(offsets), np.empty(len(rows))
-    first = select_nearest(lowers.copy(), np.arange(len(rows)), offsets.copy(), k, ANY_DISTANCE)
-    distances[first.rows] = nearest = measure(rows[first.rows], first.offsets)
-    farthest, has_k = np.full(len(counts), np.inf), counts >= k
-    farthest[has_k] = nearest[has_k.repeat(first.counts)].reshape(-1, k).max(axis=1)
+
+    def measured(above: np.ndarray, up_to: np.ndarray) -> Neighbors:
+        some, ends = np.empty_like(rows), np.zeros_like(offsets)
+        list_between(entries, rows, offsets, above, up_to, some, ends)
+        return Neighbors(measure(some[: ends[-1]], ends), some[: ends[-1]], ends)
+
+    likely = np.empty(len(offsets) - 1, np.int64)
+    kth_keys(entries, offsets, k, np.empty(uppers_width(k), np.int32), likely)
+    first = measured(np.full_like(likely, -1), likely)
+    # A query with fewer than k has no rest. An undefined distance has the largest key, and rules nothing out.
+    farthest, has_any = np.zeros(len(likely)), first.counts > 0
+    farthest[has_any] = np.maximum.reduceat(first.distances, first.offsets[:-1][has_any])
     with np.errstate(over="ignore"):
-        kept = ~(lowers > limit(farthest).repeat(counts))  # an undefined distance rules nothing out
-    kept[first.rows] = False
-    rest = np.flatnonzero(kept)
-    distances[rest] = measure(rows[rest], rest.searchsorted(offsets))
-    kept[first.rows] = True
-    return distances[kept], rows[kept], np.flatnonzero(kept).searchsorted(offsets)
+        return pooled([first, measured(likely, np.abs(limit(farthest)).view(np.int64) >> 32)])

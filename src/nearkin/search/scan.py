@@ -10,7 +10,6 @@ from nearkin.kernels import instructions
 from nearkin.kernels.codes import FACTS
 from nearkin.kernels.regions import AXES, CORNERS, drift
 from nearkin.kernels.scan import scanner
-from nearkin.kernels.shortlist import POSITION
 from nearkin.kernels.tile import group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist, pooled
 from nearkin.search.block import copies_of_a_row
@@ -124,7 +123,15 @@ class Scan(Backend):
             panels = np.sort(panels, axis=0)
         entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
         tested = scanner(cpu, self.coding.kind)(
-            (*self._coded, self._order, panels, boxes, drift(mapped.shape[1]), self.coding.offset),
+            (
+                *self._coded,
+                self._order,
+                panels,
+                boxes,
+                drift(mapped.shape[1]),
+                self.coding.offset,
+                self.frame.usual_length,
+            ),
             lanes.queries(mapped),
             (k, reach, stretch, slack, groups, skip),
             lanes.scratch(k, len(panels)),
@@ -137,8 +144,7 @@ class Scan(Backend):
             return (self.metric.reach(distances) * gain + 2 * slack) * stretch
 
         if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_A_STEP:
-            lowers = (entries[:listed] & ~POSITION).view(np.float64)
-            measured = measure_likeliest_first(lowers, rows[:listed], offsets, k, measure, limit)
+            measured = measure_likeliest_first(entries, rows[:listed], offsets, k, measure, limit)
         else:
             measured = measure(rows[:listed], offsets), rows[:listed], offsets
         return tested / lanes.groups, listed / count, Candidates(*measured, missed)

@@ -1,7 +1,6 @@
 """Choose the coding and the row order of a scan, by counting what trial searches let through."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from nearkin.search.block import copies_of_a_row
 from nearkin.search.checks import in_range
 from nearkin.search.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
 from nearkin.search.exhaustive import Exhaustive
-from nearkin.search.frame import Frame, row_lengths
+from nearkin.search.frame import Frame, middle, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
 from nearkin.search.scan import Scan
@@ -66,13 +65,13 @@ def best_scan(
             break
         if isinstance(coding, Floats) and not in_range(X, LARGEST_FLOAT, threads):
             break
-        frame = coding.adapt(usual, sample)
-        scan = Scan(data, metric, coding, frame if skips else replace(frame, axes=None), threads)
+        frame = coding.adapt(usual, sample, closeness)
+        scan = Scan(data, metric, coding, frame.skipping(skips), threads)
         if is_small:
             return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
         if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
-            scan, skips = Scan(data, metric, coding, frame, threads), True
+            scan, skips = Scan(data, metric, coding, frame.skipping(True), threads), True
             trial = costs.try_scan(scan, k, sample)
         closeness = min(closeness, trial.closeness or 1)
         if best is None or trial.cost < best[1].cost:
@@ -107,4 +106,4 @@ def _closeness(sample: np.ndarray) -> float:
     """How far a row's nearest in the sample is, for the size of a row. Copies say nothing of that."""
     gaps = np.array([row_lengths(sample - row) for row in sample[:: len(sample) // 5]])
     nearest = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
-    return float(np.median(nearest)) / (float(np.median(row_lengths(sample))) + 1e-30)
+    return middle(nearest) / (middle(row_lengths(sample)) + 1e-30)
