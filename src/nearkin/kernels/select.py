@@ -5,7 +5,7 @@ from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel, step
 from nearkin.kernels.shortlist import each
-from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
+from nearkin.kernels.simd import F64, I64, Memory, Value, bit_count, fold, routine
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 8
@@ -44,21 +44,40 @@ def select(
     for query in range(len(offsets) - 1):
         reach = each(radius, query)
         farthest = _LAST if k and reach == np.inf else _to_key(reach)
-        count = 0
+        count = highest = 0
         for pair in range(start, offsets[query + 1]):
             key = _to_key(distances[pair])
             if key <= farthest:
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
-                count += 1
+                count, highest = count + 1, rows[pair] if rows[pair] > highest else highest
         wanted = k if 0 < k < count else count
-        side = 0 if (by_row or count > _RUN) and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
-        if side:
-            _sort(scratch, count)
-        for place in range(wanted):
-            distances[kept + place] = _from_key(scratch[side, of_distance, place])
-            rows[kept + place] = scratch[side, of_row, place]
+        if by_row and count > _RUN and highest >> 6 < min(8 * count, scratch.shape[2]):
+            _place_by_row(scratch, count, 1 + (highest >> 6), distances[kept:], rows[kept:])
+        else:
+            side = 0 if (by_row or count > _RUN) and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
+            if side:
+                _sort(scratch, count)
+            for place in range(wanted):
+                distances[kept + place] = _from_key(scratch[side, of_distance, place])
+                rows[kept + place] = scratch[side, of_row, place]
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
+
+
+@step
+def _place_by_row(scratch: Array, count: int, words: int, distances: Array, rows: Array) -> None:
+    """For many rows of a small table: mark each with a bit, and its place is the number of bits before it."""
+    marks, before, total = scratch[1, 0], scratch[1, 1], 0
+    for word in range(words):
+        marks[word] = 0
+    for row in scratch[0, 0, :count]:
+        marks[row >> 6] |= 1 << (row & 63)
+    for word in range(words):
+        before[word], total = total, total + bit_count(marks[word])
+    for i in range(count):
+        row = scratch[0, 0, i]
+        place = before[row >> 6] + bit_count(marks[row >> 6] & (1 << (row & 63)) - 1)
+        distances[place], rows[place] = _from_key(scratch[0, 1, i]), row
 
 
 @step

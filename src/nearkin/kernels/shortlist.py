@@ -163,7 +163,7 @@ def _insert_all(
         entries.store(stop + i, keys.load(bit).to(I64) << 32 | start + bit)
         return [left & left - 1, *_inserted(held, key)]
 
-    count = Value(bits.builder, bits.builder.ctpop(bits.raw))
+    count = bits.bit_count()
     return [count, _in_registers(uppers, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
 
 

@@ -123,6 +123,9 @@ class Value:
         """The position of the lowest set bit."""
         return self._new(self.builder.cttz(self.raw, ir.IntType(1)(1)))
 
+    def bit_count(self) -> "Value":
+        return self._new(self.builder.ctpop(self.raw))
+
     def where(self, condition: "Value", otherwise: Any) -> "Value":
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
@@ -263,4 +266,4 @@ def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
     return decorate
 
 
-lowest_bit = routine(types.int64)(Value.lowest_bit)
+lowest_bit, bit_count = map(routine(types.int64), (Value.lowest_bit, Value.bit_count))

@@ -78,12 +78,16 @@ class _Tile:
         return self._vector_by_vector(one_vector)
 
     def floats(self, norm: Norm) -> list[Value]:
-        def one_vector(at: int) -> list[Value]:
-            zero = self.zero.to(self.packed.kind)
-            sums = self._sums(norm.accumulate, (0, self.steps), [zero], (at,), self.cpu.lanes)
+        def some_vectors(*offsets: int) -> list[Value]:
+            zeros = [self.zero.to(self.packed.kind)] * len(offsets)
+            sums = self._sums(norm.accumulate, (0, self.steps), zeros, offsets, self.cpu.lanes)
             return [total.to(F32).math("sqrt") if norm.power == 2 else total for total in sums]
 
-        return self._vector_by_vector(one_vector)
+        return (
+            some_vectors(0, self.cpu.lanes)
+            if self.packed.kind == F32
+            else self._vector_by_vector(some_vectors)
+        )
 
     def _vector_by_vector(self, one_vector: Compiled) -> list[Value]:
         """Sums in 64-bit lanes fill twice the registers, so each vector of queries has a pass of its own."""
@@ -102,6 +106,10 @@ def tile_sums(
     """The sums of the tile that starts at this row."""
     rows = [row + r for r in range(ROWS)]
     if isinstance(coding, Norm):
+        for at in rows:  # these rows lie anywhere
+            ahead = codes.shape[1] * order.load((at + 3 * ROWS).min(order.size - 1))
+            codes.prefetch(ahead)
+            codes.prefetch(ahead + codes.shape[1].min(128 // codes.itemsize) - 1)
         return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(coding)
     tile = _Tile(cpu, codes, rows, packed)
     return _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()

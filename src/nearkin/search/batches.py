@@ -43,7 +43,7 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
 
 def room_for(neighbors: int) -> int:
     """How many candidates to allow a query at first."""
-    return 128 + 8 * neighbors
+    return 128 + min(8 * neighbors, 2 * neighbors + 4096)
 
 
 def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads: int) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from nearkin.search.backend import ANY_DISTANCE, SKIP_NONE, Backend, Request
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.partition import spread
 
-_COPIES_FROM = 64  # queries
+_COPIES_FROM = 2**13  # candidates that a block has room for
 _MOST_SHARED = 2**20  # neighbours
 
 
@@ -21,7 +21,7 @@ def search_block(backend: Backend, Q: Any, request: Request, room: int) -> tuple
     k, radius, groups, skip, by_row = request
     assert skip is not None
     count = Q.shape[0]
-    if count < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
+    if count == 1 or count * room < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
         return search_each(backend, Q, request, room)
     # Copies that each skip one row can share the k + 1 nearest of all rows.
     each_skips_a_row = not len(groups) and len(skip) > 1
@@ -68,6 +68,7 @@ def select_nearest(
 ) -> Neighbors:
     """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
     most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
+    most += by_row * min(7 * most, 2**16)  # for a bit for each row of the table
     select(distances, rows, offsets, k, radius, by_row, np.empty((2, 2, most + PADDING), np.int64))
     kept = offsets[-1]
     return Neighbors(distances[:kept], rows[:kept], offsets)

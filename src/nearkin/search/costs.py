@@ -63,7 +63,7 @@ def rebuild(X: np.ndarray) -> float:
 
 def pays_to_rebuild(X: np.ndarray, k: int, trial: ScanTrial, column_cost: float) -> bool:
     """Whether finer codes may. Those that suit very close neighbours also let a scan skip more."""
-    tested = trial.tested / 8 if 0 < trial.closeness < 0.01 else trial.tested
+    tested = trial.tested / 8 if 0 < trial.closeness < 0.01 and trial.is_loose else trial.tested
     return 1.2 * scan(X, k, tested, column_cost) + trial.cost_of_ties + rebuild(X) < trial.cost
 
 
@@ -80,9 +80,12 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
     tested, listed, found = trial.effort(Q, request, 32 + 4 * k + min(len(X) // 32, 2048))
     survivors = _survivors(found, tested)
     nearest = select_nearest(found.distances.copy(), found.rows, found.offsets.copy(), k, ANY_DISTANCE)
-    reach = _typical(nearest.distances)
-    farthest = nearest.distances[nearest.offsets[1:].repeat(np.diff(found.offsets)) - 1]
-    ties = max(np.count_nonzero(found.distances <= farthest) / len(Q) - k, 0)
+    answered = nearest.counts > 0
+    farthest = nearest.distances[nearest.offsets[1:][answered] - 1]
+    reach = middle(farthest) if len(farthest) else math.inf
+    ties = max(
+        np.count_nonzero(found.distances <= farthest.repeat(np.diff(found.offsets)[answered])) / len(Q) - k, 0
+    )
     closeness = (
         float(trial.metric.reach(np.array(reach)))
         * frame.gain

@@ -14,6 +14,7 @@ from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run
 
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
+_KEPT_SPAN_NEIGHBORS = 2**26  # where a span's blocks become the result
 
 
 class _Span(NamedTuple):
@@ -56,7 +57,7 @@ def search_ragged(
     """For each of these fields of `Neighbors`, one array for each query."""
     _expected_size(backend, Q, request, threads)
     results, size = {field: np.empty(Q.shape[0], object) for field in fields}, 0
-    for span in _spans(backend, Q, request, threads):
+    for span in _spans(backend, Q, request, threads, _KEPT_SPAN_NEIGHBORS):
         check_result_size(size := size + int(span.offsets[-1]))
         span.split(results)
     return tuple(results.values())
@@ -99,30 +100,32 @@ def _resize(distances: np.ndarray, rows: np.ndarray, size: int) -> None:
     rows.resize(size, refcheck=False)
 
 
-def _spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[_Span]:
+def _spans(
+    backend: Backend, Q: Any, request: Request, threads: int, most: int = _SPAN_NEIGHBORS
+) -> Iterator[_Span]:
     """A span's length follows the density of the last, and shrinks if it turns out too dense."""
     count, start, density = Q.shape[0], 0, 16.0
     length = max(256, 4 * _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)
-        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads)
+        span = _search_span(backend, Q, slice(start, start + length), request, int(density), threads, most)
         if span is None:
-            length, density = max(length // 8, 1), _SPAN_NEIGHBORS / length
+            length, density = max(length // 8, 1), most / length
             continue
         start, density = start + length, span.offsets[-1] / length
-        length = max(1, min(256 * length, int(_SPAN_NEIGHBORS / 2 / (density + 1))))
+        length = max(1, min(256 * length, int(most / 2 / (density + 1))))
         yield span
 
 
 def _search_span(
-    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int
+    backend: Backend, Q: Any, span: slice, request: Request, density: int, threads: int, most: int
 ) -> _Span | None:
     """None if these queries have too many neighbours to hold at once."""
     counts, parts = np.zeros(span.stop - span.start, np.int64), []
     sizes: list[int] = []
 
     def too_many() -> bool:
-        return len(counts) > 1 and sum(sizes) > _SPAN_NEIGHBORS
+        return len(counts) > 1 and sum(sizes) > most
 
     def collect(queries: np.ndarray) -> None:
         if too_many():

@@ -22,7 +22,11 @@ def close_panels(
     tree, _ = partition(read_only(points), usual, threads)
     panels = _scattered(tree.leaves())
     boxes = np.empty((len(panels), CORNERS, AXES), np.float32)
-    bound_panels(points, tree.order, panels, boxes)
+    run(
+        lambda span: bound_panels(points, tree.order, panels[span], boxes[span]),
+        spans(len(panels), 512),
+        threads,
+    )
     return tree.order, panels, boxes
 
 

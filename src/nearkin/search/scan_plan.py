@@ -70,10 +70,14 @@ def best_scan(
         if is_small:
             return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
         trial = costs.try_scan(scan, k, sample)
-        if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
-            scan, skips = Scan(data, metric, coding, frame.skipping(True), threads), True
-            trial = costs.try_scan(scan, k, sample)
         closeness = min(closeness, trial.closeness or 1)
+        if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
+            skips = True
+            if _is_too_coarse(coding, closeness, X.shape[1]) and coding in (BYTES, SHORT_BYTES):
+                trial = trial._replace(tested=trial.tested / 8)  # as the finer coding will, by skipping
+            else:
+                scan = Scan(data, metric, coding, frame.skipping(True), threads)
+                trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
     return best or (Exhaustive(X, metric), costs.ScanTrial(rows, costs.exhaustive(X, k), extra_rows=rows))

@@ -75,7 +75,7 @@ class Tree(Backend):
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """Queries that share a home leaf share most of their walk, so they find it in the cache."""
         count = span.stop - span.start
-        if count < 256 or self._columns.nbytes < _SORT_QUERIES_FROM:
+        if count < 48 or self._columns.nbytes < _SORT_QUERIES_FROM:
             return super().visiting_order(Q, span, threads)
         if isinstance(Q, _RowsInLeaves) and count == len(self._order):
             return self._order.astype(np.int64)
