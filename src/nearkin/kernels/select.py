@@ -54,7 +54,11 @@ def select(
         if by_row and count > _RUN and highest >> 6 < min(8 * count, scratch.shape[2]):
             _place_by_row(scratch, count, 1 + (highest >> 6), distances[kept:], rows[kept:])
         else:
-            side = 0 if (by_row or count > _RUN) and _is_ordered(scratch[0, 0], scratch[0, 1], count) else 1
+            side = (
+                0
+                if (by_row or count > _RUN or count < 2) and _is_ordered(scratch[0, 0], scratch[0, 1], count)
+                else 1
+            )
             if side:
                 _sort(scratch, count)
             for place in range(wanted):

@@ -79,6 +79,10 @@ class Backend(ABC):
         """The numbers of these queries, in the order that is fastest to search."""
         return np.arange(span.start, span.stop)
 
+    def for_batch(self, queries: int, k: int) -> "Backend":
+        """The same rows, in the form that is quickest for this many queries."""
+        return self
+
     def on_threads(self, threads: int) -> "Backend":
         """The same rows, with each k search shared among threads if it can be. For very few queries."""
         return self

@@ -20,7 +20,7 @@ _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
-    room = room_for(k)
+    backend, room = backend.for_batch(count, k), room_for(k)
     if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
         backend = backend.on_threads(spare)
     if count == 1:  # the same steps, without the cost of arranging them

@@ -48,7 +48,7 @@ def exhaustive(X: np.ndarray, k: int) -> float:
 
 
 def scan(X: np.ndarray, k: int, tested: float, column_cost: float) -> float:
-    return 400 + 55 * k + len(X) / 400 + tested * (0.065 + X.shape[1] * column_cost)
+    return min(120 + len(X) / 5, 400) + 55 * k + len(X) / 400 + tested * (0.065 + X.shape[1] * column_cost)
 
 
 def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, skips: bool) -> float:

@@ -13,10 +13,13 @@ from nearkin.search.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
 from nearkin.search.scan_plan import SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
+from nearkin.search.threads import read_only
 from nearkin.search.tree import Tree
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
+_QUICK_TO_BUILD = 1000  # rows
+_LONG_BATCH = 2e6  # nanoseconds of such measuring
 _LARGEST_TRIAL_K = 256
 _FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
 _ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns
@@ -34,15 +37,26 @@ def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
     k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
     if backend == "scan":
         return best_scan(X, metric, k, threads)[0]
-    if backend == "exhaustive" or (backend == "auto" and (len(X) <= _TINY_TABLE or metric.norm is None)):
-        return Exhaustive(X, metric)
-    if backend == "tree" or X.shape[1] <= _ALWAYS_TREE:
+    if backend == "tree":
         return Tree(X, metric, threads)
-    return _cheapest(X, metric, k, threads)
+    if backend == "exhaustive" or metric.norm is None:
+        return Exhaustive(X, metric)
+    return _Tiny(X, metric) if len(X) <= _TINY_TABLE else _cheapest(X, metric, k, threads)
+
+
+class _Tiny(Exhaustive):
+    """Indexed afresh for each batch that is long enough to pay for it."""
+
+    def for_batch(self, queries: int, k: int) -> Backend:
+        if queries < 64 or queries * self.cost < _LONG_BATCH or 2 * k > self.row_count:
+            return self
+        return _cheapest(read_only(self.data), self.metric, max(k, 1), threads=1)
 
 
 def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     rows, width = X.shape
+    if width <= _ALWAYS_TREE:
+        return Tree(X, metric, threads)
     tree = None
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
@@ -52,7 +66,7 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     if tree:
         coding = fastest_coding(X, metric)
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
-        rival += costs.rebuild(X) if tree.whole else 0
+        rival += costs.rebuild(X) if tree.whole and rows >= _QUICK_TO_BUILD else 0
         if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
             return _tree_of(tree, X, metric, threads)
     scan, trial = best_scan(X, metric, k, threads, skips_little=tree is not None and tree.steps > rows / 50)

@@ -105,6 +105,7 @@ def _spans(
 ) -> Iterator[_Span]:
     """A span's length follows the density of the last, and shrinks if it turns out too dense."""
     count, start, density = Q.shape[0], 0, 16.0
+    backend = backend.for_batch(count, 0)
     length = max(256, 4 * _SPAN_NEIGHBORS // backend.row_count)
     while start < count:
         length = min(length, count - start)

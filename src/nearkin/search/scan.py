@@ -59,7 +59,7 @@ class Scan(Backend):
 
         self.row_count, self._coded = rows, (codes, facts, shared_facts)
         self._order, self._panels, self._boxes = order, panels, boxes
-        self.cost = 800 + rows * (0.05 + width * coding.column_cost)
+        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost)
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
@@ -121,7 +121,9 @@ class Scan(Backend):
         )
         if by_row and not len(self._order):  # rows that are listed in order need no sorting
             panels = np.sort(panels, axis=0)
-        entries, rows, offsets, missed = found = blank_shortlist(count, count * room * _ROOM)
+        entries, rows, offsets, missed = found = blank_shortlist(
+            count, count * min(room * _ROOM, self.row_count + 1)
+        )
         tested = scanner(cpu, self.coding.kind)(
             (
                 *self._coded,
