@@ -35,8 +35,8 @@ class Encoder:
     @classmethod
     def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> "Encoder":
         """Learn the medians and levels from some rows of `Schema.values`, in any order."""
-        pairs = zip(columns, values.T, strict=True)
-        return cls(tuple(_levels(cells) if column.levels else _median(cells) for column, cells in pairs))
+        each = zip(columns, values.T, _medians(values).tolist(), strict=True)
+        return cls(tuple(_levels(cells) if column.levels else median for column, cells, median in each))
 
     @cached_property
     def source(self) -> NDArray[np.intp]:
@@ -100,9 +100,13 @@ class Encoder:
         return np.where(levels[ranks] == codes, ranks, len(levels) - 1)
 
 
-def _median(cells: NDArray[np.float64]) -> float:
-    present = cells[~np.isnan(cells)]
-    return float(np.median(present)) if len(present) else 0.0
+def _medians(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the median of each column's present cells, or 0. `np.nanmedian` loops over columns in Python."""
+    if not len(values):
+        return np.zeros(values.shape[1])
+    ordered, present = np.sort(values.T), np.count_nonzero(~np.isnan(values), axis=0)
+    middles = np.take_along_axis(ordered, np.column_stack([(present - 1) // 2, present // 2]), axis=1)
+    return np.nan_to_num(middles.mean(axis=1))
 
 
 def _codes(cells: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -16,6 +16,7 @@ _SAMPLE_ROWS = 2_000
 _VOTERS = 3
 _FEW_ROWS = 50
 _ERROR_LEFT = 0.04
+_ERROR_IN_ORDER = 0.7  # of the baseline's; a column of noise has 1 to 2
 _SOME_OVERLAP = 0.05
 
 
@@ -25,13 +26,22 @@ def lone_predictors(rows: Rows, columns: Sequence[Column]) -> list[str]:
     if sample.others < 3 * _VOTERS:
         return []
     baseline = np.bincount(sample.targets).max() / len(sample) if rows.classes else 0.0
-    scores = [_score_alone(values, sample) for values in sample.values.T]
+    suspects = np.flatnonzero(_sorts_the_target(sample, baseline))
+    scores = {columns[at].name: _score_alone(sample.values[:, at], sample) for at in suspects}
     return [
-        f"{column.name} alone predicts the target ({'accuracy' if rows.classes else 'R²'} {figure(score)}). "
+        f"{name} alone predicts the target ({'accuracy' if rows.classes else 'R²'} {figure(score)}). "
         "If it is not known until the target is, drop it."
-        for column, score in zip(columns, scores, strict=True)
+        for name, score in scores.items()
         if 1 - score < _ERROR_LEFT * (1 - baseline) and len(columns) > 1
     ]
+
+
+def _sorts_the_target(rows: Rows, baseline: float) -> np.ndarray:
+    """Whether rows that follow each other in a column's order have like targets. This is quick to rule out."""
+    steps = np.diff(rows.targets[rows.values.T.argsort(kind="stable")])
+    if rows.classes:
+        return (steps != 0).mean(axis=1) <= _ERROR_IN_ORDER * (1 - baseline)
+    return np.square(steps).mean(axis=1) <= _ERROR_IN_ORDER * rows.targets.var()
 
 
 def _score_alone(values: np.ndarray, rows: Rows) -> float:

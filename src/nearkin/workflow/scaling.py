@@ -45,5 +45,6 @@ def reduced(space: Space, values: np.ndarray, counts: list[int]) -> list[Space]:
     if len(points) > points.shape[1]:
         components = np.linalg.eigh(points.T @ points)[1].T[::-1]
     else:
-        components = np.linalg.svd(points, full_matrices=False)[2]
+        leading = np.linalg.eigh(points @ points.T)[1][:, ::-1][:, : max(counts)]
+        components = np.linalg.qr(points.T @ leading)[0].T
     return [replace(space, slopes=sparse.csr_array(components[:count]) @ space.slopes) for count in counts]

@@ -82,7 +82,14 @@ class Space:
         return _fractions(by_column, by_column.sum(axis=0)).T
 
     def _heights(self, values: np.ndarray) -> np.ndarray:
+        if self._is_straight:
+            return self.encoder.transform(values) - self.ramps.origin
         return self.ramps.heights(features_of(self.encoder, values))
+
+    @cached_property
+    def _is_straight(self) -> bool:
+        straight = Ramps.straight(np.zeros(len(self.encoder.source)))
+        return all(map(np.array_equal, self.ramps[:3], straight))
 
     @cached_property
     def _moves(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:

@@ -33,11 +33,9 @@ def fit_trend(heights: np.ndarray, axis: np.ndarray, outcomes: np.ndarray) -> Tr
     leverages = np.square(projected) @ gains.T + 1 / rows
     moments = projected.T @ outcomes
 
-    def errors(penalty: int) -> np.ndarray:
-        fitted = projected @ (gains[penalty, :, None] * moments)
-        return (outcomes - fitted) / (1 - leverages[:, penalty, None])
-
-    best = min(range(len(_PENALTIES)), key=lambda penalty: np.square(errors(penalty)).sum())
+    fitted = projected @ (gains.T[:, :, None] * moments[:, None]).reshape(ramps, -1)
+    errors = (outcomes[:, None] - fitted.reshape(rows, len(_PENALTIES), -1)) / (1 - leverages[:, :, None])
+    best = np.square(errors).sum(axis=(0, 2)).argmin()
     slopes = basis @ (gains[best, :, None] * moments)
     unit = np.sqrt((heights @ slopes).var(axis=0).sum() * outcomes.shape[1]) or 1.0
-    return Trend(slopes / unit, (outcomes - errors(best)) / unit)
+    return Trend(slopes / unit, (outcomes - errors[:, best]) / unit)
