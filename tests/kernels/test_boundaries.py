@@ -53,6 +53,11 @@ def test_no_kernel_leaves_its_arrays():
         for backend in BACKENDS:
             search_at_every_size(backend, "euclidean")
         search_at_every_size("scan", "manhattan")
+        for rows in (15, 16, 17, 160, 511, 512, 513, 1024):
+            build(np.eye(rows)[np.arange(rows) // 2], "sparse").query(None, 1)
+        wide = np.random.default_rng(0).standard_cauchy((2000, 71))
+        build(wide, "scan").query(wide[:40], 20)
+        build(wide[:, :2], "tree").within(wide[:9, :2], 5, by_row=True)
         for rows in range(1, 50):
             places = np.random.default_rng(rows).random((rows, 2))
             build(places, "tree", "haversine").query(places, 1)

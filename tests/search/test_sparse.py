@@ -34,6 +34,27 @@ def test_rows_that_share_few_columns(values, columns, metric):
     assert_agree(index, reference, None, ks=[5])
 
 
+@metrics
+@pytest.mark.parametrize(
+    "values", [np.asarray, np.sign, lambda X: X**15], ids=["normal", "signs", "any size"]
+)
+def test_queries_that_meet_few_rows(values, metric):
+    """Some have fewer than k rows in common, so the smallest strangers make up the number."""
+    rng = np.random.default_rng(0)
+    X = values((rng.random((1500, 600)) < rng.uniform(0, 0.008, (1500, 1))) * rng.normal(size=(1500, 600)))
+    X[700] *= 1e40
+    index, reference = build(X, "sparse", metric), build(X, "exhaustive", metric)
+    assert_agree(index, reference, np.vstack([X[690:710], X[:100, ::-1]]), ks=(1, 4, 30, 60))
+    for groups in (None, np.arange(1500) // 20):
+        assert_same(index.nearest(None, 3, groups=groups), reference.nearest(None, 3, groups=groups))
+
+
+def test_postings_that_several_threads_build():
+    X = documents(40_000, 60)
+    X[:, :4] += 1
+    assert_agree(build(X, "sparse", n_jobs=3), build(X, "exhaustive"), X[::4000] + 0.1)
+
+
 @pytest.mark.parametrize("factor", [1e-100, 1e100])
 def test_rows_that_share_no_column_tie_at_any_magnitude(factor):
     X = documents(200, 64) * factor
@@ -52,6 +73,13 @@ def test_types(dtype):
 def test_formats(form):
     X, convert = documents(60, 12), getattr(sparse, form)
     assert_agree(Index(convert(X)), Index(X), convert(X[:9]))
+
+
+def test_a_column_number_beyond_the_table_is_refused():
+    broken = sparse.csr_array((np.ones(2), np.array([0, 99]), np.array([0, 1, 2])), shape=(2, 3))
+    for use in (Index, lambda Q: Index(sparse.eye_array(3)).query(Q, 1)):
+        with pytest.raises(ValueError, match="must be < 3"):
+            use(broken)
 
 
 def test_unsorted_repeated_and_zero_entries_are_left_as_they_were():

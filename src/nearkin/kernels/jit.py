@@ -26,7 +26,13 @@ Array = np.ndarray
 Compiled = Callable[..., Any]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
+# Compiled code never allocates, so it need not count references, which would take a lock for every slice.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
+}
 
 
 def kernel(function: Compiled, nogil: bool = True) -> Compiled:
@@ -50,8 +56,8 @@ def kernel_for(variant: str) -> Callable[[Compiled], Compiled]:
 
 
 def step(function: Compiled) -> Compiled:
-    """Compile a function that only kernels call. It may not allocate, so it counts no references."""
-    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 class _DiskCache(NullCache):

@@ -117,12 +117,22 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
     ) -> None:
         for query in range(len(offsets) - 1):
             for pair in range(offsets[query], offsets[query + 1]):
+                if pair + _AHEAD < len(rows):
+                    _prefetch_sparse(X, rows[pair + _AHEAD], rows[pair + _AHEAD // 2])
                 used = _squeeze(X, rows[pair], Q, query, width, pair_rows, slots)
                 out[pair] = formula(pair_rows[0, :used], pair_rows[1, :used], w, p)
                 for column in range(used):
                     pair_rows[0, column] = pair_rows[1, column] = 0.0
 
     return listed_sparse_pairs
+
+
+@step
+def _prefetch_sparse(X: Csr, later: int, sooner: int) -> None:
+    """A row's entries can be fetched only once its offsets have come."""
+    _prefetch(X[2][later : later + 2])
+    _prefetch(X[0][X[2][sooner] : X[2][sooner + 1]])
+    _prefetch(X[1][X[2][sooner] : X[2][sooner + 1]])
 
 
 @step

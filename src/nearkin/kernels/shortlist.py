@@ -47,7 +47,7 @@ def each(values: Array, query: int) -> float:
 
 
 @step
-def _row_at(place: int, order: Array) -> Any:
+def row_at(place: int, order: Array) -> Any:
     """With no order, a place is a row number."""
     return np.int64(order[place]) if len(order) else place
 
@@ -55,7 +55,7 @@ def _row_at(place: int, order: Array) -> Any:
 @step
 def group_of(place: int, order: Array, groups: Array) -> int:
     """With no groups, each row is a group of its own."""
-    row = _row_at(place, order)
+    row = row_at(place, order)
     return groups[row] if len(groups) else row
 
 
@@ -201,7 +201,7 @@ def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> in
 def name_rows(entries: Array, count: int, order: Array, rows: Array) -> None:
     """Give the row number of each of the first entries."""
     for i in range(count):
-        rows[i] = _row_at(entries[i] & POSITION, order)
+        rows[i] = row_at(entries[i] & POSITION, order)
 
 
 @kernel

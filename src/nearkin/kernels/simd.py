@@ -267,3 +267,4 @@ def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
 
 
 lowest_bit, bit_count = map(routine(types.int64), (Value.lowest_bit, Value.bit_count))
+prefetch = routine()(Memory.prefetch)

@@ -23,6 +23,7 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     if is_sparse:
         check_sparse(metric)
         rows = sparse.csr_array(X)
+        rows.check_format()  # kernels trust its column numbers
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")

@@ -33,7 +33,7 @@ def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
     if metric.formula is None:
         return (Function if metric.function else Precomputed)(X, metric)
     if sparse.issparse(X):
-        return Inverted(X, metric)
+        return Inverted(X, metric, threads)
     k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
     if backend == "scan":
         return best_scan(X, metric, k, threads)[0]

@@ -26,7 +26,7 @@ def lone_predictors(rows: Rows, columns: Sequence[Column]) -> list[str]:
     if sample.others < 3 * _VOTERS:
         return []
     baseline = np.bincount(sample.targets).max() / len(sample) if rows.classes else 0.0
-    suspects = np.flatnonzero(_sorts_the_target(sample, baseline))
+    suspects = np.flatnonzero(_sorts_the_target(sample, baseline)).tolist()
     scores = {columns[at].name: _score_alone(sample.values[:, at], sample) for at in suspects}
     return [
         f"{name} alone predicts the target ({'accuracy' if rows.classes else 'R²'} {figure(score)}). "
@@ -37,7 +37,7 @@ def lone_predictors(rows: Rows, columns: Sequence[Column]) -> list[str]:
 
 
 def _sorts_the_target(rows: Rows, baseline: float) -> np.ndarray:
-    """Whether rows that follow each other in a column's order have like targets. This is quick to rule out."""
+    """Whether rows that follow each other in a column's order have like targets: a quick first test."""
     steps = np.diff(rows.targets[rows.values.T.argsort(kind="stable")])
     if rows.classes:
         return (steps != 0).mean(axis=1) <= _ERROR_IN_ORDER * (1 - baseline)
