@@ -108,7 +108,7 @@ def test_integer_sums_do_not_overflow(shape, instructions, metric, monkeypatch):
 @pytest.mark.parametrize("kind", ["normal", "copies", "lattice"])
 def test_large_k_up_to_every_row(kind, metric):
     X, Q = draw(kind, LARGE, 10)
-    check_backends(X, Q[::4], metric, ks=(256, 257, LARGE), atol=1e-20)
+    check_backends(X, Q[::4], metric, ks=(128, 129, 700, LARGE), atol=1e-20)
 
 
 @pytest.mark.parametrize("backend", FILTERS)

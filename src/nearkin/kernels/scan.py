@@ -21,6 +21,7 @@ from nearkin.kernels.shortlist import (
     name_rows,
     note_upper,
     reset,
+    settle,
 )
 from nearkin.kernels.simd import lowest_bit
 from nearkin.kernels.tile import BYTES, LINE, ROWS, group_size, is_direct, offset_corrector, tile_tester
@@ -127,6 +128,10 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                             worst[group, lane] = note_upper(uppers[query], k, key_of(upper))
                     set_gates(gate, terms[group], worst[group], query_facts[group], stretch, drift, usual)
 
+        for group in range(group_count):
+            for lane in range(size):
+                worst[group, lane] = settle(uppers[group * size + lane], k)
+            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift, usual)
         for query in range(count):
             missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]
             offsets[query + 1] = finish(entries, query * room, stops[query], key_of(limit), offsets[query])

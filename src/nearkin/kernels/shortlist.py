@@ -21,8 +21,9 @@ INFINITE_KEY = 0x7FF00000
 MISSED = -1
 POSITION = 0xFFFFFFFF  # of an entry
 _UNDEFINED_KEY = INFINITE_KEY + 1
-_VECTOR_COUNTS = (2, 4, 8, 16, 32)  # of a sorted list of upper bounds
-_SORTED_UP_TO = LANES * _VECTOR_COUNTS[-1]  # a larger k keeps a heap
+_VECTOR_COUNTS = (2, 4, 8, 16)  # of a sorted list of upper bounds
+_SORTED_UP_TO = LANES * _VECTOR_COUNTS[-1]  # a larger k keeps a pile
+_HEIGHT = 1  # where a pile notes its height
 
 
 def keys_of(values: Value) -> Value:
@@ -66,46 +67,75 @@ def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
 
 
 def uppers_width(k: int) -> int:
-    return LANES * next((count for count in _VECTOR_COUNTS if k <= count * LANES), k // LANES + 1)
+    """A pile has room for its head, a quarter more than k, and a further 32 keys that come at once."""
+    return LANES * next((count for count in _VECTOR_COUNTS if k <= count * LANES), k // 6 + 7)
 
 
 @routine()
 def reset(uppers: Memory, k: Value) -> None:
-    """`uppers` holds the k smallest upper keys so far, the largest first, and then −1.
+    """`uppers` starts with a key that k keys so far do not exceed.
 
-    A sorted list is dealt out to its vectors like cards, so that moving it up by one shuffles only one.
+    A sorted list holds just the k smallest, the largest first, and then −1. It is dealt out to its vectors
+    like cards, so that moving it up by one shuffles only one. A pile holds them, and more, in any order.
     """
     count, lanes = uppers.size / LANES, k.to(I32).spread(LANES).like(list(range(LANES)))
 
     def blank(vector: Value, _: list[Value]) -> list[Value]:
-        places = (lanes + vector * LANES).where(k > _SORTED_UP_TO, lanes * count + vector)
-        uppers.store(vector * LANES, lanes.like(NO_KEY).where(places < k.max(1), -1))
+        uppers.store(vector * LANES, lanes.like(NO_KEY).where(lanes * count + vector < k.max(1), -1))
         return []
 
-    fold(0, count, 1, [], blank)
+    fold(0, count.where(k <= _SORTED_UP_TO, 1), 1, [], blank)
+    uppers.store(_HEIGHT, uppers.load(_HEIGHT).where(k <= _SORTED_UP_TO, 0))
 
 
 @step
 def note_upper(uppers: Array, k: int, key: int) -> int:
-    """Return the k-th smallest key, now that this one is counted."""
+    """Count this key, and return one that k keys do not exceed."""
     if k <= _SORTED_UP_TO:
         return _insert(uppers, key) if k else NO_KEY
-    return _sift(uppers, k, key)
+    uppers[LANES + uppers[_HEIGHT]] = key
+    return _piled(uppers, k, int(key < uppers[0]))
 
 
 @step
-def _sift(uppers: Array, k: int, key: int) -> int:
-    """Put a key in place of a heap's largest, if it is smaller."""
-    if key < uppers[0]:
-        place, child = 0, 1
-        while child < k:
-            child += uppers[child + 1] > uppers[child]
-            if uppers[child] <= key:
-                break
-            uppers[place] = uppers[child]
-            place, child = child, 2 * child + 1
-        uppers[place] = key
-    return uppers[0]
+def _piled(uppers: Array, k: int, more: int) -> int:
+    """Count so many more keys on a pile, and settle it each time that it has grown by a quarter."""
+    uppers[_HEIGHT] += more
+    is_due = uppers[_HEIGHT] >= (k if uppers[0] == NO_KEY else k + k // 4)
+    return settle(uppers, k) if is_due else uppers[0]
+
+
+@step
+def settle(uppers: Array, k: int) -> int:
+    """Cut a pile down to about k keys, by bisection, and return what `note_upper` does."""
+    if k <= _SORTED_UP_TO or uppers[_HEIGHT] < k:
+        return uppers[0]
+    keys = uppers[LANES : LANES + uppers[_HEIGHT]]
+    low, high = NO_KEY, 0
+    for i in range(len(keys)):
+        low, high = keys[i] if keys[i] < low else low, keys[i] if keys[i] > high else high
+    within = len(keys)
+    while low < high and within > k + k // 32:
+        middle = (low + high) // 2
+        below = _count_up_to(uppers[LANES:], len(keys), middle)
+        low, high, within = (middle + 1, high, within) if below < k else (low, middle, below)
+    kept = 0
+    for i in range(len(keys)):
+        key = keys[kept] = keys[i]
+        kept += key < high
+    for i in range(kept, k):
+        keys[i] = high
+    uppers[0], uppers[_HEIGHT] = high, kept if kept > k else k
+    return high
+
+
+@routine(types.int64)
+def _count_up_to(keys: Memory, size: Value, highest: Value) -> Value:
+    def advance(at: Value, counts: list[Value]) -> list[Value]:
+        is_real = counts[0].like(list(range(LANES))) < size - at
+        return [counts[0] + ((keys.load(at, LANES) <= highest) & is_real).to(I32)]
+
+    return fold(0, size, LANES, [size.like(0).to(I32).spread(LANES)], advance)[0].reduce(Value.__add__)
 
 
 def _inserted(vectors: list[Value], key: Value) -> list[Value]:
@@ -139,7 +169,7 @@ def _insert(uppers: Memory, key: Value) -> Value:
 def note_all(
     keys: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
 ) -> tuple[int, int]:
-    """List the keys with a set bit, at `stop`. Return their number, and the k-th smallest key."""
+    """List the keys with a set bit, at `stop`. Return their number, and what `note_upper` does."""
     if 0 < k <= _SORTED_UP_TO:
         return _insert_all(keys, bits, start, entries, stop, uppers)
     count = 0
@@ -147,9 +177,9 @@ def note_all(
         bit = lowest_bit(bits)
         entries[stop + count] = np.int64(keys[bit]) << 32 | start + bit
         if k:
-            _sift(uppers, k, keys[bit])
+            uppers[LANES + uppers[_HEIGHT] + count] = keys[bit]
         bits, count = bits & bits - 1, count + 1
-    return count, uppers[0]
+    return count, _piled(uppers, k, count) if k else NO_KEY
 
 
 @routine(types.UniTuple(types.int64, 2))
@@ -206,12 +236,12 @@ def name_rows(entries: Array, count: int, order: Array, rows: Array) -> None:
 
 @kernel
 def kth_keys(entries: Array, offsets: Array, k: int, uppers: Array, keys: Array) -> None:
-    """The k-th smallest key of each query's entries, or NO_KEY."""
+    """About the k-th smallest key of each query's entries, and no less; NO_KEY if there are fewer."""
     for query in range(len(keys)):
         reset(uppers, k)
-        keys[query] = NO_KEY
         for i in range(offsets[query], offsets[query + 1]):
-            keys[query] = note_upper(uppers, k, entries[i] >> 32)
+            note_upper(uppers, k, entries[i] >> 32)
+        keys[query] = settle(uppers, k)
 
 
 @kernel
@@ -245,4 +275,5 @@ def shortlist_table(
                 stop += 1
                 worst = note_upper(uppers, k, key)
                 limit = worst if worst < farthest else farthest
-        stop = offsets[query + 1] = finish(rows, start, stop, limit, start)
+        worst = settle(uppers, k)
+        stop = offsets[query + 1] = finish(rows, start, stop, worst if worst < limit else limit, start)

@@ -24,6 +24,7 @@ from nearkin.kernels.shortlist import (
     note_upper,
     reset,
     row_at,
+    settle,
     value_above,
 )
 from nearkin.kernels.simd import F32, I32, Memory, Value, fold, lowest_bit, prefetch, routine
@@ -64,7 +65,8 @@ def _list_near(
             stop += 1
             note_upper(uppers, k, key_of(both * (1 + doubt) - overlaps[place] + UNDERFLOW))
             limit = value_above(uppers[0]) if value_above(uppers[0]) < limit else limit
-    return stop, limit, strangers
+    worst = value_above(settle(uppers, k))
+    return stop, worst if worst < limit else limit, strangers
 
 
 @cache

@@ -24,6 +24,7 @@ from nearkin.kernels.shortlist import (
     name_rows,
     note_all,
     reset,
+    settle,
     value_above,
 )
 from nearkin.kernels.simd import I32, Memory, Value, fold, lowest_bit, routine
@@ -230,6 +231,8 @@ def walker(norm: Norm) -> Compiled:
                     elif child == COPIES:
                         break
                     start += rows
+            tighter = _limit(value_above(settle(uppers, k)), power, stretch, slack, extremes)
+            limit = tighter if tighter < limit else limit
             missed[query], usual = stop == MISSED, key_of(limit / 16)
             # The limit of a radius search never falls, so all that it listed stays.
             offsets[query + 1] = (
