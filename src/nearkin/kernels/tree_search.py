@@ -2,6 +2,9 @@
 
 Distances here are a filter, in the tree's own precision and in units of distance ** power. Each is within
 a factor `stretch`, plus the query's `slack`, of the reference; `_limit` widens the k-th smallest by both.
+
+A query starts from a guess at its limit, a margin above those of the last few, so that it lists fewer rows.
+If its own limit turns out wider, it walks again without one. The margin settles where 1 in 23 do.
 """
 
 import math
@@ -171,10 +174,14 @@ def walker(norm: Norm) -> Compiled:
         distances, point = floats[:CHUNK], floats[CHUNK:]
         tested = home = 0
         usual = NO_KEY
-        for query in range(len(Q)):
+        query, typical, margin, guesses = 0, 0.0, 2.0 / math.sqrt(k + 1), False
+        while query < len(Q):
             slack, barred = 2 * (each(slacks, query) + _round(Q[query], point, extremes)), each(skip, query)
             farthest = each(reach, query) * (each(reach, query) if power == 2 else 1.0)
             limit = _limit(farthest, power, stretch, slack, extremes)
+            guess = typical * (1 + margin) if guesses else math.inf
+            is_guess = guess < limit
+            limit = guess if is_guess else limit
             first = stop = offsets[query]
             reset(uppers, k)
             # Any node will do as a start. Going up from the last query's saves a slow descent.
@@ -232,12 +239,19 @@ def walker(norm: Norm) -> Compiled:
                         break
                     start += rows
             tighter = _limit(value_above(settle(uppers, k)), power, stretch, slack, extremes)
+            if is_guess and tighter > guess and stop != MISSED:
+                guesses, margin = False, margin * 1.25
+                continue
+            if tighter < math.inf:
+                typical = (typical + tighter) / 2 if typical else tighter
+                guesses, margin = k > 0, margin * 0.99
             limit = tighter if tighter < limit else limit
             missed[query], usual = stop == MISSED, key_of(limit / 16)
             # The limit of a radius search never falls, so all that it listed stays.
             offsets[query + 1] = (
                 finish(entries, first, stop, key_of(limit), first) if k or stop == MISSED else stop
             )
+            query += 1
         name_rows(entries, offsets[len(Q)], order, numbers)
         return tested
 
