@@ -68,7 +68,7 @@ def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan:
     high, low = (np.fmax, np.fmin) if allows_nan else (np.maximum, np.minimum)
 
     def is_fine(span: slice) -> bool:
-        block = values[span]
+        block = values[span] if values.itemsize > 2 else values[span].astype(np.float32)  # far quicker
         top, bottom = high.reduce(block, axis=None, initial=0), low.reduce(block, axis=None, initial=0)
         return -largest <= float(bottom) <= float(top) <= largest
 

@@ -59,7 +59,10 @@ class Scan(Backend):
 
         self.row_count, self._coded = rows, (codes, facts, shared_facts)
         self._order, self._panels, self._boxes = order, panels, boxes
-        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost)
+        measured = min(rows, 1000) * min(
+            metric.stretch - 1, 1
+        )  # more rows, where the norm is only near the metric
+        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost) + 50 * measured
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
