@@ -183,6 +183,7 @@ def walker(norm: Norm) -> Compiled:
             is_guess = guess < limit
             limit = guess if is_guess else limit
             first = stop = offsets[query]
+            earlier = tested  # a trial's queries lie far apart, so its failed guesses say nothing
             reset(uppers, k)
             # Any node will do as a start. Going up from the last query's saves a slow descent.
             rank_boxes(boxes, home, FAN, point, frames[0])
@@ -240,7 +241,7 @@ def walker(norm: Norm) -> Compiled:
                     start += rows
             tighter = _limit(value_above(settle(uppers, k)), power, stretch, slack, extremes)
             if is_guess and tighter > guess and stop != MISSED:
-                guesses, margin = False, margin * 1.25
+                guesses, margin, tested = False, margin * 1.25, earlier
                 continue
             if tighter < math.inf:
                 typical = (typical + tighter) / 2 if typical else tighter
