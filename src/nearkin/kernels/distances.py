@@ -10,7 +10,7 @@ from numba import types
 
 from nearkin.kernels.jit import step
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
-from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
+from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine, when
 from nearkin.kernels.trigonometry import any_arc, short_arc
 
 Row = np.ndarray
@@ -19,25 +19,23 @@ Row = np.ndarray
 _TINY, _HUGE = 1e-140, 1e140
 # Below this cosine distance, 1 − cos would lose more than ten bits.
 _NEARLY_PARALLEL = 2.0**-10
+_LEAST_NORMAL = 2.0**-1022
 
 
 def _square(value: Value) -> Value:
     return value * value
 
 
-def _power(base: Value, p: Value) -> Value:
-    """base ** p by squaring, with the library's slow `pow` only where 2p is not a whole number."""
-    halves = (p * 2.0).min(2.0**62).to(I64)
-    exact = halves.to(F64).equals(p * 2.0)
-    bits = Value(p.builder, p.builder.ctlz(halves.raw, exact.like(0).raw)) * -1 + 64
-    root = base.math("sqrt").where((halves & 1).equals(1), 1.0)
+def _by_squaring(base: Value, halves: Value) -> Value:
+    """base ** (halves / 2), many times quicker than the library's `pow`."""
+    bits = Value(base.builder, base.builder.ctlz(halves.raw, halves.equals(0).like(0).raw)) * -1 + 64
+    root = when((halves & 1).equals(1), lambda: base.math("sqrt"), lambda: base.like(1.0))
 
     def multiply(bit: Value, state: list[Value]) -> list[Value]:
         result, square = state
         return [(result * square).where(((halves >> bit) & 1).equals(1), result), square * square]
 
-    by_squaring = fold(1, bits.where(exact, 0), 1, [root, base], multiply)[:1]
-    return fold(0, bits.like(0).where(exact, 1), 1, by_squaring, lambda *_: [base.math("pow", p)])[0]
+    return fold(1, bits, 1, [root, base], multiply)[0]
 
 
 def _gap_and_product(x: Value, q: Value) -> list[Value]:
@@ -58,7 +56,8 @@ _shrunk_squares = over_columns(lambda x, q, by: _square(_present_gap(x, q) / by)
 _weighted_squares = over_columns(lambda x, q, w: _square((x - q) * w))
 _weighted_absolutes = over_columns(lambda x, q, w: abs(x - q) * w)
 _weighted_largest = over_columns(lambda x, q, w: abs(x - q) * w, Value.max)
-_weighted_powers = over_columns(lambda x, q, w, by, p: _power(abs(x - q) * w / by, p))
+_any_powers = over_columns(lambda x, q, w, by, p: (abs(x - q) * w / by).math("pow", p))
+_half_powers = over_columns(lambda x, q, w, by, halves: _by_squaring(abs(x - q) * w / by, halves))
 _projection = over_columns(lambda x, q, w: (x - q) * w)
 _gaps_and_sizes = over_columns(lambda x, q: [abs(x - q), abs(x) + abs(q)], results=2)
 _present = over_columns(lambda x, q: [_square(_present_gap(x, q)), (x - q).equals(x - q).to(F64)], results=2)
@@ -66,6 +65,7 @@ _shifted_sum = over_columns(lambda x, shift: x - shift)
 _shifted_squares = over_columns(lambda x, shift: _square(x - shift))
 _products = over_columns(lambda x, q, a, b: [(x - a) * (q - b), _square(x - a), _square(q - b)], results=3)
 _chord = over_columns(lambda x, q, a, b, xn, qn: _gap_and_product((x - a) / xn, (q - b) / qn), results=2)
+_power_of_two_below = routine(types.float64)(lambda value: (value.view(I64) >> 52 << 52).view(F64))
 _truths = over_columns(
     lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
     results=3,
@@ -114,8 +114,11 @@ def minkowski(x: Row, q: Row, w: Row, p: float) -> float:
     if p == math.inf or not 0 < largest < math.inf:
         return largest
     # A power of two divides exactly, so rows that tie on paper still tie.
-    by = largest if p > 500 else math.ldexp(0.5, math.frexp(largest)[1])
-    return by * _weighted_powers(x, q, w, by, p) ** (1 / p)
+    by = largest if p > 500 or largest < _LEAST_NORMAL else _power_of_two_below(largest)
+    halves = int(2 * p) if p <= 500 else 0
+    return by * (_half_powers(x, q, w, by, halves) if halves == 2 * p else _any_powers(x, q, w, by, p)) ** (
+        1 / p
+    )
 
 
 @step
