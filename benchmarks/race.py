@@ -23,15 +23,16 @@ from benchmarks.heat import Heat
 from benchmarks.peers import PEERS
 from benchmarks.scoreboard import Row, duration, markdown, mean_ratio, score
 from benchmarks.stopwatch import Processes
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import EXTREMES, WORKLOADS, Workload
 
+NAMED = WORKLOADS | EXTREMES
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 def recipe(name: str) -> Callable[[], Workload] | None:
     """What builds the workload of this name, fixed (`gauss8`) or drawn (`fresh-7-12`)."""
     drawn = re.fullmatch(r"fresh-(\d+)-(\d+)", name)
-    return partial(fresh.draw, int(drawn[1]), int(drawn[2])) if drawn else WORKLOADS.get(name)
+    return partial(fresh.draw, int(drawn[1]), int(drawn[2])) if drawn else NAMED.get(name)
 
 
 def main() -> int:
@@ -98,7 +99,9 @@ def _installed(peers: list[str]) -> dict[str, str]:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.race", description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", help=f"fresh-SEED-NUMBER or any of {', '.join(WORKLOADS)} (default: these)")
+    add(
+        "workloads", nargs="*", help=f"fresh-SEED-NUMBER or any of {', '.join(NAMED)} (default: the first 14)"
+    )
     add("--fresh", type=int, default=0, metavar="N", help="race on N workloads drawn at random")
     add("--seed", type=int, default=0, help="the seed of --fresh (default: 0)")
     add("--peers", default=",".join(PEERS), help="'none', or some of %(default)s")

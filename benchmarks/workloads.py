@@ -1,7 +1,7 @@
-"""The 14 fixed workloads of the race. `WORKLOADS["gauss8"]()` builds one."""
+"""The race's 14 fixed workloads, and some extreme ones. `WORKLOADS["gauss8"]()` builds one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,12 +67,14 @@ def _embeddings(rows: int, columns: int, queries: int) -> Workload:
     return Workload(points[:rows], points[rows:], "cosine")
 
 
-def _documents(rows: int, vocabulary: int, queries: int) -> Workload:
-    """TF-IDF rows of 60 words each, drawn by Zipf's law."""
+def _documents(rows: int, vocabulary: int, queries: int, length: int = 60, skew: float = 1.15) -> Workload:
+    """TF-IDF rows of so many words each, drawn by Zipf's law."""
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    frequency = np.arange(1, vocabulary + 1) ** -1.15
-    words = np.random.default_rng(0).choice(vocabulary, (rows + queries, 60), p=frequency / frequency.sum())
+    frequency = np.arange(1, vocabulary + 1) ** -skew
+    words = np.random.default_rng(0).choice(
+        vocabulary, (rows + queries, length), p=frequency / frequency.sum()
+    )
     cells = np.arange(len(words)).repeat(words.shape[1]), words.ravel()
     counts = sparse.csr_matrix((np.ones(words.size), cells), shape=(len(words), vocabulary))
     weighted = TfidfTransformer().fit_transform(counts)
@@ -94,4 +96,12 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "fashion-scaled": lambda: _standardised(*_fashion(5_000)),
     "fashion-l1": lambda: Workload(*_fashion(500), "manhattan"),
     "tfidf": lambda: _documents(50_000, 50_000, 2_000),
+}
+EXTREMES: dict[str, Callable[[], Workload]] = {
+    "k1000": lambda: replace(_drawn("normal", 100_000, 3, 5_000, np.float64), k=1000),
+    "long-texts": lambda: replace(_documents(20_000, 5_000, 2_000, length=200), k=100),
+    "rare-words": lambda: replace(_documents(200_000, 100_000, 1, length=8, skew=0), Q=None, k=5),
+    "centres64": lambda: replace(_drawn("normal", 200, 64, 100_000, np.float64), k=1),
+    "centres2": lambda: replace(_drawn("normal", 500, 2, 1_000_000, np.float64), k=1),
+    "one-query": lambda: _drawn("normal", 500_000, 64, 1, np.float64),
 }

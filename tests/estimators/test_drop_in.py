@@ -79,11 +79,12 @@ def test_a_number_may_mark_missing_cells():
     assert ours.effective_metric_params_ == theirs.effective_metric_params_
 
 
-def test_class_numbers_are_kept_where_other_libraries_look():
-    y = LABELS
+@pytest.mark.parametrize("y", [LABELS, LABELS.astype(object), LABELS[:, 0].astype(object)])
+def test_class_numbers_are_kept_where_other_libraries_look(y):
     ours, theirs = (library.KNeighborsClassifier().fit(X, y) for library in (nearkin, neighbors))
     assert_array_equal(ours.predict(Q), theirs.predict(Q))
-    assert_array_equal(ours._y, theirs._y)
+    assert_array_equal(ours._y, theirs._y, strict=True)
+    assert_array_equal(ours.classes_, theirs.classes_, strict=True)
 
 
 def test_every_name_of_the_module_can_be_imported():

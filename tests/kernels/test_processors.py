@@ -41,7 +41,6 @@ def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm
         llvm.initialize_all_asmprinters()
         arm = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
         for text in modules:
-            text = text.replace("llvm.x86.atomic", "atomic")  # from Numba's reference counts
             assert "llvm.x86" not in text
             if "scan_portable" in text:
                 module = llvm.parse_assembly(text)

@@ -246,7 +246,7 @@ def test_a_few_rows_of_another_magnitude(dtype, factor, metric, backend):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("shape", [(12, 2), (200, 3), (90, 40), (200, 300)])
 def test_a_tiny_table_is_indexed_for_a_long_batch(shape, metric):
-    table = draw("tenths", 40_000 if shape[1] < 100 else 400, shape[1])[0]
+    table = draw("tenths", 100_000 // shape[0] * 15 if shape[1] < 100 else 600, shape[1])[0]
     X, Q = table[: shape[0]], table[shape[0] :]
     index = build(X, "auto", metric)
     assert (index.backend, index._backend.for_batch(len(Q), 1).name != "exhaustive") == ("exhaustive", True)

@@ -31,10 +31,13 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         if y.ndim == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
             warnings.warn(message, DataConversionWarning, stacklevel=5)
-        if y.dtype.kind not in "iubUS":  # these are always classes, and the check sorts them once more
+        is_text = y.dtype == object and set(map(type, y.flat)) == {str}
+        if y.dtype.kind not in "iubUS" and not is_text:  # those are always classes, and the check sorts them
             check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
-        self._outputs = [np.unique(column, return_inverse=True) for column in columns]
+        self._outputs = [
+            _numbered(column) if is_text else np.unique(column, return_inverse=True) for column in columns
+        ]
         self.outputs_2d_ = len(columns) > 1
         self.classes_ = self._for_each_output([classes for classes, _ in self._outputs])
         self._seed = (
@@ -99,6 +102,12 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, without sorting every row's string in Python."""
+    numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+    return np.array(list(numbers), object), np.fromiter(map(numbers.get, names), np.intp, len(names))
 
 
 def with_class_weight(row_weights: np.ndarray | None, class_weight: Any, y: np.ndarray) -> np.ndarray | None:

@@ -19,7 +19,7 @@ from nearkin.search.tree import Tree
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 _TINY_TABLE = 200  # rows that are quicker to measure than to index
 _QUICK_TO_BUILD = 1000  # rows
-_LONG_BATCH = 2e6  # nanoseconds of such measuring
+_LONG_BATCH = 5e6  # nanoseconds of such measuring
 _LARGEST_TRIAL_K = 256
 _FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
 _ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns

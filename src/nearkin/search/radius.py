@@ -15,6 +15,7 @@ from nearkin.search.threads import run
 
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
 _KEPT_SPAN_NEIGHBORS = 2**26  # where a span's blocks become the result
+_LONGEST_SPAN = 2**21  # queries, whose arrays Ctrl-C may have to wait for
 
 
 class _Span(NamedTuple):
@@ -114,7 +115,7 @@ def _spans(
             length, density = max(length // 8, 1), most / length
             continue
         start, density = start + length, span.offsets[-1] / length
-        length = max(1, min(256 * length, int(most / 2 / (density + 1))))
+        length = max(1, min(256 * length, int(most / 2 / (density + 1)), _LONGEST_SPAN))
         yield span
 
 

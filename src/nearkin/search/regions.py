@@ -22,11 +22,8 @@ def close_panels(
     tree, _ = partition(read_only(points), usual, threads)
     panels = _scattered(tree.leaves())
     boxes = np.empty((len(panels), CORNERS, AXES), np.float32)
-    run(
-        lambda span: bound_panels(points, tree.order, panels[span], boxes[span]),
-        spans(len(panels), 512),
-        threads,
-    )
+    parts = spans(len(panels), 512)
+    run(lambda part: bound_panels(points, tree.order, panels[part], boxes[part]), parts, threads)
     return tree.order, panels, boxes
 
 

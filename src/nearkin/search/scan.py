@@ -59,9 +59,8 @@ class Scan(Backend):
 
         self.row_count, self._coded = rows, (codes, facts, shared_facts)
         self._order, self._panels, self._boxes = order, panels, boxes
-        measured = min(rows, 1000) * min(
-            metric.stretch - 1, 1
-        )  # more rows, where the norm is only near the metric
+        # A norm that is only near the metric lets more rows through.
+        measured = min(rows, 1000) * min(metric.stretch - 1, 1)
         self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost) + 50 * measured
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
@@ -124,19 +123,11 @@ class Scan(Backend):
         )
         if by_row and not len(self._order):  # rows that are listed in order need no sorting
             panels = np.sort(panels, axis=0)
-        entries, rows, offsets, missed = found = blank_shortlist(
-            count, count * min(room * _ROOM, self.row_count + 1)
-        )
+        room = min(room * _ROOM, self.row_count + 1)
+        entries, rows, offsets, missed = found = blank_shortlist(count, count * room)
+        constants = drift(mapped.shape[1]), self.coding.offset, self.frame.usual_length
         tested = scanner(cpu, self.coding.kind)(
-            (
-                *self._coded,
-                self._order,
-                panels,
-                boxes,
-                drift(mapped.shape[1]),
-                self.coding.offset,
-                self.frame.usual_length,
-            ),
+            (*self._coded, self._order, panels, boxes, *constants),
             lanes.queries(mapped),
             (k, reach, stretch, slack, groups, skip),
             lanes.scratch(k, len(panels)),
