@@ -161,7 +161,8 @@ def overlapper(norm: Norm) -> Compiled:
             columns, weights, meetings = query_columns[span], query_values[span], seeds
             for column in columns:
                 meetings += starts[column + 1] - starts[column]
-                prefetch(postings[0], 2 * starts[column])
+                for ahead in (0, 16, 32):
+                    prefetch(postings[0], 2 * starts[column] + ahead)
             doubt, size = (len(columns) + 8) * 2.0**-22, query_sizes[query]
             own, is_settled = (size, doubt, each(reach, query), each(skip, query)), False
             if meetings < MET_SHARE * row_count:
