@@ -98,7 +98,7 @@ def _nearkin(job: Workload) -> Search:
 def _nearkin_index(job: Workload, backend: str) -> Search:
     from nearkin import Index
 
-    index = Index(job.X, job.metric, backend=backend)
+    index = Index(job.X, job.metric, backend=backend, usual_k=job.k)
 
     def search(Q: Any) -> Found:
         distances, rows = index.query(Q, job.k) if job.radius is None else index.query_radius(Q, job.radius)

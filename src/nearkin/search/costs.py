@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.kernels.tree_search import CHUNK
 from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Candidates, Request
-from nearkin.search.block import copies_of_a_row, select_nearest
+from nearkin.search.block import select_nearest
 from nearkin.search.frame import middle, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
@@ -20,7 +20,6 @@ from nearkin.search.tree import Tree
 
 _PROBES = 16
 _WHOLE_TREE_UP_TO = 2**13  # rows
-_COPIES_A_SAMPLE_HIDES = 4
 
 
 class TreeTrial(NamedTuple):
@@ -54,6 +53,11 @@ def scan(X: np.ndarray, k: int, tested: float, column_cost: float) -> float:
 def scan_like(X: np.ndarray, k: int, tree: TreeTrial, column_cost: float, *, skips: bool) -> float:
     """A scan that is not built yet. What it can skip follows from how little the tree visits."""
     return scan(X, k, min(len(X), (20 + len(X) ** 0.5 / 3) * tree.steps) if skips else len(X), column_cost)
+
+
+def listing(X: np.ndarray) -> float:
+    """What a scan takes for each row that it lets through."""
+    return 15 + 1.5 * _pair(X)
 
 
 def rebuild(X: np.ndarray) -> float:
@@ -91,16 +95,16 @@ def try_scan(trial: Scan, k: int, sample: np.ndarray) -> ScanTrial:
         * frame.gain
         / (middle(row_lengths(frame.apply(sample))) + 1e-30)
     )
-    per_row, dropped = 15 + 1.5 * _pair(X), max(listed - survivors, 0)
+    per_row, dropped = listing(X), max(listed - survivors, 0)
     cost = scan(X, k, tested, trial.coding.column_cost) + (survivors - k) * per_row + 50 * dropped
     return ScanTrial(tested, cost, ties * per_row, survivors - k, reach, closeness)
 
 
-def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool = True) -> TreeTrial:
+def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: bool) -> TreeTrial:
     """The k-th nearest of all rows is about as far as the (k / s)-th of every s-th row. So walk a tree of
     those that far, then a tree of an eighth of them, and extend the growth between the two."""
     whole, reach = None, 0.0
-    if len(X) <= _WHOLE_TREE_UP_TO or not sample or copies_of_a_row(X) >= _COPIES_A_SAMPLE_HIDES:
+    if len(X) <= _WHOLE_TREE_UP_TO or not sample:
         whole = Tree(X, metric, threads)
         steps, found = whole.effort(*_probes(X, spread(len(X), _PROBES), k), 256 + 8 * k + len(X) // 16)
         survivors = _survivors(found, len(X))

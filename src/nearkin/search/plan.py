@@ -21,6 +21,7 @@ _TINY_TABLE = 200  # rows that are quicker to measure than to index
 _QUICK_TO_BUILD = 1000  # rows
 _LONG_BATCH = 5e6  # nanoseconds of such measuring
 _LARGEST_TRIAL_K = 256
+_COPIES_A_SAMPLE_HIDES = 4
 _FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
 _ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns
 
@@ -57,15 +58,16 @@ def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int) -> Backend:
     rows, width = X.shape
     if width <= _ALWAYS_TREE:
         return Tree(X, metric, threads)
-    tree = None
+    tree, copies = None, copies_of_a_row(X) if rows >= SMALL_TABLE else 0.0
     # A view doubles a tree's memory, which is allowed only for narrow rows.
     if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
-        tree = costs.try_tree(X, metric, k, threads)
-    elif rows >= SMALL_TABLE and width <= _TREE_FOR_COPIES and copies_of_a_row(X) > 2 * k:
+        tree = costs.try_tree(X, metric, k, threads, sample=copies < _COPIES_A_SAMPLE_HIDES)
+    elif width <= _TREE_FOR_COPIES and copies > 2 * k:
         tree = costs.try_tree(X, metric, k, threads, sample=False)
     if tree:
         coding = fastest_coding(X, metric)
         rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
+        rival += costs.listing(X) * max(copies - k, 0)  # a tree lists only k of them
         rival += costs.rebuild(X) if tree.whole and rows >= _QUICK_TO_BUILD else 0
         if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
             return _tree_of(tree, X, metric, threads)

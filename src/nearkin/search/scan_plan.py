@@ -53,7 +53,7 @@ def best_scan(
     closeness = _closeness(usual.apply(sample)) if X.size > 2**17 and not is_small else 1.0
     has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
     fits = fits_in_memory(X, fastest_coding(X, metric), skips=True)
-    has_copies = X.size > 2**20 and copies_of_a_row(X) > k
+    has_copies = X.size > 2**18 and copies_of_a_row(X) > k
     skips = may_skip and ((has_few_directions and fits) or closeness < _CLOSE or has_copies)
     tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
 
