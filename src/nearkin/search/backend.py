@@ -70,6 +70,7 @@ class Backend(ABC):
     cost: float  # rough nanoseconds for one query
     largest_block: int
     grain = 1  # queries that take no longer than one
+    ample_block = 1  # queries, among which what a block costs is well shared
 
     @abstractmethod
     def candidates(self, Q: Any, request: Request, room: int) -> Candidates:

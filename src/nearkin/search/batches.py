@@ -53,7 +53,8 @@ def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads:
     # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
     work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
-    blocks = threads * max(1, min(int(work / threads / _BLOCK_TIME), 6)) if threads > 1 else 1
+    turns = min(int(work / _BLOCK_TIME), len(order) // backend.ample_block, 6 * threads)
+    blocks = threads * max(1, turns // threads) if threads > 1 else 1
     return [order[part] for part in share(len(order), blocks, largest, backend.grain)]
 
 

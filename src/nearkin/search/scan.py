@@ -25,6 +25,7 @@ from nearkin.search.threads import read_only, row_spans, run, spans
 _SHORT_ROW = 128  # columns, which take as long to measure as to rule out
 _WORTH_A_STEP = 2**16  # cells that it may spare measuring
 _WORTH_A_THREAD = 3e5  # nanoseconds
+_CACHED = 2**22  # bytes
 _ROOM = 3  # loose bounds let through several times k
 
 
@@ -65,6 +66,7 @@ class Scan(Backend):
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
+        self.ample_block = 192 if codes.nbytes > _CACHED else 1  # each block fetches all the codes
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""
