@@ -8,6 +8,7 @@ import pytest
 from engine import LARGE, build, draw, run_python
 
 from nearkin import Index
+from nearkin.search.copying import CACHED, take_rows
 
 
 def around(*sizes):
@@ -37,12 +38,21 @@ def search_at_every_size(backend, metric):
             assert np.array_equal(index.within(Q, distances[:, -1]).rows, inside)
 
 
+def take_rows_of_every_width():
+    rng = np.random.default_rng(0)
+    for width in around(2, 4, 16, 64, 128, 10_000):
+        X = rng.integers(256, size=(CACHED // width + 1, width), dtype=np.uint8)
+        for count in (0, 1, 300):
+            rows = np.append(rng.integers(len(X), size=count), [0, len(X) - 1][:count]).astype(np.uint32)
+            assert np.array_equal(take_rows(X, rows), X[rows])
+
+
 def test_no_kernel_leaves_its_arrays():
     code = """
         import os
         import numpy as np, pytest
         from engine import BACKENDS, build
-        from kernels.test_boundaries import search_at_every_size
+        from kernels.test_boundaries import search_at_every_size, take_rows_of_every_width
         from nearkin.kernels.jit import kernel
         from nearkin.kernels.simd import routine
 
@@ -50,6 +60,7 @@ def test_no_kernel_leaves_its_arrays():
         with pytest.raises(IndexError):  # so the checks are on, for vector code too
             kernel(lambda array: copy_eight(array))(np.zeros(7))
 
+        take_rows_of_every_width()
         for backend in BACKENDS:
             search_at_every_size(backend, "euclidean")
         search_at_every_size("scan", "manhattan")

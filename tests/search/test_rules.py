@@ -110,14 +110,17 @@ def test_undefined_distances_come_last_and_lie_in_no_radius(backend):
 
 
 @pytest.mark.parametrize("backend", DENSE_BACKENDS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_an_index_owns_its_rows(backend, metric):
-    borrowed = X.copy()
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("columns", "dtype"), [(4, np.float64), (70, np.float32), (70, np.uint8)])
+def test_an_index_owns_its_rows(backend, metric, order, columns, dtype):
+    rows = np.random.default_rng(0).integers(200, size=(LARGE, columns)).astype(dtype)
+    borrowed = rows.copy(order)
     index = build(borrowed, backend, metric)
-    before = index.nearest(Q, 5)
+    before = index.nearest(rows[:9], 5)
     borrowed[:] = borrowed[::-1] + 1
-    assert_same(index.nearest(Q, 5), before)
-    assert_array_equal(index.data, X)
+    assert_same(index.nearest(rows[:9], 5), before)
+    assert_array_equal(index.data, rows)
     with pytest.raises(ValueError, match="read-only"):
         index.data[0, 0] = 1
 

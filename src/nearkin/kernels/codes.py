@@ -5,15 +5,18 @@ Rows are first centred and multiplied by `gain`, a power of two; all facts are i
 
 import math
 from functools import partial
+from operator import add
+from typing import Any
 
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Array, kernel
+from nearkin.kernels.jit import Array, Compiled, kernel
 from nearkin.kernels.norms import over_columns
-from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, join, routine
+from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, join, routine, when
 
 LANES = 8
+SUMS = 6  # that encoding keeps for each row
 MIXED = 64  # columns that are mixed together
 CHUNK = 128  # columns over which byte products are summed in 16 bits
 # A row has two float32 facts. BASE is its squared length less its squared error. PACKED reads as a bound on
@@ -55,10 +58,21 @@ def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
     for i in range(len(X)):
         for j in range(LANES):
             rows[i, rows.shape[1] - LANES + j] = 0
-        for j in range(X.shape[1]):
-            value = (X[i, j] - centre[j]) * gain
-            value = value if value < LARGEST else LARGEST
-            rows[i, j] = value if value > -LARGEST else -LARGEST
+        _frame(X[i], centre, gain, rows[i])
+
+
+@routine()
+def _frame(row: Memory, centre: Memory, gain: Value, framed: Memory) -> None:
+    def in_pieces(lanes: int) -> list[Value]:
+        def move(start: Value, _: list[Value]) -> list[Value]:
+            start = start.min(row.size - lanes)  # the last piece may overlap
+            values = (row.load(start, lanes).to(F64) - centre.load(start, lanes)) * gain
+            framed.store(start, values.to(F32).min(LARGEST).max(-LARGEST))
+            return []
+
+        return fold(0, row.size, lanes, [], move)
+
+    when(row.size < LANES, partial(in_pieces, 1), partial(in_pieces, LANES))
 
 
 @kernel
@@ -72,28 +86,28 @@ def encode_scaled(
     The first `mixed` columns are mixed in place. Each stage has a loop of its own, so that rows overlap.
     """
     top, offset, short, unit, mixed, by_lengths = form
+    largest, limiting, whole, scales, squares, lost = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
     for i in range(len(rows)):
         if mixed:
             _mix(rows[i], mixed)
-        largest, half_chunk, whole = _sizes(rows[i])
-        sums[i, 0], sums[i, 1], sums[i, 3] = largest, half_chunk if short else whole, whole
+        largest[i], half_chunk, whole[i] = _sizes(rows[i])
+        limiting[i] = half_chunk if short else whole[i]
     for i in range(len(rows)):
-        by_length = math.sqrt(sums[i, 1]) * (1 / (_SHORT_LENGTH if short else _LONG_LENGTH))
-        by_size = sums[i, 0] * (1 / top)
+        by_length = math.sqrt(limiting[i]) * (1 / (_SHORT_LENGTH if short else _LONG_LENGTH))
+        by_size = largest[i] * (1 / top)
         scale = (by_length if by_length > by_size else by_size) + _SMALLEST_SCALE
-        facts[i, PACKED] = _power_of_two_above(scale) if scale < unit else _pack(scale, 0.0)
+        scales[i] = _power_of_two_above(scale) if scale < unit else _pack(scale, 0.0)
     for i in range(len(rows)):
-        sums[i, 1], sums[i, 2] = _round(rows[i], np.float32(1) / facts[i, PACKED], offset, codes[i])
+        squares[i], lost[i] = _round(rows[i], np.float32(1) / np.float32(scales[i]), offset, codes[i])
+    bases, packed = largest, limiting
     for i in range(len(rows)):
-        scale, squares, lost = np.float64(facts[i, PACKED]), sums[i, 1], sums[i, 2]
-        error = math.sqrt(lost) * (1 + ROUNDING * (1 + rows.shape[1] / 16)) + ROUNDING * (
-            1 + math.sqrt(squares)
-        )
-        facts[i, PACKED] = _pack(scale * error, scale)
-        error = np.float64(facts[i, PACKED])
-        squares = sums[i, 3] * (1 - LENGTH_ROUNDING) if by_lengths else squares * scale * scale
-        facts[i, BASE] = squares * (1 - ROUNDING) - error * error * (1 + ROUNDING)
-        if sums[i, 3] > LARGEST * LARGEST / 2:
+        error = math.sqrt(lost[i]) * (1 + ROUNDING * (1 + rows.shape[1] / 16))
+        error = np.float64(_pack(scales[i] * (error + ROUNDING * (1 + math.sqrt(squares[i]))), scales[i]))
+        length = whole[i] * (1 - LENGTH_ROUNDING) if by_lengths else squares[i] * scales[i] * scales[i]
+        bases[i], packed[i] = length * (1 - ROUNDING) - error * error * (1 + ROUNDING), error
+    for i in range(len(rows)):
+        facts[i, BASE], facts[i, PACKED] = bases[i], packed[i]
+        if whole[i] > LARGEST * LARGEST / 2:
             codes[i, :], facts[i, BASE], facts[i, PACKED] = offset, 0.0, _pack(_NO_BOUND, 1.0)
 
 
@@ -119,41 +133,55 @@ def _mix(row: Memory, width: Value) -> None:
     fold(0, apart, LANES, [], lambda first, _: transform([first + apart * i for i in range(8)]))
 
 
+def _along(start: Any, stop: Value, body: Compiled, state: list[Value], joins: list[Compiled]) -> list[Value]:
+    """Fold whole fours of columns, sixteen at a time while they last. Column j ends in lane j mod 4."""
+    rest = stop & -16
+    wide = fold(start, rest, 16, [value.spread(16) for value in state], body)
+    for lanes in (8, 4):
+        wide = [
+            combine(value.shuffle(range(lanes)), value.shuffle(range(lanes, 2 * lanes)))
+            for value, combine in zip(wide, joins, strict=True)
+        ]
+    return fold(rest, stop, 4, wide, body)
+
+
 @routine(types.UniTuple(types.float32, 3))
 def _sizes(row: Memory) -> list[Value]:
     """The largest magnitude, the largest sum of squares that shares 16 bits, and the whole sum."""
-    zero = row.size.like(0).to(F32).spread(LANES)
+    zero = row.size.like(0).to(F32)
 
     def add_columns(start: Value, state: list[Value]) -> list[Value]:
-        values = row.load(start, LANES)
+        values = row.load(start, state[0].lanes)
         return [state[0].max(abs(values)), state[1] + values * values]
 
     def add_chunk(start: Value, state: list[Value]) -> list[Value]:
-        largest, squares = fold(start, (start + CHUNK).min(row.size), LANES, [state[0], zero], add_columns)
+        stop = (start + CHUNK).min(row.size)
+        largest, squares = _along(start, stop, add_columns, [zero, zero], [Value.max, add])
         # Columns 0, 1 of every four share one 16-bit sum, and columns 2, 3 the other.
-        pairs = squares + squares.shuffle([lane ^ 1 for lane in range(LANES)])
-        halves = pairs + pairs.shuffle([lane ^ 4 for lane in range(LANES)])
-        return [largest, state[1].max(halves), state[2] + squares]
+        return [
+            state[0].max(largest),
+            state[1].max(squares + squares.shuffle([1, 0, 3, 2])),
+            state[2] + squares,
+        ]
 
-    largest, half_chunk, whole = fold(0, row.size, CHUNK, [zero] * 3, add_chunk)
-    return [largest.reduce(Value.max), half_chunk.reduce(Value.max), whole.reduce(Value.__add__)]
+    largest, half_chunk, whole = fold(0, row.size, CHUNK, [zero.spread(4)] * 3, add_chunk)
+    return [largest.reduce(Value.max), half_chunk[0].max(half_chunk[2]), whole.reduce(add)]
 
 
 @routine(types.UniTuple(types.float64, 2))
 def _round(row: Memory, factor: Value, offset: Value, codes: Memory) -> list[Value]:
     """Round, and return the sums of the squared codes and of the squared remainders."""
 
-    def add(start: Value, state: list[Value], lanes: int) -> list[Value]:
-        values = row.load(start, LANES) * factor
+    def advance(start: Value, state: list[Value]) -> list[Value]:
+        values = row.load(start, state[0].lanes) * factor
         nearest = values.math("rint")
         whole, lost = nearest.to(I32), values - nearest
-        codes.store(start, (whole + offset).shuffle(range(lanes)))
+        codes.store(start, whole + offset)
         return [state[0] + whole * whole, state[1] + lost * lost]
 
-    zero, full = row.size.like(0).spread(LANES), codes.size & -LANES
-    sums = fold(0, full, LANES, [zero.to(I32), zero.to(F32)], partial(add, lanes=LANES))
-    sums = fold(full, codes.size, LANES, sums, partial(add, lanes=LANES // 2))
-    return [total.reduce(Value.__add__).to(F64) for total in sums]
+    zero = row.size.like(0)
+    sums = _along(0, codes.size, advance, [zero.to(I32), zero.to(F32)], [add, add])
+    return [total.reduce(add).to(F64) for total in sums]
 
 
 @kernel
@@ -201,4 +229,4 @@ def _snap(row: Memory, codes: Memory) -> list[Value]:
         return [state[0] + abs(clipped - nearest), state[1] + abs(values - clipped)]
 
     sums = fold(0, row.size, LANES, [row.size.like(0).to(F32).spread(LANES)] * 2, advance)
-    return [total.reduce(Value.__add__) for total in sums]
+    return [total.reduce(add) for total in sums]

@@ -3,10 +3,11 @@
 from functools import cache
 
 from nearkin.kernels.distances import haversine
+from nearkin.kernels.gather import prefetch_row
 from nearkin.kernels.jit import Array, Compiled, kernel, kernel_for, step
 from nearkin.kernels.norms import PARTS
 from nearkin.kernels.shortlist import POSITION
-from nearkin.kernels.simd import F64, I64, Memory, Value, fold, routine
+from nearkin.kernels.simd import F64, I64, Memory, Value, routine
 from nearkin.kernels.trigonometry import LANES, any_arc, short_arc
 
 _AHEAD = 6  # pairs
@@ -45,7 +46,7 @@ def listed_pairs(formula: Compiled) -> Compiled:
             for query in range(len(Q)):
                 for pair in range(offsets[query], offsets[query + 1]):
                     if passes == 1 and pair + _AHEAD < len(rows):
-                        _prefetch(X[rows[pair + _AHEAD] & POSITION])
+                        prefetch_row(X[rows[pair + _AHEAD] & POSITION])
                     if low <= rows[pair] & POSITION < high:
                         out[pair] = formula(X[rows[pair] & POSITION], Q[query], w, p)
 
@@ -88,16 +89,6 @@ def _short_arcs(X: Memory, Q: Memory, rows: Memory, first: Value, out: Memory) -
         out.store(pair, arcs[lane])
 
 
-@routine()
-def _prefetch(row: Memory) -> None:
-    def one_line(offset: Value, _: list[Value]) -> list[Value]:
-        row.prefetch(offset)
-        return []
-
-    if row.is_contiguous:
-        fold(0, row.size, 64 // row.itemsize, [], one_line)
-
-
 @cache
 def listed_sparse_pairs(formula: Compiled) -> Compiled:
     """`listed_pairs` for sparse rows, with the very bits that their dense forms would give."""
@@ -130,9 +121,9 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
 @step
 def _prefetch_sparse(X: Csr, later: int, sooner: int) -> None:
     """A row's entries can be fetched only once its offsets have come."""
-    _prefetch(X[2][later : later + 2])
-    _prefetch(X[0][X[2][sooner] : X[2][sooner + 1]])
-    _prefetch(X[1][X[2][sooner] : X[2][sooner + 1]])
+    prefetch_row(X[2][later : later + 2])
+    prefetch_row(X[0][X[2][sooner] : X[2][sooner + 1]])
+    prefetch_row(X[1][X[2][sooner] : X[2][sooner + 1]])
 
 
 @step

@@ -10,7 +10,6 @@ from scipy import sparse
 from nearkin.kernels.measure import listed_pairs
 from nearkin.kernels.select import place
 from nearkin.search.metrics import Metric
-from nearkin.search.threads import row_spans, run
 
 NO_SLACK = np.zeros(1)
 ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
@@ -104,28 +103,6 @@ class Backend(ABC):
         metric, distances = self.metric, np.empty(len(rows))
         listed_pairs(metric.formula)(X, Q, metric.w, metric.p, rows, offsets, distances)
         return distances
-
-
-def copy_rows(X: np.ndarray, threads: int) -> np.ndarray:
-    copy = np.empty(X.shape, X.dtype)
-    run(lambda span: np.copyto(copy[span], X[span]), row_spans(X), threads)
-    return copy
-
-
-def copy_compactly(X: np.ndarray, threads: int) -> np.ndarray:
-    """A copy in bytes if that loses nothing, as with pixels and yes-or-no columns."""
-
-    def fits(rows: np.ndarray, copy: np.ndarray) -> bool:
-        with np.errstate(invalid="ignore"):
-            np.copyto(copy, rows, "unsafe")
-        return np.array_equal(copy, rows)
-
-    some = X[:: len(X) // 16 + 1]
-    if X.dtype != np.uint8 and fits(some, np.empty(some.shape, np.uint8)):
-        copy = np.empty(X.shape, np.uint8)
-        if all(run(lambda span: fits(X[span], copy[span]), row_spans(X, 2**17), threads)):
-            return copy
-    return copy_rows(X, threads)
 
 
 def canonical(X: Any, dtype: Any) -> Any:

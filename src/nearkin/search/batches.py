@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.kernels.select import place
 from nearkin.search.backend import Backend, Request
 from nearkin.search.block import search_block, search_each
+from nearkin.search.copying import take_rows
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.threads import run, share
 
@@ -62,7 +63,7 @@ def search_until_done(
     backend: Backend, Q: Any, queries: np.ndarray, request: Request, room: int
 ) -> Iterator[tuple[np.ndarray, Neighbors]]:
     """Yield queries with their neighbours. Those that found no room come again, with more."""
-    block = Q.take(queries, axis=0) if type(Q) is np.ndarray and Q.flags.c_contiguous else Q[queries]
+    block = take_rows(Q, queries) if type(Q) is np.ndarray else Q[queries]
     found, missed = search_block(backend, block, request.take(queries), room)
     yield queries, found
     again, room = queries[missed], room * 8

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.kernels import tile
-from nearkin.kernels.codes import FACTS, encode_on_grid, encode_scaled, round_queries
+from nearkin.kernels.codes import FACTS, SUMS, encode_on_grid, encode_scaled, round_queries
 from nearkin.kernels.norms import Norm
 from nearkin.search.frame import Frame
 from nearkin.search.threads import row_spans, run
@@ -75,7 +75,7 @@ class Integers:
                 frame.mixes * len(frame.centre),
                 frame.usual_length > 0,
             )
-            encode_scaled(framed, form, np.empty((len(framed), 4)), codes, facts)
+            encode_scaled(framed, form, np.empty((SUMS, len(framed))), codes, facts)
 
 
 BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)

@@ -11,6 +11,7 @@ import numpy as np
 from nearkin.kernels.tree_search import CHUNK
 from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Candidates, Request
 from nearkin.search.block import select_nearest
+from nearkin.search.copying import take_rows
 from nearkin.search.frame import middle, row_lengths
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import spread
@@ -110,7 +111,7 @@ def try_tree(X: np.ndarray, metric: Metric, k: int, threads: int, *, sample: boo
         survivors = _survivors(found, len(X))
     else:
         stride = 8 if len(X) < 2**18 else 32
-        some = read_only(X.take(spread(len(X), len(X) // stride), axis=0))
+        some = read_only(take_rows(X, spread(len(X), len(X) // stride)))
         Q, request = _probes(some, spread(len(some), _PROBES), -(-k // (stride + 2)))
         steps, found = Tree(some, metric, threads).effort(Q, request, len(some))
         survivors = _survivors(found, len(some))

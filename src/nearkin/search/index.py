@@ -66,7 +66,8 @@ class Index:
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
         if not sparse.issparse(rows):
-            rows = read_only(np.ascontiguousarray(rows, checks.storage_type(rows.dtype)))
+            stored: np.ndarray = np.ascontiguousarray(rows, checks.storage_type(rows.dtype))
+            rows = read_only(stored) if np.may_share_memory(stored, rows) else stored
         self._metric = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
             checks.check_sparse(self._metric)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.kernels.tree_build import FAN, PLANE_FIELDS, STOP, deal, grow, route
+from nearkin.search.copying import take_rows
 from nearkin.search.threads import read_only, run, share
 
 _SMALLEST_BRANCH = 8192  # rows, on average
@@ -62,7 +63,7 @@ def partition(
 
     def grow_branch(leaf: list[int]) -> tuple[Partition, Any]:
         rows = trunk.order[leaf[0] : leaf[1]]
-        gathered = read_only(points.take(rows, axis=0))
+        gathered = read_only(take_rows(points, rows))
         tree = _grown(gathered, usual)
         result = visit(Branch(rows, gathered, tree, leaf[0]))
         rows[:] = rows.take(tree.order)

@@ -27,6 +27,7 @@ _ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns
 
 
 def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
+    """A dense X is read-only if it is the user's. Otherwise a back end may keep it."""
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
     if backend in ("tree", "scan") and (sparse.issparse(X) or metric.norm is None):

@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.kernels.codes import BASE, FACTS, PACKED
 from nearkin.kernels.regions import AXES, CORNERS, bound_panels
 from nearkin.kernels.tile import ROWS
-from nearkin.search.partition import partition
+from nearkin.search.copying import take_rows
+from nearkin.search.partition import Branch, partition
 from nearkin.search.threads import read_only, run, spans
 
 _PANEL_BYTES = 2**16
@@ -19,18 +20,24 @@ def close_panels(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The order of the rows, the span of each panel in it, and each panel's box."""
     usual = max(min(_PANEL_BYTES // row_bytes, len(points) // 1024), 80 if row_bytes < 1024 else 40)
-    tree, _ = partition(read_only(points), usual, threads)
-    panels = _scattered(tree.leaves())
-    boxes = np.empty((len(panels), CORNERS, AXES), np.float32)
-    parts = spans(len(panels), 512)
-    run(lambda part: bound_panels(points, tree.order, panels[part], boxes[part]), parts, threads)
-    return tree.order, panels, boxes
+
+    def bound(branch: Branch) -> tuple[np.ndarray, np.ndarray]:
+        panels = branch.tree.leaves().astype(np.int64)
+        boxes = np.empty((len(panels), CORNERS, AXES), np.float32)
+        bound_panels(branch.points, branch.tree.order, panels, boxes)
+        return panels + branch.start, boxes
+
+    tree, parts = partition(read_only(points), usual, threads, bound)
+    panels, boxes = map(np.concatenate, zip(*parts, strict=True))
+    turns = _scattered(len(panels))
+    return tree.order, panels[turns], boxes[turns]
 
 
 def plain_panels(rows: int, row_bytes: int) -> np.ndarray:
     """Panels of whole tiles."""
     size = max(min(2 * _PANEL_BYTES // row_bytes, max(rows // 32, 480), 4096) // 60, 1) * 60
-    return _scattered(np.array([(span.start, span.stop) for span in spans(rows, size)]))
+    starts = _scattered(-(-rows // size)) * size
+    return np.column_stack([starts, np.minimum(starts + size, rows)])
 
 
 def sort_into_tiles(
@@ -47,7 +54,7 @@ def sort_into_tiles(
 
     def sort(span: slice) -> None:
         moved = _like_rows(facts[span])
-        codes[span], facts[span] = codes[span].take(moved, axis=0), facts[span].take(moved, axis=0)
+        codes[span], facts[span] = take_rows(codes, moved + span.start), facts[span].take(moved, axis=0)
         order[span] = moved + span.start
         shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_facts(facts[span])
 
@@ -73,6 +80,6 @@ def _tile_facts(facts: np.ndarray) -> np.ndarray:
     return np.column_stack([rows[BASE].min(axis=0), (error + 1 | scale).view(np.float32)])
 
 
-def _scattered(panels: np.ndarray) -> np.ndarray:
-    """In golden-ratio order, so that the panels of sorted rows do not each beat the last."""
-    return panels[np.argsort((np.arange(len(panels)) * 0.6180339887 + 0.5) % 1)].astype(np.int64)
+def _scattered(panels: int) -> np.ndarray:
+    """Golden-ratio order, so that the panels of sorted rows do not each beat the last."""
+    return np.argsort((np.arange(panels) * 0.6180339887 + 0.5) % 1)

@@ -14,6 +14,7 @@ from nearkin.kernels.tile import group_size, is_direct
 from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist, pooled
 from nearkin.search.block import copies_of_a_row
 from nearkin.search.codings import BYTES, Coding, Floats
+from nearkin.search.copying import CACHED, copy_rows, take_rows
 from nearkin.search.frame import Frame
 from nearkin.search.lanes import Lanes
 from nearkin.search.metrics import Metric
@@ -25,31 +26,37 @@ from nearkin.search.threads import read_only, row_spans, run, spans
 _SHORT_ROW = 128  # columns, which take as long to measure as to rule out
 _WORTH_A_STEP = 2**16  # cells that it may spare measuring
 _WORTH_A_THREAD = 3e5  # nanoseconds
-_CACHED = 2**22  # bytes
 _ROOM = 3  # loose bounds let through several times k
 
 
 class Scan(Backend):
-    """Keeps the rows that it is given, and their integer codes as a filter."""
+    """Keeps the rows, or a copy if they are read-only, and their integer codes as a filter."""
 
     name = "scan"
     grain = 32
     _threads = 1  # that share each search
 
-    def __init__(self, data: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
+    def __init__(self, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
+        if isinstance(coding, Floats) and frame.axes is None and not X.flags.writeable:
+            X = copy_rows(X, threads)  # since no other pass reads them
+        data = X if X.flags.writeable else np.empty(X.shape, X.dtype)
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = coding.row_bytes(width)
-        order = np.arange(rows if isinstance(coding, Floats) else 0, dtype=np.uint32)
-        shared_facts = np.empty((0, FACTS), np.float32)
+        order, shared_facts = np.empty(0, np.uint32), np.empty((0, FACTS), np.float32)
 
         def framed(span: slice) -> np.ndarray:
-            return frame.apply(metric.mapped(data.take(order[span], axis=0) if len(order) else data[span]))
+            """The first pass goes by row number, and copies each span while it is in the cache."""
+            if data is not X and not len(order):
+                data[span] = X[span]
+            return frame.apply(metric.mapped(take_rows(data, order[span]) if len(order) else data[span]))
 
         if frame.axes is not None:
             points = np.empty((rows, AXES), np.float32)
             run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**18), threads)
             order, panels, boxes = close_panels(points, row_bytes, threads)
+        elif isinstance(coding, Floats):
+            order = np.arange(rows, dtype=np.uint32)
         codes, facts = coding.encode_rows(data, frame, framed, threads)
         if frame.axes is None:
             panels = plain_panels(rows, row_bytes)
@@ -66,7 +73,7 @@ class Scan(Backend):
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
-        self.ample_block = 192 if codes.nbytes > _CACHED else 1  # each block fetches all the codes
+        self.ample_block = 192 if codes.nbytes > CACHED else 1  # each block fetches all the codes
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""

@@ -9,10 +9,11 @@ from nearkin.kernels import instructions
 from nearkin.kernels.codes import LARGEST_FLOAT, WIDEST
 from nearkin.kernels.norms import ABSOLUTES, SQUARES
 from nearkin.search import costs
-from nearkin.search.backend import Backend, copy_compactly, copy_rows
+from nearkin.search.backend import Backend
 from nearkin.search.block import copies_of_a_row
 from nearkin.search.checks import in_range
 from nearkin.search.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
+from nearkin.search.copying import as_bytes
 from nearkin.search.exhaustive import Exhaustive
 from nearkin.search.frame import Frame, middle, row_lengths
 from nearkin.search.metrics import Metric
@@ -43,8 +44,7 @@ def best_scan(
     X: np.ndarray, metric: Metric, k: int, threads: int, *, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
-    copy = copy_compactly if X.shape[1] >= _WIDE and metric.norm in _INTEGERS else copy_rows
-    data, rows = copy(X, threads), len(X)
+    data, rows = as_bytes(X, threads) if X.shape[1] >= _WIDE and metric.norm in _INTEGERS else X, len(X)
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     is_small = rows < SMALL_TABLE and X.size < 2**18
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
@@ -69,7 +69,7 @@ def best_scan(
         scan = Scan(data, metric, coding, frame.skipping(skips), threads)
         if is_small:
             return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
-        trial = costs.try_scan(scan, k, sample)
+        data, trial = scan.data, costs.try_scan(scan, k, sample)
         closeness = min(closeness, trial.closeness or 1)
         if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
             skips = True

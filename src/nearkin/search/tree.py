@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.kernels.shortlist import uppers_width
 from nearkin.kernels.tree_build import FAN, fill_nodes
 from nearkin.kernels.tree_search import CHUNK, FRAME, home_finder, walker
-from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist, copy_rows
+from nearkin.search.backend import Backend, Candidates, Request, blank_shortlist
+from nearkin.search.copying import copy_rows, take_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.partition import Branch, partition
 from nearkin.search.threads import read_only, row_spans, run, share
@@ -24,6 +25,7 @@ class Tree(Backend):
     def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
         assert metric.norm is not None
         self.metric, self._norm = metric, metric.norm
+        X = read_only(X)
         self._originals = copy_rows(X, threads) if metric.view else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
@@ -32,7 +34,7 @@ class Tree(Backend):
         self._columns[:, rows:] = 0
 
         def fill(branch: Branch) -> np.ndarray:
-            originals = read_only(X.take(branch.rows, axis=0)) if metric.view else branch.points
+            originals = read_only(take_rows(X, branch.rows)) if metric.view else branch.points
             boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
             fill_nodes(branch.points, originals, *branch.tree[:3], self._columns, branch.start, boxes)
             return boxes

@@ -1,0 +1,46 @@
+"""Fetch rows that lie anywhere in a large table, many at once."""
+
+from nearkin.kernels.jit import Array, Compiled, kernel
+from nearkin.kernels.simd import Memory, Value, fold, routine, when
+
+_LINE = 64  # bytes
+
+
+@routine()
+def prefetch_row(row: Memory) -> None:
+    def one_line(offset: Value, _: list[Value]) -> list[Value]:
+        row.prefetch(offset)
+        return []
+
+    if row.is_contiguous:
+        fold(0, row.size, _LINE // row.itemsize, [], one_line)
+        row.prefetch(row.size - 1)
+
+
+@kernel
+def gather(X: Array, rows: Array, out: Array) -> None:
+    """Both tables are seen as bytes. NumPy's `take` waits for nearly each row in turn."""
+    ahead = 2 + 128 * _LINE // (X.shape[1] + _LINE)
+    for i in range(-ahead, len(rows)):
+        if i + ahead < len(rows):
+            prefetch_row(X[rows[i + ahead]])
+        if i >= 0:
+            _copy(X[rows[i]], out[i])
+
+
+@routine()
+def _copy(row: Memory, to: Memory) -> None:
+    """In the widest pieces that fit, of which the last may overlap."""
+
+    def in_pieces(size: int) -> Compiled:
+        def move(start: Value, _: list[Value]) -> list[Value]:
+            start = start.min(row.size - size)
+            to.store(start, row.load(start, size))
+            return []
+
+        def copy() -> list[Value]:
+            return fold(0, row.size, size, [], move)
+
+        return copy if size == 1 else lambda: when(row.size < size, in_pieces(size // 4), copy)
+
+    in_pieces(_LINE)()
