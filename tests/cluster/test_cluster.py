@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -19,7 +20,7 @@ import pandas as pd
 import polars as pl
 import psutil
 import pytest
-from distributed import get_task_stream, wait
+from distributed import wait
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
@@ -63,8 +64,16 @@ def assert_same(answer, expected):
         np.testing.assert_array_equal(answer, expected, strict=True)
 
 
-def tasks_run(stream):
-    return Counter(dask.utils.key_split(task["key"]) for task in stream.data)
+@contextmanager
+def recorded_tasks(client):
+    """Dask's own recorder cuts by the workers' clocks, whose offsets are only estimated."""
+    tasks, earlier = [], len(client.get_task_stream())
+    yield tasks
+    tasks.extend(client.get_task_stream()[earlier:])
+
+
+def tasks_run(tasks):
+    return Counter(dask.utils.key_split(task["key"]) for task in tasks)
 
 
 @pytest.mark.usefixtures("client")
@@ -75,12 +84,12 @@ class TestIndex:
             X = client.persist(chunked(GRID, (300, 300)) + 0, optimize_graph=False)
         wait(X)
         assert {worker for held in client.who_has(X).values() for worker in held} == {workers[0]}
-        with get_task_stream() as stream:
+        with recorded_tasks(client) as tasks:
             index = Index(X)
             dask.compute(*Index(GRID).query(X, 3))
         assert len(index.shard_sizes) == 2
         for kind in ("Shard", "answer"):
-            assert {task["worker"] for task in stream.data if kind in str(task["key"])} == set(workers)
+            assert {task["worker"] for task in tasks if kind in str(task["key"])} == set(workers)
 
     def test_shards_agree_with_the_oracle(self):
         distances, rows = Index(chunked(GRID)).query(QUERIES, 20)
@@ -268,11 +277,11 @@ class TestEstimators:
 
 class TestWorkers:
     def test_shards_are_indexed_once(self, client):
-        with get_task_stream(client) as stream:
+        with recorded_tasks(client) as tasks:
             search = nearkin.KNeighborsClassifierCV().fit(chunked(GRID), chunked(LABELS))
             search.predict(QUERIES)
             search.predict(None).compute()
-        assert tasks_run(stream)["Shard"] == 5
+        assert tasks_run(tasks)["Shard"] == 5
 
     def test_searches_prefer_the_worker_that_holds_their_shard(self, client):
         def preferences(dask_scheduler):
@@ -285,10 +294,10 @@ class TestWorkers:
 
     def test_a_model_is_sent_once_and_follows_its_settings(self, client):
         model = nearkin.KNeighborsRegressor(3, n_jobs=-1).fit(GRID, VALUES)
-        with get_task_stream(client) as stream:
+        with recorded_tasks(client) as tasks:
             for _ in range(2):
                 model.predict(chunked(QUERIES, 4)).compute()
-        assert tasks_run(stream)["load_model"] == 1
+        assert tasks_run(tasks)["load_model"] == 1
         earlier, expected = model.predict(lazy_queries()), model.predict(QUERIES)
         assert_same(model.set_params(n_neighbors=9).predict(lazy_queries()), model.predict(QUERIES))
         assert_same(earlier, expected)
