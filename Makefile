@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Packages are installed without bytecode, so each module is compiled once, if it is used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest lint
 
@@ -31,5 +34,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
+	$(BIN)/python -m pip install -q --no-compile -e '.[$*]'
 	touch $@

@@ -75,7 +75,7 @@ def test_no_kernel_leaves_its_arrays():
         os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"
         search_at_every_size("scan", "euclidean")
     """
-    run_python(code, NUMBA_BOUNDSCHECK=1)
+    run_python(code, NUMBA_BOUNDSCHECK=1, NUMBA_OPT=0)  # the checks need no optimiser, which is slow
 
 
 def physical_memory():
