@@ -4,7 +4,6 @@ Rows are first centred and multiplied by `gain`, a power of two; all facts are i
 """
 
 import math
-from functools import partial
 from operator import add
 from typing import Any
 
@@ -13,7 +12,7 @@ from numba import types
 
 from nearkin.kernels.jit import Array, Compiled, kernel
 from nearkin.kernels.norms import over_columns
-from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, join, routine, when
+from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, in_pieces, join, routine
 
 LANES = 8
 SUMS = 6  # that encoding keeps for each row
@@ -63,16 +62,11 @@ def frame_rows(X: Array, centre: Array, gain: float, rows: Array) -> None:
 
 @routine()
 def _frame(row: Memory, centre: Memory, gain: Value, framed: Memory) -> None:
-    def in_pieces(lanes: int) -> list[Value]:
-        def move(start: Value, _: list[Value]) -> list[Value]:
-            start = start.min(row.size - lanes)  # the last piece may overlap
-            values = (row.load(start, lanes).to(F64) - centre.load(start, lanes)) * gain
-            framed.store(start, values.to(F32).min(LARGEST).max(-LARGEST))
-            return []
+    def move(start: Value, lanes: int) -> None:
+        values = (row.load(start, lanes).to(F64) - centre.load(start, lanes)) * gain
+        framed.store(start, values.to(F32).min(LARGEST).max(-LARGEST))
 
-        return fold(0, row.size, lanes, [], move)
-
-    when(row.size < LANES, partial(in_pieces, 1), partial(in_pieces, LANES))
+    in_pieces(row.size, [LANES, 1], move)
 
 
 @kernel
@@ -99,7 +93,7 @@ def encode_scaled(
         scales[i] = _power_of_two_above(scale) if scale < unit else _pack(scale, 0.0)
     for i in range(len(rows)):
         squares[i], lost[i] = _round(rows[i], np.float32(1) / np.float32(scales[i]), offset, codes[i])
-    bases, packed = largest, limiting
+    bases, packed = largest, limiting  # whose room is free by now
     for i in range(len(rows)):
         error = math.sqrt(lost[i]) * (1 + ROUNDING * (1 + rows.shape[1] / 16))
         error = np.float64(_pack(scales[i] * (error + ROUNDING * (1 + math.sqrt(squares[i]))), scales[i]))

@@ -1,7 +1,7 @@
 """Fetch rows that lie anywhere in a large table, many at once."""
 
-from nearkin.kernels.jit import Array, Compiled, kernel
-from nearkin.kernels.simd import Memory, Value, fold, routine, when
+from nearkin.kernels.jit import Array, kernel
+from nearkin.kernels.simd import Memory, Value, fold, in_pieces, routine
 
 _LINE = 64  # bytes
 
@@ -30,17 +30,4 @@ def gather(X: Array, rows: Array, out: Array) -> None:
 
 @routine()
 def _copy(row: Memory, to: Memory) -> None:
-    """In the widest pieces that fit, of which the last may overlap."""
-
-    def in_pieces(size: int) -> Compiled:
-        def move(start: Value, _: list[Value]) -> list[Value]:
-            start = start.min(row.size - size)
-            to.store(start, row.load(start, size))
-            return []
-
-        def copy() -> list[Value]:
-            return fold(0, row.size, size, [], move)
-
-        return copy if size == 1 else lambda: when(row.size < size, in_pieces(size // 4), copy)
-
-    in_pieces(_LINE)()
+    in_pieces(row.size, [_LINE, 16, 4, 1], lambda start, width: to.store(start, row.load(start, width)))

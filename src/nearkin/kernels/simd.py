@@ -242,6 +242,20 @@ def when(condition: Value, then: Compiled, otherwise: Compiled) -> Any:
     return list(map(merge, first, second)) if isinstance(first, list) else merge(first, second)
 
 
+def in_pieces(size: Value, widths: list[int], move: Callable[[Value, int], None]) -> list[Value]:
+    """Emit `move(start, width)` across `size`, at the first width that fits. The last piece may overlap."""
+    width, *narrower = widths
+
+    def piece(start: Value, _: list[Value]) -> list[Value]:
+        move(start.min(size - width), width)
+        return []
+
+    def loop() -> list[Value]:
+        return fold(0, size, width, [], piece)
+
+    return when(size < width, lambda: in_pieces(size, narrower, move), loop) if narrower else loop()
+
+
 def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
     """Make a function of `Memory`s and `Value`s callable from kernels; `result` is its Numba type."""
 

@@ -92,7 +92,7 @@ def _grown(points: np.ndarray, usual: int, planes: np.ndarray = _NO_PLANES) -> P
 def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
     """The tree of a sample, with every row in the leaf to which its splits lead."""
     planes = np.zeros((sampled, PLANE_FIELDS))
-    tree = _grown(read_only(points.take(spread(len(points), sampled), axis=0)), _SAMPLED, planes)
+    tree = _grown(read_only(take_rows(points, spread(len(points), sampled))), _SAMPLED, planes)
     middles = np.flatnonzero(planes[:, STOP])
     starts, stops, columns, thresholds = planes[middles].T
     # A state is a span of the sample: the leaves from left to right, then the splits.
