@@ -43,11 +43,10 @@ def test_the_rest_of_the_table_or_an_option_settles_1_234():
         first_column(["950", "3,750"])
 
 
-def test_after_training_on_decimal_commas_a_lone_point_is_not_guessed():
+def test_after_training_on_decimal_commas_a_lone_point_groups_thousands():
     schema = decide(read({"x": ["3.750", "950,5"]}))
     assert schema.values(read({"x": ["3.75"]})).item() == 3.75
-    with pytest.raises(ValueError, match="--decimal"):
-        schema.values(read({"x": ["3.750"]}))
+    assert schema.values(read({"x": ["3.750"]})).item() == 3750
 
 
 @pytest.mark.parametrize("stray", ["about 5", "inf", "1e999", "1.2.3"])

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -43,7 +44,9 @@ def test_each_column_s_kind_is_the_same_from_a_frame_a_file_and_shuffled_rows(tm
     FRAME.sample(fraction=1, shuffle=True, seed=1).write_csv(tmp_path / "a.csv")
     schemas = [decide(read(source)) for source in (FRAME, tmp_path / "a.csv")]
     assert kinds(schemas[0]) == {name: kind for name, (_, kind) in COLUMNS.items()}
-    assert schemas[0].columns == schemas[1].columns
+    assert [replace(c, convention="") for c in schemas[0].columns] == [
+        replace(c, convention="") for c in schemas[1].columns
+    ]
     assert schemas[0].id == "Id"
 
 

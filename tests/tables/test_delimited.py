@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from nearkin.tables import TableWarning, decide, delimited, read, read_batches, read_row
+from nearkin.tables import TableWarning, decide, delimited, find_row, read, read_batches
 
 pytestmark = pytest.mark.filterwarnings("error::nearkin.tables.TableWarning")
 
@@ -145,7 +145,7 @@ def test_cells_and_lines_agree_with_the_csv_module_in_blocks_of_any_size(
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["id", "note", "size"])
-    for n in range(150):
+    for n in range(450):
         writer.writerow([f"{n:05}", rng.choice(["plain", "a,b", 'say "hi"', "two\nlines", "", "é"]), n / 8])
         text.write(rng.choice(["", "", "\n", '9,5" nail,1\n' * stray_quotes]))
     reader = csv.reader(io.StringIO(text.getvalue()))
@@ -158,7 +158,7 @@ def test_cells_and_lines_agree_with_the_csv_module_in_blocks_of_any_size(
         (line, *row) for line, row in zip(table.lines, table.frame.fill_null("").rows(), strict=True)
     ] == expected
     assert (len(list(read_batches(path))) > 1) == (block < 1000)
-    assert read_row(path, 140).lines.tolist() == [expected[139][0]]
+    assert find_row(read_batches(path), 140).lines.tolist() == [expected[139][0]]
 
 
 def test_other_encodings_are_read_when_named_and_never_guessed(save):

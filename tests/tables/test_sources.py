@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from nearkin.tables import decide, read, read_batches, reading
+from nearkin.tables import decide, formats, read, read_batches
 
 ROWS = [[f"{n:03}", (n + 1) / 3e12, n % 3, date(2024, 1, n + 1), "ab"[n % 2]] for n in range(20)]
 HEADER = ["code", "dose", "grade", "day", "arm"]
@@ -58,7 +58,7 @@ def test_a_word_among_a_sheet_s_numbers_is_placed_and_rounds_none_of_them(tmp_pa
 def test_parquet_comes_in_batches(tmp_path, monkeypatch):
     frame = pl.DataFrame({"n": range(25_000)})
     frame.write_parquet(path := tmp_path / "a [1].parquet")
-    monkeypatch.setattr(reading, "BATCH_CELLS", 1)
+    monkeypatch.setattr(formats, "BATCH_CELLS", 1)
     assert [batch.lines[0] for batch in read_batches(path)] == [1, 10_001, 20_001]
     assert read(path).frame.equals(frame)
 

@@ -67,7 +67,7 @@ def test_a_version_1_file_predicts_as_it_did_when_written(name):
 
 
 def test_the_file_holds_only_json_and_arrays_of_the_used_columns(parts):
-    assert json.loads(parts["model.json"])["version"] == 1
+    assert json.loads(parts["model.json"])["version"] == 2
     arrays = {
         name: np.load(io.BytesIO(part), allow_pickle=False)
         for name, part in parts.items()
@@ -86,8 +86,8 @@ def test_the_training_file_is_never_replaced(shops, tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    path = packed(tmp_path / "new", {"model.json": '{"format": "nearkin-model", "version": 2}'})
-    with pytest.raises(ValueError, match="version 2, from a newer nearkin"):
+    path = packed(tmp_path / "new", {"model.json": '{"format": "nearkin-model", "version": 3}'})
+    with pytest.raises(ValueError, match="version 3, from a newer nearkin"):
         nearkin.load(path)
 
 

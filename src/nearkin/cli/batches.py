@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -36,7 +37,7 @@ def deliver(
     """
     if goes_to_screen(output):
         with terminal.progress(stage):
-            print_notes(first := next(iter(batches)))
+            first = with_notes_printed(next(iter(batches)))
             frame = work(first.take(range(min(len(first), SCREEN_ROWS + 1))))
         _show(frame)
         return
@@ -44,10 +45,9 @@ def deliver(
 
     def noted() -> Iterator[tables.Table]:
         for batch in batches:
-            print_notes(batch)
             if carries_cells and batch.is_text:
                 untyped.update(batch.columns)
-            yield batch
+            yield with_notes_printed(batch)
 
     def results(progress: terminal.Progress) -> Iterator[pl.DataFrame]:
         nonlocal written
@@ -62,10 +62,11 @@ def deliver(
         terminal.note(f"Wrote {count(written, 'row')} to {output}.")
 
 
-def print_notes(table: tables.Table) -> None:
-    """Say what the reader skipped or assumed."""
+def with_notes_printed(table: tables.Table) -> tables.Table:
+    """Say what the reader skipped or assumed, and return the table with nothing left to say."""
     for note in table.notes:
         terminal.note(f"Note: {note}")
+    return replace(table, assumed=(), skipped=())
 
 
 def _show(frame: pl.DataFrame) -> None:

@@ -16,11 +16,11 @@ def evaluate(
     reading: dict[str, Any],
 ) -> None:
     """Score a saved model on a labelled table."""
-    from nearkin import tables, workflow
+    from nearkin import workflow
     from nearkin.cli.summary import print_evaluation
 
     with terminal.progress(f"Scoring {file.name}"):
-        result = workflow.load(model).evaluate(tables.read(file, **reading))
+        result = workflow.load(model).evaluate(file, **reading)
     if as_json:
         terminal.print_json(result)
     else:

@@ -25,11 +25,12 @@ def explain(
 ) -> None:
     """Show the neighbours behind one row's prediction."""
     from nearkin import tables, workflow
+    from nearkin.cli.batches import with_notes_printed
 
     with terminal.progress("Explaining"):
         fitted = workflow.load(model)
-        table = tables.read_row(file, row, **reading)
-        (found,) = fitted.explain(table)
+        table = tables.find_row(fitted.schema.read_batches(file, **reading), row)
+        (found,) = fitted.explain(with_notes_printed(table))
     if as_json:
         terminal.print_json(found)
         return

@@ -28,7 +28,9 @@ def _scoring(help: str, metavar: str) -> Any:
 
 @reads_tables
 def fit(
-    file: Annotated[Path, file_argument("A CSV, TSV, Excel or Parquet file.")],
+    file: Annotated[
+        Path, file_argument("A CSV, Excel, Parquet, JSON or ARFF file, a folder, or - for a pipe.")
+    ],
     *,
     target: Annotated[
         str, option("--target", "-t", help="The column to predict, by name or position.", metavar="COLUMN")
@@ -66,7 +68,9 @@ def fit(
     from nearkin import tables, workflow
     from nearkin.cli.summary import print_summary
 
-    outputs = [tables.check_output(path, [file]).resolve() for path in (model, report) if path]
+    outputs = [
+        tables.check_output(path, tables.find_files(file)).resolve() for path in (model, report) if path
+    ]
     if len(set(outputs)) < len(outputs):
         raise ValueError("--model and --report name the same file.")
     ks = whole_numbers(k, "--k")

@@ -47,30 +47,28 @@ def neighbors(
 
     from nearkin import tables, workflow
     from nearkin.cli import terminal
-    from nearkin.cli.batches import deliver, print_notes
+    from nearkin.cli.batches import deliver, with_notes_printed
     from nearkin.cli.cluster import connect
-    from nearkin.cli.folders import Files
     from nearkin.tables.wording import listing
 
-    searched = Files(file)
-    asked = searched if query is None else Files(query)
-    inputs, jobs = [*searched.paths, *asked.paths], 1 if scheduler or workers else jobs
+    inputs = [*tables.find_files(file), *(tables.find_files(query) if query else ())]
+    jobs = 1 if scheduler or workers else jobs
     if output:
         tables.check_output(output, inputs)
 
     def work(batch: tables.Table) -> pl.DataFrame:
-        found = similarity.own_neighbors(batch.lines, k) if query is None else similarity.neighbors(batch, k)
-        return searched.with_names(asked.with_names(found, "line", "file"), "neighbor_line", "neighbor_file")
+        return similarity.own_neighbors(batch.lines, k) if query is None else similarity.neighbors(batch, k)
 
     with connect(scheduler, workers) as apply:
         with terminal.progress(f"Reading {file.name}"):
-            table = searched.read(reading)
+            table = with_notes_printed(tables.read(file, **reading))
             columns = {"use": use, "drop": drop, "categorical": categorical}
             similarity = workflow.Similarity(table, metric=metric, scale=scale, n_jobs=jobs, **columns)
-        if query is not None:
-            print_notes(table)
-        batches = [table] if query is None else asked.batches(reading | {"sheet": None})
+        asked = reading | {"sheet": None, "missing": None}
+        batches = [table] if query is None else similarity.schema.read_batches(query, **asked)
         deliver(batches, work, output, inputs, "Searching", apply)
     terminal.note(f"Compared rows by {listing(similarity.schema.used)}.")
+    for note in similarity.schema.notes:
+        terminal.note(f"Note: {note}")
     for name, reason in list(similarity.schema.dropped.items())[:MOST_DROPPED]:
         terminal.note(f"Dropped {name}: {reason}.")

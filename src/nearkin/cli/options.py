@@ -54,6 +54,12 @@ _READ_OPTIONS = {
     "day_first": Annotated[
         bool | None, option("--day-first/--month-first", help="How to read 01/02/2024.", panel=_PANEL)
     ],
+    "missing": Annotated[
+        list[str] | None,
+        option(
+            help="Codes for a missing cell, such as -999 or age=0; or none.", panel=_PANEL, metavar="CODES"
+        ),
+    ],
 }
 
 
@@ -63,7 +69,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         reading = {name: given.pop(name) for name in _READ_OPTIONS}
-        command(**given, reading=reading)
+        command(**given, reading=reading | {"missing": reading["missing"] or None})
 
     own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
     added = [

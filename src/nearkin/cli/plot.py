@@ -77,7 +77,7 @@ def plot(
     """Draw a map, decision regions, a scatter matrix, scores and more."""
     from nearkin import tables
 
-    inputs = [file, data, borders]
+    inputs = [borders, *(path for given in (file, data) if given for path in tables.find_files(given))]
     if tables.check_output(output, inputs).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"Cannot write a plot to {output}; end the name in .png, .svg or .pdf.")
     given = {
@@ -100,13 +100,14 @@ def _write(kind: Kind, file: Path | None, options: dict[str, Any], path: Path) -
     matplotlib.use("agg")  # before pyplot looks for a screen
     from nearkin import plots, workflow
     from nearkin.report.picture import save
+    from nearkin.tables.formats import EXCEL_SUFFIXES
 
     if file is None:
         if kind != Kind.curse or options:
             raise ValueError("Name the file to draw: a saved model, or a table with --target.")
         save(plots.curse(), path)
         return
-    is_model = file.suffix.lower() != ".xlsx" and zipfile.is_zipfile(file)
+    is_model = file.suffix.lower() not in EXCEL_SUFFIXES and zipfile.is_zipfile(file)
     if "data" in options and not is_model:
         raise ValueError("Give either one table with --target, or a model and a table.")
     draw = plots.contrast if kind == Kind.curse else getattr(plots, kind.name)

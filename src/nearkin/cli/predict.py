@@ -24,9 +24,8 @@ def predict(
     from nearkin import tables, workflow
     from nearkin.cli.batches import deliver, goes_to_screen
     from nearkin.cli.cluster import connect
-    from nearkin.cli.folders import Files
 
-    files = Files(file)
+    inputs = [model, *tables.find_files(file)]
     fitted = workflow.load(model, n_jobs=1 if scheduler or workers else None)
 
     def with_cells(batch: tables.Table) -> pl.DataFrame:
@@ -40,10 +39,10 @@ def predict(
     work = with_names if goes_to_screen(output) else with_cells
     with connect(scheduler, workers) as apply:
         deliver(
-            files.batches(reading),
+            fitted.schema.read_batches(file, **reading),
             work,
             output,
-            [model, *files.paths],
+            inputs,
             "Predicting",
             apply,
             carries_cells=True,

@@ -46,7 +46,9 @@ class Source:
         if self.is_table:
             return subject_of(self.model())
         if isinstance(self.given, Model):
-            return subject_of(self.given, None if self.data is None else read(self.data, **self.reading))
+            return subject_of(
+                self.given, None if self.data is None else self.given.schema.read(self.data, **self.reading)
+            )
         return estimator_subject(self.given, *self._labelled)
 
     def rows(self, columns: Names | None) -> Subject:

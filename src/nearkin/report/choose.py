@@ -1,30 +1,20 @@
 """What to show when the user does not say: which columns, and which borders."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from nearkin.report.borders import US_STATES, BorderSource, read_borders
 from nearkin.tables import Column
+from nearkin.tables.places import named_coordinates
 
-_LONGITUDE = {"longitude", "long", "lon", "lng", "经度"}
-_LATITUDE = {"latitude", "lat", "纬度"}
 _BINS = 8
 
 
 def coordinates(columns: Sequence[Column], values: np.ndarray) -> tuple[int, int] | None:
     """The columns of longitude and latitude, if the names and the values both say so."""
-    words = [set(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+", column.name)) for column in columns]
-    xs, ys = (
-        [
-            i
-            for i, column in enumerate(columns)
-            if column.kind == "number" and names & {*map(str.lower, words[i])}
-        ]
-        for names in (_LONGITUDE, _LATITUDE)
-    )
-    return next(((x, y) for x in xs for y in ys if x != y and in_degrees(values[:, [x, y]])), None)
+    ys, xs = named_coordinates(columns)
+    return next(((x, y) for x in xs for y in ys if in_degrees(values[:, [x, y]])), None)
 
 
 def in_degrees(places: np.ndarray) -> bool:

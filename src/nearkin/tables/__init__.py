@@ -9,8 +9,9 @@ Encoder.fit(columns, values)  -> Encoder   from those values to the matrix that 
 from nearkin.tables.columns import Column
 from nearkin.tables.deciding import decide
 from nearkin.tables.encoder import Encoder
+from nearkin.tables.folders import find_files
 from nearkin.tables.labels import UNSEEN, group_codes
-from nearkin.tables.reading import read, read_batches, read_row
+from nearkin.tables.reading import find_row, read, read_batches
 from nearkin.tables.schema import Decision, Schema
 from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.writing import atomic_write, check_output, write
@@ -26,9 +27,10 @@ __all__ = [
     "atomic_write",
     "check_output",
     "decide",
+    "find_files",
+    "find_row",
     "group_codes",
     "read",
     "read_batches",
-    "read_row",
     "write",
 ]

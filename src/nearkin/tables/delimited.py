@@ -23,6 +23,7 @@ from nearkin.tables.limits import MAX_LINE_CHARACTERS, check_width
 BLOCK_CHARACTERS = 1 << 24
 SPACES = " "  # as a separator: any run of spaces and tabs
 SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the first, since a comma may be a decimal mark
+_LIBSVM = re.compile(r"[-+.\d]+ [1-9]:[-+.\de]+( \d+:[-+.\de]+){2}")
 
 # The cells of a block, and for each row the number of lines that it takes and of cells that it has.
 Split = tuple[pl.DataFrame, NDArray[np.int64], NDArray[np.int64]]
@@ -81,6 +82,8 @@ def _lines(file: TextIO, name: str) -> Iterator[str]:
 def _find_separator(lines: list[str], name: str) -> tuple[str, int]:
     """Return the separator that cuts the most lines into equally many cells, and the most cells in a line."""
     lines = [line for line in lines if line.strip()]
+    if lines and _LIBSVM.match(lines[-1]):  # Its pairs would pass for cells between spaces.
+        return "\t", 1
     check_width(max(lines[0].count(mark) for mark in SEPARATORS) + 1 if lines else 0, name)
     widths = {mark: _widths(lines, mark) for mark in SEPARATORS}
 

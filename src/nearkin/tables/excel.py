@@ -4,6 +4,7 @@ import logging
 import zlib
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.tables.grids import Grid, cut_tables
+from nearkin.tables.layout import Hints
 from nearkin.tables.limits import check_sheets
 from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
@@ -20,19 +22,19 @@ from nearkin.tables.wording import listing, quote
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks on every empty column
 
 
-def read_sheet(blank: Table, sheet: str | int | None, header: bool | None) -> Table:
-    """Return the table on a sheet of the workbook at `blank.path`."""
+def read_sheet(path: Path, blank: Table, sheet: str | int | None, hints: Hints) -> Table:
+    """Return the table on a sheet of a workbook."""
     try:
-        book = fastexcel.read_excel(str(blank.path))
-        check_sheets(str(blank.path), blank.name)
+        book = fastexcel.read_excel(str(path))
+        check_sheets(str(path), blank.name)
         texts = _choose_sheet(book, sheet, blank.name)
         if sheet is None and len(book.sheet_names) > 1:
             note = f"Read the sheet {quote(texts.name)}; --sheet chooses from {listing(book.sheet_names)}."
-            blank = replace(blank, notes=(note,))
+            blank = replace(blank, assumed=(note,))
         cells = texts.to_polars()
         cells.columns = [str(at) for at in range(cells.width)]
         grid = Grid(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.width))
-        (table,) = cut_tables(iter([grid]), blank, header)
+        (table,) = cut_tables(iter([grid]), blank, hints)
         return _with_types(table, cells, book, texts.name) if len(table) else table
     except (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError) as error:
         raise ValueError(f"Cannot read {blank.name} as a workbook: {str(error).splitlines()[0]}") from None

@@ -1,5 +1,6 @@
 """Take in tables that are already in memory."""
 
+import json
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -8,13 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.tables.forks import require_threads
 from nearkin.tables.limits import check_width
 from nearkin.tables.table import Table, distinct_names
+
+# pandas counts periods from 1970, as NumPy does in these units.
+_PERIODS = {"Y-DEC": "Y", "Q-DEC": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
 def as_table(source: Any) -> Table:
     """Return a frame, a dict of columns, a list of rows or an array as a Table."""
     if isinstance(source, pl.LazyFrame):
+        require_threads("collect a lazy frame")
         source = source.collect()
     if isinstance(source, pl.DataFrame):
         return _table(source.columns, source)
@@ -23,6 +29,7 @@ def as_table(source: Any) -> Table:
         types = zip(table.columns, source.dtypes, strict=True)
         return replace(table, categories=frozenset(name for name, dtype in types if dtype.name == "category"))
     if hasattr(source, "column_names"):  # an Arrow table
+        require_threads("read an Arrow table")
         return as_table(pl.DataFrame(source))
     if isinstance(source, Mapping) or hasattr(source, "iloc"):  # columns, or a single row
         return _table(source.keys(), (cells if np.ndim(cells) else [cells] for _, cells in source.items()))
@@ -56,9 +63,20 @@ def _from_pandas(column: Any) -> pl.Series:
     return _from_cells(np.where(column.isna(), None, column.astype(object)))
 
 
+def _from_extension(cells: pl.Series) -> pl.Series:
+    """Return the plain values of an Arrow extension type. A pandas period becomes the date that it starts."""
+    dtype: Any = cells.dtype
+    plain = cells.ext.storage()
+    frequency = json.loads(dtype.ext_metadata())["freq"] if dtype.ext_name() == "pandas.period" else None
+    if frequency not in _PERIODS:
+        return plain
+    starts = plain.to_numpy().astype(f"M8[{_PERIODS[frequency]}]")
+    return pl.Series(starts.astype("M8[D]" if frequency[0].isupper() else "M8[us]"))
+
+
 def _from_cells(cells: Any) -> pl.Series:
     if isinstance(cells, pl.Series):
-        return cells
+        return _from_extension(cells) if hasattr(cells.dtype, "ext_name") else cells
     if hasattr(cells, "iloc"):
         return _from_pandas(cells)
     if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "biufMm":

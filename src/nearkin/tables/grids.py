@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.tables import layout
-from nearkin.tables.layout import FOOT_ROWS, HEAD_ROWS, Row
+from nearkin.tables.layout import HEAD_ROWS, Hints, Row
 from nearkin.tables.table import Table, TableWarning, distinct_names
 from nearkin.tables.wording import count, quote
 
@@ -37,29 +37,38 @@ class Grid(NamedTuple):
         return Grid(cells, np.append(self.lines, below.lines), np.append(self.sizes, below.sizes))
 
 
-def cut_tables(grids: Iterator[Grid], blank: Table, header: bool | None) -> Iterator[Table]:
+def cut_tables(grids: Iterator[Grid], blank: Table, hints: Hints) -> Iterator[Table]:
     """Yield the data rows of a file's grids, as tables that are otherwise like `blank`."""
     filled = (grid for grid in map(_without_blank_rows, grids) if len(grid.lines))
     if (grid := next(filled, None)) is None:
         raise ValueError(f"{blank.name} is empty.")
-    head = grid.rows(slice(HEAD_ROWS))
-    top, has_header, body = layout.find_top(head, grid.lines, header)
+    while len(grid.lines) < HEAD_ROWS and (following := next(filled, None)):
+        grid = grid.join(following)
+    head, sizes = grid.rows(slice(HEAD_ROWS)), grid.sizes[:HEAD_ROWS]
+    top, has_header, body = layout.find_top(head, grid.lines, hints)
     titles = head[top] if has_header else [""] * grid.cells.width
-    notes = [_skipped(head[:top], "above the table", blank)] if top else []
+    skipped = [_skipped(head[:top], "above the table", blank)] if top else []
     if body > top + 1:
-        notes.append(_skipped(head[top + 1 : body], "of units below the header", blank))
-    if not has_header and header is None:
-        notes.append(f"{blank.name} has no header, so its columns go by position (--header if it has one).")
-    blank = replace(blank, has_header=has_header, notes=(*blank.notes, *notes))
+        skipped.append(_skipped(head[top + 1 : body], "of units below the header", blank))
+    assumed = list(blank.assumed)
+    if not has_header and hints.header is None:
+        assumed.append(f"{blank.name} has no header, so its columns go by position (--header if it has one).")
+    elif set(sizes[body:]) == {sizes[top] + 1} and any(row[sizes[top]] for row in head[body:]):
+        titles = ["", *titles[:-1]]  # R writes its row names so.
+        assumed.append(f"The header of {blank.name} is one name short, so its first column has no name.")
+    blank = replace(blank, has_header=has_header, assumed=tuple(assumed), skipped=tuple(skipped))
 
     grid = grid.take(slice(body, None))
     kept = layout.table_columns(titles, head[body:])
-    for following in filled:  # the last rows wait for the next grid, as they may be notes
-        yield _table(grid.take(slice(-FOOT_ROWS)), titles, kept, blank)
-        grid, blank = grid.take(slice(-FOOT_ROWS, None)).join(following), replace(blank, notes=())
-    if foot := layout.count_foot(grid.rows(slice(-HEAD_ROWS, None)), grid.lines[-HEAD_ROWS:]):
+    for following in filled:  # The last rows wait for the next grid, as they may be or explain notes.
+        yield _table(grid.take(slice(-HEAD_ROWS)), titles, kept, blank)
+        grid, blank = (
+            grid.take(slice(-HEAD_ROWS, None)).join(following),
+            replace(blank, assumed=(), skipped=()),
+        )
+    if foot := layout.count_foot(grid.rows(slice(-HEAD_ROWS, None)), grid.lines[-HEAD_ROWS:], hints):
         note = _skipped(grid.rows(slice(-foot, None)), "below the table", blank)
-        grid, blank = grid.take(slice(-foot)), replace(blank, notes=(*blank.notes, note))
+        grid, blank = grid.take(slice(-foot)), replace(blank, skipped=(*blank.skipped, note))
     yield _table(grid, titles, kept, blank)
 
 

@@ -8,8 +8,13 @@ from numpy.typing import NDArray
 
 FEW_CODES = 30  # a column named as an id with no more values than this is a category, such as store_id
 
-_ID = re.compile(r"^id\b|\b(id|uuid|guid|identifier|rownames?|rowid)$|^unnamed \d+$|编号|序号|学号")
+_ID = re.compile(
+    r"^id\b|\b(id|uuid|guid|identifier|rownames?|rowid)$|编号|序号|学号"
+    r"|^(unnamed \d+|index level \d+|level 0)$"  # pandas names a saved index so.
+)
 _SERIAL = re.compile(r"\b(no|nr|num|number|key|code|serial|phone)$|^(index|idx|row|obs|case|\W*)$|id$")
+_NUMBERED = re.compile(r"\w (no|nr|number)$|\b(key|code|serial|phone)$")
+_DATE = re.compile(r"\b(date|datetime|timestamp|dob|datum|fecha)s?\b|[a-z]{3}date$|日期")
 _CODE = re.compile(r"\b(zip|zipcode|postcode|postal|fips)\b")
 _TIME = re.compile(r"\b(year|yr|month|week|day|hour|date|time|timestamp|age)s?\b|^t$")
 _PROSE = re.compile(r"\b(comment|note|remark|description|text|review)s?$|备注")
@@ -21,27 +26,36 @@ def is_named_as_id(name: str) -> bool:
     return bool(_ID.search(_words(name)))
 
 
+def is_named_as_date(name: str) -> bool:
+    """Whether a name is like Date or OrderDate."""
+    return bool(_DATE.search(_words(name)))
+
+
 def is_named_as_class(name: str) -> bool:
     """Whether a name is like label or cover_type."""
     return bool(_CLASS.search(_words(name)))
 
 
-def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool) -> str | None:
-    """Return why a column of sorted numbers is an id, or None if it is not one."""
+def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool, is_index: bool) -> str | None:
+    """Return why a column of sorted numbers is an id, or None if it is not one.
+
+    `is_index` says that the column comes first and has no name, as the index of a saved frame does.
+    """
     if (numbers != np.round(numbers)).any():
         return None
     rows, distinct, span = len(numbers), np.count_nonzero(np.diff(numbers)) + 1, numbers[-1] - numbers[0] + 1
     words = _words(name)
     if _ID.search(words) and distinct > min(FEW_CODES, rows / 2):
         return "an id, by its name"
+    if is_index and not is_alone and distinct > min(FEW_CODES, rows / 2):
+        return "a row number or id"
     if is_alone or _TIME.search(words):
         return None
     is_run = distinct == span and numbers[0] in (0, 1)
     if is_run and distinct >= max(8, 0.9 * rows):
         return "a row number or id"
-    if _SERIAL.search(words) and (
-        distinct >= max(20, 0.98 * rows) or (is_run and distinct > max(20, rows / 4))
-    ):
+    share = 0.25 if is_run else 0.5 if _NUMBERED.search(words) else 0.98  # A sample may be measured twice.
+    if _SERIAL.search(words) and distinct > max(20, share * rows):
         return "an id, by its name and its many values"
     # Among measurements about rows² / (2 span) pairs would be equal by chance; among ids none are.
     is_long = rows >= 50 and numbers[0] >= 1e8 and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.tables.forks import has_threads, require_threads
 from nearkin.tables.table import Table
 
 UNSEEN = -1
@@ -19,6 +20,7 @@ _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NUL
 MISSING = {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N", *_SHEET_ERRORS}
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
+_FEW_CELLS = 100  # Python reads so few before Polars has started.
 _NUMBER = re.compile(r"[-+]?\d{1,20}([.,]\d{0,20})?(e[-+]\d\d)?")
 _DECORATION = re.compile(r"^'(?=[-+=@])|(?<=\w)\.0*$")  # a formula's guard, a full stop, or the .0 of 1.0
 
@@ -28,13 +30,46 @@ def is_plain(cells: pl.Series) -> bool:
     return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
 
 
+def suits_polars(cells: pl.Series) -> bool:
+    """Whether to hand a column to Polars' threads, and not to go through it in Python."""
+    return len(cells) > _FEW_CELLS and has_threads()
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Return cells as trimmed strings, with null for a missing one."""
-    if not is_plain(cells):
-        raise ValueError(f"The column {cells.name!r} holds {cells.dtype}, and not numbers, dates or text.")
-    text = cells.dt.to_string("polars") if cells.dtype == pl.Duration else cells.cast(pl.String)
+    text = _as_strings(cells)
+    if not suits_polars(text):
+        trimmed = ((cell or "").strip(PADDING) for cell in text.to_list())
+        return pl.Series(text.name, [None if cell in MISSING else cell for cell in trimmed], pl.String)
     text = text.str.strip_chars(PADDING)
     return text.set(text.is_in(list(MISSING)).fill_null(False), None)
+
+
+def spellings(cells: pl.Series) -> tuple[list[str], NDArray[np.int64]]:
+    """Return the distinct cells of `as_text`, and each row's position among them: -1 if it is missing."""
+    text = as_text(cells)
+    if not suits_polars(text):
+        positions: dict[str | None, int] = {None: -1}
+        rows = [positions.setdefault(cell, len(positions) - 1) for cell in text.to_list()]
+        return [cell for cell in positions if cell is not None], np.array(rows, np.int64)
+    distinct = text.drop_nulls().unique()
+    return distinct.to_list(), text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(
+        -1
+    ).to_numpy()
+
+
+def are_among(cells: pl.Series, labels: Sequence[str]) -> NDArray[np.bool_]:
+    """Return which cells are one of these labels, in any spelling."""
+    return label_codes(cells, labels) >= 0 if labels else np.zeros(len(cells), bool)
+
+
+def _as_strings(cells: pl.Series) -> pl.Series:
+    if not is_plain(cells):
+        raise ValueError(f"The column {cells.name!r} holds {cells.dtype}, and not numbers, dates or text.")
+    if cells.dtype == pl.Duration:
+        require_threads("read durations as labels")
+        return cells.dt.to_string("polars")
+    return cells.cast(pl.String)
 
 
 def find_levels(text: pl.Series) -> tuple[str, ...]:
@@ -54,21 +89,14 @@ def find_levels(text: pl.Series) -> tuple[str, ...]:
     return tuple(sorted(levels))
 
 
-def label_codes(text: pl.Series, levels: Sequence[str]) -> NDArray[np.float64]:
+def label_codes(cells: pl.Series, levels: Sequence[str]) -> NDArray[np.float64]:
     """Return each cell's position in `levels`: NaN if it is missing, and `UNSEEN` if it is not there."""
-    distinct = text.drop_nulls().unique()
-    spellings = distinct.to_list()
+    distinct, positions = spellings(cells)
     codes = {level: code for code, level in enumerate(levels)}
-    if others := [spelling for spelling in spellings if spelling not in codes]:
+    if others := [spelling for spelling in distinct if spelling not in codes]:
         by_key = {label_key(level): code for level, code in codes.items()}
         codes |= {spelling: by_key.get(label_key(spelling), UNSEEN) for spelling in others}
-    found = np.array([*(codes[spelling] for spelling in spellings), np.nan])
-    return found[positions_in(text, distinct)]
-
-
-def positions_in(text: pl.Series, distinct: pl.Series) -> NDArray[np.int64]:
-    """Return each cell's position among the column's distinct values, or -1 for a null."""
-    return text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    return np.array([*(codes[spelling] for spelling in distinct), np.nan])[positions]
 
 
 def label_key(label: str) -> str:

@@ -30,35 +30,46 @@ class Table:
         Each row's line in a text file, or its row in a sheet or frame, counted from 1.
     name : str
         What messages call the table.
-    path : Path or None
-        The file that was read.
+    paths : tuple of Path
+        The files that were read.
     is_text : bool
-        Whether that file is text, whose cells have no types.
+        Whether they are text, whose cells have no types.
     has_header : bool
         False if the columns had no names, and so are called column_1, column_2 and so on.
     categories : frozenset of str
-        The columns that pandas held as categories, whatever the type of their labels.
-    decimal_marks : {"", ".", ",", ".,"}
-        The decimal mark that was given, or else those that the table shows.
-    day_first : bool or None
-        Whether 01/02/2024 is in February, if that was given.
-    notes : tuple of str
-        What the reader skipped or assumed, in plain sentences.
+        The columns that the source declares to be categories, whatever the type of their labels.
+    decimal, day_first, missing
+        The user's options for reading cells; see `read_batches`.
+    conventions : dict or None
+        In a batch, each column's decimal mark or order of day and month, as chosen for the whole file.
+    files : tuple of (int, str)
+        For a folder or a glob, each file's name, after the number of lines before it: `lines` run on.
+    assumed, skipped : tuple of str
+        What the reader took for granted, and the lines that it left out, in plain sentences.
     """
 
     frame: pl.DataFrame
     lines: NDArray[np.int64]
     name: str = "the table"
-    path: Path | None = None
+    paths: tuple[Path, ...] = ()
     is_text: bool = False
     has_header: bool = True
     categories: frozenset[str] = frozenset()
-    decimal_marks: str = ""
+    decimal: str = ""
     day_first: bool | None = None
-    notes: tuple[str, ...] = ()
+    missing: dict[str, tuple[str, ...]] | None = None
+    conventions: dict[str, str] | None = None
+    files: tuple[tuple[int, str], ...] = ()
+    assumed: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader assumed or skipped."""
+        return self.assumed + self.skipped
 
     @cached_property
     def columns(self) -> list[str]:
@@ -85,7 +96,9 @@ class Table:
             return name
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return self.columns[int(wanted) - 1]
-        if not self.has_header:
+        if self.is_text and len(self.columns) == 1:
+            advice = self.describe_one_column()
+        elif not self.has_header:
             advice = f"It has no header, so give a position from 1 to {len(self.columns)}."
         elif close := difflib.get_close_matches(wanted, self.columns, n=1, cutoff=0.75):
             advice = f"Did you mean {quote(close[0])}?"
@@ -98,13 +111,36 @@ class Table:
         positions = np.arange(len(self))[np.asarray(rows)] if np.size(rows) else np.arange(0)
         return replace(self, frame=self.frame[positions], lines=self.lines[positions])
 
+    def describe_one_column(self) -> str:
+        """Say that no separator was found, and quote the first line."""
+        first = self.columns[0] if self.has_header else self.frame[0, 0]
+        return (
+            f"{self.name} was read as one column, since no comma, semicolon, tab or bar parts its lines into "
+            f"equally many cells. Its first line is {quote(first)}."
+        )
+
+    def locate(self, lines: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """Return the position in `files` of each of these `lines`, and its line within that file."""
+        starts = np.array([start for start, _ in self.files])
+        file = np.searchsorted(starts, lines) - 1
+        return file, lines - starts[file]
+
     def line(self, row: int) -> str:
-        """Say where a row is in the table, such as "line 12"."""
-        return f"{'line' if self.is_text else 'row'} {self.lines[row]}"
+        """Say where a row is in the table, such as "line 12", with the file if there are several."""
+        noun = "line" if self.is_text else "row"
+        if not self.files:
+            return f"{noun} {self.lines[row]}"
+        file, line = self.locate(self.lines[row])
+        return f"{noun} {line} of {self.files[file][1]}"
 
     def place(self, row: int) -> str:
         """Say where a row is, such as "line 12 of iris.csv"."""
-        return f"{self.line(row)} of {self.name}"
+        return self.line(row) if self.files else f"{self.line(row)} of {self.name}"
+
+    def codes(self, name: str) -> tuple[str, ...]:
+        """Return the codes for a missing cell that the user named for a column."""
+        given = (self.missing or {}).items()
+        return tuple(code for key, codes in given if not key or self.find(key) == name for code in codes)
 
     def with_results(self, results: pl.DataFrame) -> pl.DataFrame:
         """Return the cells with further columns on their right, numbered where a name is taken."""

@@ -7,25 +7,26 @@ import polars as pl
 
 from nearkin.tables import identifiers
 from nearkin.tables.columns import Column, describe_strays
-from nearkin.tables.inputs import FEW_VALUES, Verdict, describe_merging, join_facts, read_measure
+from nearkin.tables.inputs import Verdict, describe_merging, join_facts, labels_of
 from nearkin.tables.labels import as_text, find_levels, label_key
 from nearkin.tables.limits import MAX_CLASSES
+from nearkin.tables.measures import FEW_VALUES, Measure
 from nearkin.tables.table import Table
 from nearkin.tables.wording import count, quote
 
 
-def decide_target(table: Table, name: str, task: str | None) -> Verdict:
+def decide_target(table: Table, name: str, measure: Measure | None, task: str | None) -> Verdict:
     """Return the target as a category for classification, or as a number for regression."""
-    column, parsed = read_measure(table, name)
-    if column is None or column.kind == "date":
-        if task == "regression" or (column and task is None):
+    if measure is None or measure.column.kind == "date":
+        if task == "regression" or (measure and task is None):
             held = (
-                "dates" if column else f"text such as {quote(as_text(table.frame[name]).drop_nulls().max())}"
+                "dates" if measure else f"text such as {quote(as_text(table.frame[name]).drop_nulls().max())}"
             )
             raise ValueError(f"The target {quote(name)} holds {held}, but regression needs numbers.")
-        return _as_classes(table, name, as_text(table.frame[name]), "")
+        return _as_classes(table, name, table.codes(name), "")
 
-    present = parsed.values[~np.isnan(parsed.values)]
+    measure.check()
+    column, present, strays = measure.column, measure.present, measure.strays
     distinct = np.unique(present)
     is_whole = bool((distinct == np.round(distinct)).all())
     is_few = len(distinct) <= FEW_VALUES and len(present) >= 2 * len(distinct)
@@ -34,15 +35,16 @@ def decide_target(table: Table, name: str, task: str | None) -> Verdict:
     are_classes = len(distinct) <= 2 or (is_whole and (is_few or is_named))
     if len(distinct) > 1 and (task == "regression" or (task is None and not are_classes)):
         return Verdict(column, reason)
-    if len(parsed.strays) and task is None:
+    if len(strays) and task is None:
         raise ValueError(
-            f"The target {quote(name)} has {describe_strays(table, name, parsed.strays, 'number')}. "
+            f"The target {quote(name)} has {describe_strays(table, name, strays, 'number')}. "
             "Correct or empty such cells, or give --task classification to make classes of them."
         )
-    return _as_classes(table, name, as_text(table.frame[name]), reason)
+    return _as_classes(table, name, column.missing, reason)
 
 
-def _as_classes(table: Table, name: str, text: pl.Series, reason: str) -> Verdict:
+def _as_classes(table: Table, name: str, codes: tuple[str, ...], reason: str) -> Verdict:
+    text = labels_of(table, name, codes)
     filled = text.drop_nulls()
     if (spellings := filled.n_unique()) > MAX_CLASSES:
         raise ValueError(f"The target {quote(name)} has {spellings:,} classes; the limit is {MAX_CLASSES:,}.")
@@ -52,7 +54,7 @@ def _as_classes(table: Table, name: str, text: pl.Series, reason: str) -> Verdic
         raise ValueError(f"The target {quote(name)} {held}, so there is nothing to learn.")
     if len(levels) == len(filled) > FEW_VALUES:
         raise ValueError(f"The target {quote(name)} differs in every row, so no class can be learned.")
-    column = Column(name, "category", levels, _label_type(table, name, levels))
+    column = Column(name, "category", levels, _label_type(table, name, levels), missing=codes)
     return Verdict(column, join_facts(reason, describe_merging(spellings, levels)))
 
 

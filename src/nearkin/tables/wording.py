@@ -1,5 +1,6 @@
 """Small pieces of the messages about tables."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -12,6 +13,11 @@ def quote(cell: object) -> str:
     """Return a cell or a name in quotes, cut short, with control characters spelled out."""
     text = str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def without_quote(note: str) -> str:
+    """Return a sentence without the cell that it quotes at its end."""
+    return re.sub(r": ['\"].*", ".", note)
 
 
 def listing(cells: Sequence[object], most: int = 12) -> str:

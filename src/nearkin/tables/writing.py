@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from nearkin.tables.formats import PARQUET_SUFFIXES
 from nearkin.tables.labels import is_plain
-from nearkin.tables.reading import PARQUET_SUFFIXES
 from nearkin.tables.table import distinct_names
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.search import METRICS, Neighbors
 from nearkin.search.threads import spans
 from nearkin.tables import Schema
+from nearkin.workflow.places import distance_unit
 from nearkin.workflow.predictor import Predictor
 
 _PAIRS = 1_000
@@ -28,7 +29,8 @@ def voters(
     """The k neighbours of each row as plain data, nearest first."""
     k = predictor.settings.k
     ballots = predictor.ballots(found, predictor.settings.weights, k)
-    tables = (part.reshape(-1, k) for part in (ballots.rows, ballots.distances, ballots.weights))
+    shown = ballots.distances * distance_unit(predictor.settings.scale)
+    tables = (part.reshape(-1, k) for part in (ballots.rows, shown, ballots.weights))
     explained = []
     for query, rows, distances, votes in zip(values, *tables, strict=True):
         shares = _shares(predictor, np.tile(query, (k, 1)), predictor.rows.values[rows])

@@ -8,7 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nearkin.tables import Encoder, Schema, Table, decide, group_codes, read
-from nearkin.tables.deciding import Names
+from nearkin.tables.deciding import LEFT_OUT, Names
+from nearkin.tables.wording import without_quote
+from nearkin.workflow import places
 from nearkin.workflow.calibration import Calibration
 from nearkin.workflow.explaining import column_shares
 from nearkin.workflow.measures import measure_named
@@ -34,6 +36,7 @@ def fit(
     categorical: Names = (),
     task: str | None = None,
     group: str | int | None = None,
+    missing: Any = None,
     k: int | Iterable[int] | None = None,
     weights: str | Iterable[str] | None = None,
     metric: str | Iterable[str] | None = None,
@@ -53,7 +56,7 @@ def fit(
     Parameters
     ----------
     table : path, or pandas or Polars frame
-        A CSV, TSV, Excel or Parquet file, or a table in memory.
+        A CSV, TSV, Excel, Parquet, JSON or ARFF file, a folder or a glob of them, or a table in memory.
     target : str or int
         The column to predict. Like the columns below, it is a name or a position counted from 1.
     use, drop, categorical : columns, optional
@@ -62,6 +65,8 @@ def fit(
         By default the target's values decide.
     group : column, optional
         Rows that share a value here, such as one patient's visits, are held out together.
+    missing : code, list of codes, dict of them by column, or False, optional
+        What stands for a missing cell, such as -999; False if nothing does. By default the cells show it.
     k : int or ints, optional
         The numbers of neighbours to choose among. By default from 1 to 101.
     weights : str or strs, optional
@@ -104,9 +109,12 @@ def fit(
         k=k, weights=weights, metric=metric, scale=scale, reduce=reduce, column_weights=column_weights,
         tie_break=tie_break, seed=seed, n_jobs=n_jobs,
     )  # fmt: skip
-    table = read(table, **reading)
+    table = read(table, missing=missing, **reading)
     group = None if group is None else table.find(group)
-    schema = _decide(table, table.find(target), group, use=use, drop=drop, categorical=categorical, task=task)
+    schema = decide(table, target, use=use, drop=drop, categorical=categorical, task=task, group=group)
+    if "haversine" in options.metrics:
+        schema, _, angles = places.locate(table, schema, options.scales[0])
+        options = replace(options, scales=(angles,), reduce=0)
     rows, repeat_notes = join_copies(_labelled_rows(table, schema, group, options.seed))
     _check_enough(rows, schema, options)
     measure = measure_named(scoring, rows.classes)
@@ -119,7 +127,7 @@ def fit(
     card = scorecard(held_out, forecast, rows, measure, schema)
     unlabelled = len(table) - len(rows)
     summary = {
-        "file": table.name if table.path else None,
+        "file": table.name if table.paths else None,
         "target": table.find(target),
         "task": schema.task,
         "task_reason": schema.task_reason,
@@ -130,27 +138,27 @@ def fit(
         "scored_rows": len(scored),
         **card,
         "notes": [
-            *table.notes,
+            *_reading_notes(table, schema),
             *lone_predictors(rows, schema.columns),
             *repeat_notes,
             *score_notices(card, len(scored), unlabelled),
         ],
     }
     calibration = Calibration.measure(tuned.predictor, held_out, forecast)
-    source = table.path.resolve() if table.path else None
-    return Model(schema, tuned.predictor, calibration, HeldOut(scored, forecast.predictions), summary, source)
+    sources = tuple(path.resolve() for path in table.paths)
+    return Model(
+        schema, tuned.predictor, calibration, HeldOut(scored, forecast.predictions), summary, sources
+    )
 
 
-def _decide(table: Table, target: str, group: str | None, *, drop: Any, **choices: Any) -> Schema:
-    """Decide the columns, leaving out the one that names the groups."""
-    if group is None:
-        return decide(table, target, drop=drop, **choices)
-    if group == target:
-        raise ValueError(f"The target {target!r} cannot also be the group.")
-    drop = [drop] if isinstance(drop, str | int) else list(drop or ())
-    schema = decide(table, target, drop=[*drop, group], **choices)
-    decisions = (d._replace(reason="names the groups") if d.name == group else d for d in schema.decisions)
-    return replace(schema, decisions=tuple(decisions))
+def _reading_notes(table: Table, schema: Schema) -> list[str]:
+    """A skipped line is not quoted if it could hold a cell of a column that the user left out."""
+    is_partial = any(decision.reason in LEFT_OUT for decision in schema.decisions)
+    return [
+        *table.assumed,
+        *(map(without_quote, table.skipped) if is_partial else table.skipped),
+        *schema.notes,
+    ]
 
 
 def _labelled_rows(table: Table, schema: Schema, group: str | None, seed: int) -> Rows:

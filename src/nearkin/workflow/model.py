@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from nearkin.search import Neighbors
-from nearkin.tables import Column, Schema, atomic_write, read
+from nearkin.tables import Column, Schema, atomic_write
 from nearkin.workflow import explaining, store, wording
 from nearkin.workflow.calibration import Calibration
 from nearkin.workflow.measures import measure_named
 from nearkin.workflow.notices import overlap_notices, score_notices
 from nearkin.workflow.options import checked_count
 from nearkin.workflow.predictor import Forecast, Predictor
+from nearkin.workflow.queries import read_queries
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.scoring import scorecard
 from nearkin.workflow.validation import HeldOut
@@ -28,7 +29,7 @@ class Model:
     """A tuned nearest-neighbour model of one table. `nearkin.fit` and `nearkin.load` make one.
 
     Its methods take a path or a pandas or Polars frame, find their columns by name, and pass further keywords
-    (`sheet`, `encoding`, `header`, `decimal`, `day_first`) to the reader.
+    (`sheet`, `encoding`, `header`, `decimal`, `day_first`, `missing`) to the reader.
 
     Attributes
     ----------
@@ -42,8 +43,8 @@ class Model:
         The width of intervals, and the distance beyond which a row is far.
     held_out : HeldOut
         The predictions behind the score.
-    source : Path or None
-        The file that the model was fitted on in this process, which it refuses to write over.
+    sources : tuple of Path
+        The files that the model was fitted on in this process, which it refuses to write over.
     """
 
     schema: Schema
@@ -51,7 +52,7 @@ class Model:
     calibration: Calibration
     held_out: HeldOut
     summary: dict[str, Any]
-    source: Path | None = None
+    sources: tuple[Path, ...] = ()
 
     @property
     def training(self) -> Rows:
@@ -67,7 +68,7 @@ class Model:
     def predict(self, table: Any, k: int | None = None, **reading: Any) -> np.ndarray:
         """Return one prediction for each row, optionally from another number of neighbours."""
         k = None if k is None else checked_count("k", k)
-        return self.target.decode(self.predictor.predict(self.schema.values(read(table, **reading)), k))
+        return self.target.decode(self.predictor.predict(self._values(table, reading), k))
 
     def predict_table(self, table: Any, **reading: Any) -> pl.DataFrame:
         """Return each row's prediction with how sure it is.
@@ -78,7 +79,7 @@ class Model:
             `prediction`; its share of the vote as `confidence`, or a 90% interval as `lower` and `upper`; and
             `far`, which is true for a row unlike any in training.
         """
-        values = self.schema.values(read(table, **reading))
+        values = self._values(table, reading)
         forecast = self.predictor.forecast(values)
         return pl.DataFrame(
             {"prediction": self.target.cells(forecast.predictions), **self._doubts(values, forecast)}
@@ -86,7 +87,7 @@ class Model:
 
     def evaluate(self, table: Any, **reading: Any) -> dict[str, Any]:
         """Score a labelled table by the model's measure. The result's keys mean what they do in `summary`."""
-        table = read(table, **reading)
+        table = self.schema.read(table, **reading)
         rows = Rows.of(table, self.schema, np.arange(len(table)))
         measure = measure_named(self.summary["scoring"], rows.classes)
         forecast = self.predictor.forecast(rows.values, measure.of_shares)
@@ -115,7 +116,7 @@ class Model:
             Each of those has its `line` and `id` in the training table, its `target` and `values` in original
             units, its `distance`, its share of the `vote`, and in `shares` each column's share of distance.
         """
-        values = self.schema.values(read(table, **reading))
+        values = self._values(table, reading)
         if not len(values):
             return []
         return self._explain(values, self.predictor.search(values, self.predictor.search_size()))
@@ -131,7 +132,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all."""
-        with atomic_write(path, [self.source]) as draft:
+        with atomic_write(path, self.sources) as draft:
             store.write(draft, self.schema, self.predictor, self.calibration, self.held_out, self.summary)
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -148,6 +149,10 @@ class Model:
     def __repr__(self) -> str:
         headline, settings = wording.headline(self.summary), wording.settings(self.summary)
         return f"<Model of {self.target.name!r}: {headline} {settings}>"
+
+    def _values(self, source: Any, reading: dict[str, Any]) -> np.ndarray:
+        settings = self.predictor.settings
+        return read_queries(self.schema, source, settings.metric, settings.scale, reading)[1]
 
     def _explain(self, values: np.ndarray, found: Neighbors) -> list[dict[str, Any]]:
         forecast = self.predictor.decide(found)

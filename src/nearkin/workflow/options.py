@@ -7,6 +7,7 @@ from typing import Any
 
 from nearkin import rules
 from nearkin.search import METRICS
+from nearkin.workflow.places import DEGREES
 from nearkin.workflow.scaling import SCALINGS
 
 LEARNED = "learned"
@@ -75,7 +76,8 @@ def checked_options(
 
 def usual_scales(metrics: Iterable[str]) -> tuple[str, ...]:
     """Every scaling, unless it would spoil one of the metrics."""
-    return _SCALES if all(METRICS[name].scalable for name in metrics) else ("none",)
+    is_scalable = all(METRICS[name].scalable for name in metrics)
+    return tuple(scale for scale in _SCALES if scale != DEGREES) if is_scalable else ("none",)
 
 
 def checked_name(option: str, name: Any, names: Collection[str]) -> str:

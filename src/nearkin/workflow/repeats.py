@@ -11,6 +11,8 @@ import numpy as np
 from nearkin.tables.wording import count
 from nearkin.workflow.rows import Rows, fingerprints
 
+_MANY_VALUES = 30
+
 
 def join_copies(rows: Rows) -> tuple[Rows, list[str]]:
     """Put copies in one group, unless chance explains them, and say which was assumed."""
@@ -19,10 +21,11 @@ def join_copies(rows: Rows) -> tuple[Rows, list[str]]:
     if not repeats:
         return rows, []
     found = f"{count(repeats, 'row repeats', 'rows repeat')} another in every column used."
-    if _shuffling_gives(rows, repeats) or _twins_disagree(rows, record):
-        return rows, [f"{found} Chance explains that, so they count as different records that may vote."]
+    is_likely = _shuffling_gives(rows, repeats) and not _one_number_names(rows, len(rows) - repeats)
+    if is_likely or _twins_disagree(rows, record):
+        return rows, [f"{found} Such columns often match by chance, so each is kept as a record of its own."]
     joined = replace(rows, groups=_connect(rows.groups, record))
-    return joined, [f"{found} Chance does not explain that, so copies are kept but held out together."]
+    return joined, [f"{found} They look like copies, so they are kept but held out together."]
 
 
 def _shuffling_gives(rows: Rows, repeats: int) -> bool:
@@ -30,6 +33,16 @@ def _shuffling_gives(rows: Rows, repeats: int) -> bool:
     rng = np.random.default_rng(0)
     shuffled = fingerprints([rng.permutation(column) for column in rows.values.T])
     return 2 * (len(rows) - len(np.unique(shuffled))) >= repeats
+
+
+def _one_number_names(rows: Rows, records: int) -> bool:
+    """Does one finely measured column tell most records apart? Shuffling would keep its repeats."""
+    for column in rows.values.T:
+        steps = np.diff(np.unique(column[~np.isnan(column)]))
+        # Most values that the column's precision allows are unused, so a new row would bring a new one.
+        if len(steps) >= max(_MANY_VALUES, records / 2) and steps.mean() > 2 * steps.min():
+            return True
+    return False
 
 
 def _twins_disagree(rows: Rows, record: np.ndarray) -> bool:

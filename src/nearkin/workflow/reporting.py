@@ -27,7 +27,7 @@ _MISTAKE_COLUMNS = 6
 
 
 def write_report(model: "Model", path: str | PathLike[str]) -> None:
-    with atomic_write(path, [model.source]) as draft:
+    with atomic_write(path, model.sources) as draft:
         subject = replace(subject_of(model), max_points=_POINTS)
         contrast = Contrast.measure(model.predictor.index)
         answer = _answer(model, *[contrast.note] * contrast.is_weak)

@@ -1,4 +1,4 @@
-"""Spaces that need no target: the four scalings, and principal components."""
+"""Spaces that need no target: the scalings, and principal components."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.tables import Encoder
+from nearkin.workflow.places import DEGREES
 from nearkin.workflow.space import Ramps, Space
 
 _COMPONENT_ROWS = 5_000
@@ -24,6 +25,7 @@ SCALINGS: dict[str, Callable[[np.ndarray], tuple[Any, Any]]] = {
     "robust": _robust,
     "minmax": lambda columns: (columns.min(axis=1), np.ptp(columns, axis=1)),
     "none": lambda columns: (0.0, 1.0),
+    DEGREES: lambda columns: (0.0, 180 / np.pi),
 }
 
 
@@ -34,7 +36,8 @@ def scaled(encoder: Encoder, values: np.ndarray, scale: str) -> Space:
     origin, unit = np.zeros(len(numeric)), np.ones(len(numeric))
     origin[numeric], spread = SCALINGS[scale](columns)
     # The deviation of a constant column can be a rounding error rather than 0.
-    unit[numeric] = np.where((spread > 0) & (np.ptp(columns, axis=1) > 0), spread, 1)
+    varies = (spread > 0) & (np.ptp(columns, axis=1) > 0)
+    unit[numeric] = np.where(varies | (scale == DEGREES), spread, 1)
     return Space(encoder, Ramps.straight(origin), sparse.diags_array(1 / unit, format="csr"))
 
 

@@ -10,7 +10,9 @@ from nearkin.search import Index, Neighbors
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.deciding import Names
 from nearkin.tables.reading import READ_OPTIONS
+from nearkin.workflow import places
 from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
+from nearkin.workflow.queries import read_queries, warn_of_skipped
 from nearkin.workflow.scaling import SCALINGS, scaled
 
 
@@ -23,13 +25,13 @@ class Similarity:
     use, drop, categorical : columns, optional
         Use only these, leave these out, or treat these as categories.
     metric : str
-        The name of a distance.
+        The name of a distance. "haversine" finds latitude and longitude by name, and gives kilometres.
     scale : {"standard", "robust", "minmax", "none"}, optional
-        How numbers and dates are scaled. By default "standard", or "none" for a metric such as haversine.
+        How numbers and dates are scaled. By default "standard", or "none" for a metric such as jaccard.
     n_jobs : int, optional
         The number of threads. By default every core.
     **reading
-        `sheet`, `encoding`, `header`, `decimal` and `day_first`, as in `nearkin.tables.read_batches`.
+        `sheet`, `encoding`, `header`, `decimal`, `day_first` and `missing`, as in `tables.read_batches`.
 
     Attributes
     ----------
@@ -54,12 +56,16 @@ class Similarity:
         metric = checked_metric(metric)
         scale = checked_name("scale", usual_scales([metric])[0] if scale is None else scale, SCALINGS)
         table = read(table, **reading)
+        warn_of_skipped(table)
         self.schema = decide(table, use=use, drop=drop, categorical=categorical)
-        values = self.schema.values(table)
-        encoder = Encoder.fit(self.schema.columns, values)
-        self._space = scaled(encoder, values, scale)
+        if metric == "haversine":
+            self.schema, values, scale = places.locate(table, self.schema, scale)
+        else:
+            values = self.schema.values(table)
+        self._metric, self._scale = metric, scale
+        self._space = scaled(Encoder.fit(self.schema.columns, values), values, scale)
         self.index = Index(self._space.points(values), metric, n_jobs=n_jobs)
-        self._names = self._name_rows(table)
+        self._lines, self._names = table.lines, self._name_rows(table)
 
     def neighbors(self, query: Any = None, k: int = 5, **reading: Any) -> pl.DataFrame:
         """Return the k rows most like each row of `query`, or with none, like each of the table's own.
@@ -68,13 +74,14 @@ class Similarity:
         -------
         polars.DataFrame
             k rows for each query, nearest first: its `line` and `id`, the `rank` from 1, `neighbor_line`,
-            `neighbor_id` and the `distance`. Ids appear where the table has them.
+            `neighbor_id` and the `distance`. Ids appear where the table has them, and a `file` before each
+            line of a folder or a glob.
         """
         if query is None:
-            return self.own_neighbors(self._names["line"].to_numpy(), k)
+            return self.own_neighbors(self._lines, k)
         _check_count(k, len(self._names))
-        query = read(query, **reading)
-        found = self.index.nearest(self._space.points(self.schema.values(query)), k)
+        query, values = read_queries(self.schema, query, self._metric, self._scale, reading)
+        found = self.index.nearest(self._space.points(values), k)
         return self._listed(self._name_rows(query), found, k)
 
     def own_neighbors(self, lines: np.ndarray, k: int = 5) -> pl.DataFrame:
@@ -82,7 +89,7 @@ class Similarity:
         _check_count(k, len(self._names) - 1)
         if len(lines) == len(self._names):
             return self._listed(self._names, self.index.nearest(None, k), k)
-        rows = np.searchsorted(self._names["line"].to_numpy(), lines)
+        rows = np.searchsorted(self._lines, lines)
         return self._listed(self._names[rows], self.index.nearest(self._points[rows], k, skip=rows), k)
 
     @cached_property
@@ -91,12 +98,21 @@ class Similarity:
 
     def _listed(self, names: pl.DataFrame, found: Neighbors, k: int) -> pl.DataFrame:
         asking, rank = np.divmod(np.arange(len(found.rows)), k)
-        answers = self._names[found.rows].select(pl.all().name.prefix("neighbor_"))
-        return names[asking].with_columns(pl.Series("rank", rank + 1), *answers, distance=found.distances)
+        return pl.DataFrame(
+            {cells.name: cells.gather(asking) for cells in names}
+            | {"rank": rank + 1}
+            | {f"neighbor_{cells.name}": cells.gather(found.rows) for cells in self._names}
+            | {"distance": found.distances * places.distance_unit(self._scale)}
+        )
 
     def _name_rows(self, table: Table) -> pl.DataFrame:
-        lines, ids = pl.DataFrame({"line": table.lines}), self.schema.ids(table)
-        return lines if ids is None else lines.with_columns(pl.Series("id", ids, pl.String))
+        names: dict[str, Any] = {"line": table.lines}
+        if table.files:
+            file, line = table.locate(table.lines)
+            names = {"file": pl.Series([name for _, name in table.files]).gather(file), "line": line}
+        if (ids := self.schema.ids(table)) is not None:
+            names["id"] = pl.Series(ids, dtype=pl.String)
+        return pl.DataFrame(names)
 
 
 def _check_count(k: int, available: int) -> None:
@@ -109,5 +125,7 @@ def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> p
 
     The options are those of `Similarity`, and the result is that of `Similarity.neighbors`.
     """
-    reading = {name: options[name] for name in READ_OPTIONS if name in options and name != "sheet"}
+    reading = {
+        name: options[name] for name in READ_OPTIONS if name in options and name not in ("sheet", "missing")
+    }
     return Similarity(table, **options).neighbors(query, k, **reading)

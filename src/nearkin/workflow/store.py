@@ -21,7 +21,7 @@ from nearkin.workflow.space import Ramps, Space, sources_of
 from nearkin.workflow.validation import HeldOut
 
 FORMAT = "nearkin-model"
-VERSION = 1
+VERSION = 2
 
 Parts = tuple[Schema, Predictor, Calibration, HeldOut, dict[str, Any]]
 

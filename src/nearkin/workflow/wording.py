@@ -19,6 +19,7 @@ _SCALES = {
     "standard": "standardised",
     "minmax": "min-max scaled",
     "robust": "robustly scaled",
+    "degrees": "latitude and longitude",
 }
 
 
