@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -21,29 +22,67 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"numpy", "polars", "numba", "sklearn", "scipy", "matplotlib", "dask"}
 
 
-@posix_only
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_stopping_in_mid_write_leaves_the_old_file_and_nothing_else(tmp_path, cities_model, stop):
-    source, output = tmp_path / "in.csv", tmp_path / "out.csv"
+def signal_in_mid_write(folder, model, name, handler):
+    """Send a signal to a command that began with this handler of it. Return its messages and status."""
+    source, output, stop = folder / "in.csv", folder / "out.csv", signal.Signals[name]
     os.mkfifo(source)
     output.write_text("old")
     small_blocks = (
         "import nearkin.cli, nearkin.tables.delimited as d; d.BLOCK_CHARACTERS = 5000; nearkin.cli.main()"
     )
     process = subprocess.Popen(
-        [sys.executable, "-c", small_blocks, "predict", cities_model, source, "-o", output],
+        [sys.executable, "-c", small_blocks, "predict", model, source, "-o", output],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs ignore it
+        preexec_fn=lambda: signal.signal(stop, handler),
     )
     with source.open("w") as pipe:  # while it is open, the command cannot finish
         pipe.write("longitude,latitude\n" + "-100,40\n" * 5000)
         pipe.flush()
-        while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".*/out.csv")):
+        while process.poll() is None and not any(path.stat().st_size for path in folder.glob(".*.csv")):
             time.sleep(0.02)
         process.send_signal(stop)
-    assert (process.communicate()[1].strip(), process.returncode) == ("", 130)
-    assert (sorted(tmp_path.iterdir()), output.read_text()) == ([source, output], "old")
+    messages = process.communicate()[1].strip()
+    assert sorted(folder.iterdir()) == [source, output]
+    return messages, process.returncode
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_stopping_in_mid_write_leaves_the_old_file_and_nothing_else(tmp_path, cities_model, name):
+    assert signal_in_mid_write(tmp_path, cities_model, name, signal.SIG_DFL) == ("", 130)
+    assert (tmp_path / "out.csv").read_text() == "old"
+
+
+@posix_only
+def test_under_nohup_a_hangup_is_ignored(tmp_path, cities_model):
+    assert signal_in_mid_write(tmp_path, cities_model, "SIGHUP", signal.SIG_IGN)[1] == 0
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 5001
+
+
+@posix_only
+def test_dev_stdout_is_appended_to(tmp_path, cities_model):
+    (source := tmp_path / "in.csv").write_text("longitude,latitude\n-100,40\n")
+    (output := tmp_path / "all.csv").write_text("earlier\n")
+    with output.open("a") as file:
+        subprocess.run(
+            [*NEARKIN, "predict", cities_model, source, "-o", "/dev/stdout"], stdout=file, check=True
+        )
+    assert [line.split(",")[0] for line in output.read_text().splitlines()] == [
+        "earlier",
+        "longitude",
+        "-100",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_standard_output_is_one_error(tmp_path, cities_model):
+    (source := tmp_path / "in.csv").write_text("longitude,latitude,language\n-100,40,R\n")
+    command = [*NEARKIN, "evaluate", cities_model, source, "--json"]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered)
+    assert (done.returncode, done.stderr) == (1, "Error: No space left on device.\n")
 
 
 @posix_only

@@ -7,7 +7,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -20,6 +21,8 @@ from nearkin.cli.fit import fit
 from nearkin.cli.neighbors import neighbors
 from nearkin.cli.plot import plot
 from nearkin.cli.predict import predict
+
+_STOP_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")  # Windows has no SIGHUP, and alone has SIGBREAK
 
 app = typer.Typer(
     add_completion=False,
@@ -54,23 +57,46 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command and exit: with 0, or with one message and 1 (2 for wrong usage, 130 for Ctrl-C)."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     try:
-        with warnings.catch_warnings():
+        with _stopping_cleanly(), warnings.catch_warnings():
             warnings.showwarning = terminal.WarningPrinter()
-            app(arguments, prog_name="nearkin")
+            app(arguments, prog_name="nearkin", windows_expand_args=False)  # the commands expand globs
     except Exception as error:
         if os.environ.get("NEARKIN_TRACEBACK"):
             raise
         terminal.error(_describe(error))
+        _drop_unwritable_output()
         sys.exit(1)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat a request to stop as Ctrl-C, so that drafts are removed. One that `nohup` ignores stays so."""
+    with ExitStack() as stack:
+        for number in signal.Signals:
+            if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, _interrupt))
+        yield
+
+
+def _interrupt(*_: object) -> None:
+    """A closing terminal sends SIGHUP twice, and the second must not cut the cleaning up short."""
+    if not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try the standard output again at exit, and report a full disk a second time."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, ValueError | OSError | ImportError):
         return str(error)
     if isinstance(error, MemoryError):

@@ -75,7 +75,7 @@ def width() -> int:
 
 def print_json(result: Any) -> None:
     """Print a result for a program to read."""
-    print(json.dumps(result, indent=2, allow_nan=False))
+    print(json.dumps(result, indent=2, allow_nan=False), flush=True)
 
 
 def note(message: object) -> None:
