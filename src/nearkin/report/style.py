@@ -1,6 +1,7 @@
 """Colours, markers and fonts. They apply inside `styled()` alone, never to the user's other figures."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -46,9 +47,20 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
-def styled() -> AbstractContextManager[None]:
-    """Use our style until the block ends."""
-    return mpl.rc_context(_SETTINGS | {"font.family": _fonts()})
+@contextmanager
+def styled() -> Iterator[None]:
+    """Use our style until the block ends.
+
+    Only our own settings are put back. A back end that first loads in the block makes others, without which
+    a notebook shows no figure, and `rc_context` would undo those too.
+    """
+    ours: dict[Any, Any] = _SETTINGS | {"font.family": _fonts()}
+    theirs = {name: mpl.rcParams[name] for name in ours}
+    try:
+        mpl.rcParams.update(ours)
+        yield
+    finally:
+        mpl.rcParams.update(theirs)
 
 
 def look(number: int) -> dict[str, Any]:
@@ -58,5 +70,10 @@ def look(number: int) -> dict[str, Any]:
 
 @cache
 def _fonts() -> list[str]:
+    # Matplotlib lists the system's fonts once and for all, so it misses those that were installed later.
+    listed = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - listed):
+        with suppress(Exception):  # as Matplotlib does, which cannot use every font
+            font_manager.fontManager.addfont(path)
     installed = set(font_manager.get_font_names())
     return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed), "sans-serif"]
