@@ -20,7 +20,7 @@ import pandas as pd
 import polars as pl
 import psutil
 import pytest
-from distributed import wait
+from distributed import Client, wait
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
@@ -214,6 +214,16 @@ class TestEstimators:
         for fitted in (whole, sharded):
             assert_same(fitted.predict(lazy_queries(), return_std=True), whole.predict(QUERIES, True))
         assert sharded.score(chunked(GRID), chunked(y)) == whole.score(GRID, y)
+
+    def test_the_warning_of_an_empty_radius_reaches_the_user(self, recwarn):
+        model, far = nearkin.RadiusNeighborsRegressor(1), QUERIES + 100
+        with pytest.warns(UserWarning, match="predicting NaN"):
+            clone(model).fit(chunked(GRID), VALUES).predict(far)
+        model.fit(GRID, VALUES).predict(chunked(far, 40)).compute()
+        deadline = time.monotonic() + 60
+        while not any("predicting NaN" in str(warning.message) for warning in recwarn):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
 
     def test_several_class_outputs(self):
         y, model = (
@@ -438,6 +448,22 @@ class TestCommands:
         assert code == 1
         assert message in said
 
+    @pytest.mark.parametrize("place", ["scheduler", "worker"])
+    def test_another_python_is_sent_no_code(self, run, cluster, monkeypatch, place):
+        def with_another_python(client, real=Client.get_versions):
+            versions = real(client)
+            found = versions["scheduler"] if place == "scheduler" else [*versions["workers"].values()][-1]
+            found["host"]["python"] = "3.9.1.final.0"
+            return versions
+
+        monkeypatch.setattr(Client, "get_versions", with_another_python)
+        for sends_code in ("run", "run_on_scheduler", "submit", "register_plugin"):
+            monkeypatch.delattr(Client, sends_code)
+        code, _, message = run(f"predict model csv --scheduler {cluster.scheduler_address}")
+        assert code == 1
+        assert message.startswith(f"Error: The cluster needs Python 3.{sys.version_info.minor}, but ")
+        assert message.endswith(" has 3.9.\n")
+
     def test_an_unreachable_scheduler(self, run, monkeypatch):
         monkeypatch.setattr("nearkin.cli.cluster.CONNECT_SECONDS", 0.2)
         with socket.socket() as reserved:
@@ -462,3 +488,13 @@ nearkin.cli.main(["predict", "model", "csv", "--workers", "2"])
         )
         assert (done.returncode, len(done.stdout.splitlines())) == (1, 3001)
         assert "pip install 'nearkin[dask]'" in done.stderr
+
+
+@pytest.mark.parametrize("end", ["close", "restart"])  # last in the file, since new workers start slowly
+def test_shards_that_went_with_their_client_ask_to_be_fitted_again(client, end):
+    index, model = Index(chunked(GRID)), nearkin.KNeighborsClassifier().fit(chunked(GRID), LABELS)
+    getattr(client, end)()
+    for attempt in (index.query, model.predict, model.kneighbors):
+        for Q in (QUERIES, lazy_queries(), None):
+            with pytest.raises(RuntimeError, match="Fit again"):
+                attempt(Q)

@@ -78,6 +78,7 @@ def local_cluster(workers: int, threads: int, **options: Any) -> Any:
 def _client_of(scheduler: str) -> Any:
     from distributed import Client
 
+    warnings.filterwarnings("ignore", "Mismatched versions")  # a table; `_check_versions` says it in a line
     try:
         return Client(scheduler, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
@@ -89,16 +90,38 @@ def _check_workers(client: Any) -> None:
     def version() -> str | None:  # nested, so that it travels as code to a worker that lacks this module
         return __import__("nearkin").__version__ if find_spec("nearkin") else None
 
+    _check_versions(client)  # before waiting for workers, which a scheduler on another Python may lack
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
         address = client.scheduler.address
         raise OSError(f"The scheduler has no workers. Start one with: dask worker {address}") from None
-    for place, found in {"scheduler": client.run_on_scheduler(version), **client.run(version)}.items():
+    workers = _check_versions(client)
+    versions = {"scheduler": client.run_on_scheduler(version), **client.run(version, workers=workers)}
+    for place, found in versions.items():
         if found != nearkin.__version__:
             raise OSError(
                 f"The cluster needs nearkin {nearkin.__version__}, but {place} has {found or 'none'}."
             )
+
+
+def _check_versions(client: Any) -> list[str]:
+    """Return the workers that were checked. Functions travel as bytecode, which can crash another Python."""
+    versions = client.get_versions()
+    places = {"the scheduler": versions["scheduler"], **versions["workers"]}
+    needed = _python_of(versions["client"])
+    for place, found in places.items():
+        if _python_of(found) != needed:
+            raise OSError(f"The cluster needs Python {needed}, but {place} has {_python_of(found)}.")
+    for name, ours in versions["client"]["packages"].items():
+        others = {found["packages"].get(name) for found in places.values()} - {ours, None}
+        if ours and others and name != "python":
+            warnings.warn(f"{name} is {ours} here, but {min(others)} on the cluster.", stacklevel=1)
+    return list(versions["workers"])
+
+
+def _python_of(versions: dict[str, Any]) -> str:
+    return ".".join(versions["host"]["python"].split(".")[:2])
 
 
 def _spread(work: Work, batches: Iterable[tables.Table]) -> Iterator[pl.DataFrame]:

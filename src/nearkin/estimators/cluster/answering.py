@@ -16,7 +16,7 @@ from nearkin.search.cluster.blocks import Blocks
 from nearkin.search.cluster.merge import Found
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import call_by_block, on_one_thread
-from nearkin.search.cluster.workers import share
+from nearkin.search.cluster.workers import current_client, share, warn_client
 
 
 def kneighbors(model: Any, X: Any, k: int) -> Any:
@@ -54,7 +54,15 @@ def predict_shares(model: Any, X: Any) -> Any:
 
 def predict_means(model: Any, X: Any, return_std: bool) -> Any:
     Q, form = _checked(model, X), np.empty((0, *model._y.shape[1:]))
-    return _poll(model, Q, "predict", return_std, form=(form, form) if return_std else form)
+    answer = _poll(model, Q, "predict", return_std, form=(form, form) if return_std else form)
+    if current_client() is None:
+        return answer
+    means = answer[0] if return_std else answer
+    message = f"One or more samples have {model._without_votes}; predicting NaN."
+    means = (
+        means.map_blocks(_warn_of_nan, message, meta=form) if is_dask(means) else _warn_of_nan(means, message)
+    )
+    return (means, answer[1]) if return_std else means
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -91,6 +99,13 @@ def _shared(model: Any) -> Blocks:
 def _vote(found: Found, light: Any, method: str, *arguments: Any) -> Any:
     model, neighbors = with_voters(light, found)
     return getattr(model, method)(neighbors, *arguments)
+
+
+def _warn_of_nan(means: np.ndarray, message: str) -> np.ndarray:
+    """The estimator's own warning reaches only the log of a worker."""
+    if np.isnan(means).any():
+        warn_client(message)
+    return means
 
 
 def _listed(found: Found, sort_results: bool) -> Any:

@@ -19,7 +19,7 @@ from nearkin.search.cluster.merge import Found, merge, stack
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import check_table
 from nearkin.search.cluster.shard import Groups, Queries, Shard
-from nearkin.search.cluster.workers import guide_scheduler, thread_total
+from nearkin.search.cluster.workers import guide_scheduler, is_held, thread_total
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.neighbors import Neighbors
@@ -69,7 +69,7 @@ class ShardedIndex(Index):
         self._on_cluster = guide_scheduler()
         rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
-        self._shards = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
+        self._persisted = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
 
@@ -81,7 +81,7 @@ class ShardedIndex(Index):
     @property
     def shard_sizes(self) -> tuple[int, ...]:
         """The number of rows in each shard."""
-        return self._shards.sizes
+        return self._persisted.sizes
 
     @property
     def data(self) -> Any:
@@ -115,18 +115,27 @@ class ShardedIndex(Index):
         self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
     ) -> Blocks:
         """A lazy `Found` for each block of queries: `nearest`, or `within` if k is None."""
-        capped = k is None or radius is not None
+        shards, capped = self._shards, k is None or radius is not None
         k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not capped), 1)
         rows = self._query_blocks(Q, k or _IN_A_RADIUS)
-        groups = self._shards.beside(groups, "groups")
+        groups = shards.beside(groups, "groups")
         if Q is None and skip is None:
-            skip = self._shards.map(Shard.row_numbers) if groups is None else groups
+            skip = shards.map(Shard.row_numbers) if groups is None else groups
         radius = rows.beside(radius if capped else np.inf, "radius")
         if not isinstance(radius, Blocks):
             checks.as_radius(radius, 1)
         queries = rows.map(_ask, radius, rows.beside(skip, "skip"))
-        found = _visit(self._shards, None if groups is None else groups.map(Groups.of), queries, k)
+        found = _visit(shards, None if groups is None else groups.map(Groups.of), queries, k)
         return found if capped or skip is None else found.map(_check_enough, k)
+
+    @property
+    def _shards(self) -> Blocks:
+        if not is_held(self._persisted):
+            raise RuntimeError(
+                "The training rows were in shards on a Dask cluster, whose client has since been restarted "
+                "or closed. Fit again, or build the Index again."
+            )
+        return self._persisted
 
     def _query_blocks(self, Q: Any, neighbors: int) -> Blocks:
         if is_dask(Q):

@@ -40,6 +40,11 @@ def thread_total() -> int:
     return max(sum(client.nthreads().values()), 1) if client else CPU_COUNT
 
 
+def warn_client(message: str) -> None:
+    """Give a warning that the user sees, even from a task."""
+    distributed.warn(message, stacklevel=2)
+
+
 def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     """A single block that holds a copy of `value`, sent once for as long as `owner` lives.
 
@@ -49,7 +54,7 @@ def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     client = current_client()
     stamp = (client and client.id, version)
     known, block = _SHARED.get(owner, (None, None))
-    if block is None or known != stamp or not _is_held(block, client):
+    if block is None or known != stamp or not is_held(block):
         guide_scheduler()
         graph, pickled = Graph(), np.frombuffer(cloudpickle.dumps(value), np.uint8)
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
@@ -58,9 +63,9 @@ def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     return block
 
 
-def _is_held(block: Blocks, client: Any) -> bool:
-    """A restart of the cluster cancels its futures."""
-    return client is None or not any(future.cancelled() for future in distributed.futures_of(block))
+def is_held(blocks: Blocks) -> bool:
+    """Whether persisted blocks are still there. Restarting or closing a client cancels its futures."""
+    return not any(future.cancelled() for future in distributed.futures_of(blocks))
 
 
 def _load_model(pickled: np.ndarray) -> Any:
