@@ -10,7 +10,7 @@ import pytest
 
 import nearkin
 
-FIXTURES = Path(__file__).parent / "version1"
+FIXTURES = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +58,10 @@ def test_a_loaded_model_is_the_same_model(regressor, classifier, shops, tmp_path
         assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["busy", "sales"])
-def test_a_version_1_file_predicts_as_it_did_when_written(name):
-    expected = json.loads((FIXTURES / "expected.json").read_text())
-    model = nearkin.load(FIXTURES / f"{name}.nearkin")
+@pytest.mark.parametrize(("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent")])
+def test_a_file_of_each_version_predicts_as_it_did_when_written(version, name):
+    expected = json.loads((FIXTURES / f"version{version}" / "expected.json").read_text())
+    model = nearkin.load(FIXTURES / f"version{version}" / f"{name}.nearkin")
     for column, values in model.predict_table(expected["table"]).to_dict(as_series=False).items():
         assert values == pytest.approx(expected[name][column])
 

@@ -26,6 +26,8 @@ def predict(
     from nearkin.cli.cluster import connect
 
     inputs = [model, *tables.find_files(file)]
+    if output:
+        tables.check_output(output, inputs)
     fitted = workflow.load(model, n_jobs=1 if scheduler or workers else None)
 
     def with_cells(batch: tables.Table) -> pl.DataFrame:

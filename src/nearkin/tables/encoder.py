@@ -53,15 +53,22 @@ class Encoder:
         """Return the values with each missing number replaced by its column's median."""
         return np.where(np.isnan(values), self._medians, values)
 
-    def transform(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return the features of some rows of `Schema.values`."""
-        features = self.fill(values)
-        if not self._points:
-            return features
-        features = features.take(self.source, axis=1)
+    def transform(
+        self, values: NDArray[np.float64], wanted: NDArray[np.intp] | None = None
+    ) -> NDArray[np.float64]:
+        """Return the features of some rows of `Schema.values`: all, or the `wanted` ones in rising order."""
+        filled = self.fill(values)
+        if wanted is None and not self._points:
+            return filled
+        wanted = np.arange(len(self.source)) if wanted is None else wanted
+        sources = self.source[wanted]
+        features = np.empty((len(values), len(wanted)))
+        features[:, self.numeric[wanted]] = filled[:, sources[self.numeric[wanted]]]
         for at, points in self._points.items():
-            start = np.searchsorted(self.source, at)
-            features[:, start : start + points.shape[1]] = points[self._ranks(at, values[:, at])]
+            start, stop = np.searchsorted(sources, (at, at + 1))
+            if start < stop:
+                own = wanted[start:stop] - np.searchsorted(self.source, at)
+                features[:, start:stop] = points[:, own][self._ranks(at, values[:, at])]
         return features
 
     def to_dict(self) -> dict[str, Any]:

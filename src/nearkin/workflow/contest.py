@@ -24,6 +24,7 @@ _MOST_IN_A_FOLD = 4_000
 _KS = (1, 3, 7, 15, 31)
 _LEAST_ROWS_TO_LEARN = 30
 _WIDE = 30
+_MANY_LEVELS = 1_000
 _COMPONENTS = (8, 16, 32, 64)
 
 
@@ -57,7 +58,13 @@ class Contest:
         scales = [scale for scale in self._options.scales if scale != LEARNED]
         if not scales:
             return None
-        values = self._rows.values
+        values, numeric = self._rows.values, self._encoder.numeric
+        # Scalings differ only in the numbers. Among this many levels, each further space costs far more
+        # than it could gain, since equal weights lose to learned ones there.
+        if (~numeric).sum() > _MANY_LEVELS:
+            scales, other_metrics = scales[:1], []
+        elif not numeric.any():
+            scales = scales[:1]
         best = _best(self._enter(scaled(self._encoder, values, s), self._settings(s, first)) for s in scales)
         if counts := self._component_counts():
             spaces, settings = reduced(best.predictor.space, values, counts), best.predictor.settings

@@ -60,7 +60,8 @@ class _Terms(NamedTuple):
 
 def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> Space:
     """The space in which these rows best predict each other; a standardised one if they teach nothing."""
-    features, outcomes = features_of(encoder, rows.values), _outcomes(rows)
+    features = features_of(encoder, rows.values, np.arange(len(sources_of(encoder))))
+    outcomes = _outcomes(rows)
     if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
         return scaled(encoder, rows.values, "standard")
     numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))

@@ -23,9 +23,13 @@ def join_copies(rows: Rows) -> tuple[Rows, list[str]]:
     found = f"{count(repeats, 'row repeats', 'rows repeat')} another in every column used."
     is_likely = _shuffling_gives(rows, repeats) and not _one_number_names(rows, len(rows) - repeats)
     if is_likely or _twins_disagree(rows, record):
-        return rows, [f"{found} Such columns often match by chance, so each is kept as a record of its own."]
+        return rows, [
+            f"{found} Chance explains that, as the columns have few values: each is its own record."
+        ]
     joined = replace(rows, groups=_connect(rows.groups, record))
-    return joined, [f"{found} They look like copies, so they are kept but held out together."]
+    return joined, [
+        f"{found} Chance does not explain that, so they are taken for copies and held out together."
+    ]
 
 
 def _shuffling_gives(rows: Rows, repeats: int) -> bool:

@@ -13,9 +13,11 @@ from nearkin.tables import Encoder
 _BLOCK_CELLS = 1 << 17
 
 
-def features_of(encoder: Encoder, values: np.ndarray) -> np.ndarray:
-    """The encoder's features, then for each number or date a mark of 1 where it is missing."""
-    return np.hstack([encoder.transform(values), np.isnan(values)[:, encoder.source[encoder.numeric]]])
+def features_of(encoder: Encoder, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Features by ascending position: the encoder's, then for each number or date a 1 where it is missing."""
+    encoded = np.searchsorted(wanted, len(encoder.source))
+    features, marked = encoder.transform(values, wanted[:encoded]), sources_of(encoder)[wanted[encoded:]]
+    return np.hstack([features, np.isnan(values[:, marked])]) if len(marked) else features
 
 
 def sources_of(encoder: Encoder) -> np.ndarray:
@@ -43,10 +45,13 @@ class Ramps(NamedTuple):
 
     def heights(self, features: np.ndarray) -> np.ndarray:
         """The value of every ramp for each row."""
-        heights = features.take(self.feature, axis=1)
-        np.clip(heights, self.low, self.high, out=heights)
-        heights -= self.origin
-        return heights
+        return self.climb(features.take(self.feature, axis=1))
+
+    def climb(self, inputs: np.ndarray) -> np.ndarray:
+        """The same from each ramp's own feature, in place."""
+        np.clip(inputs, self.low, self.high, out=inputs)
+        inputs -= self.origin
+        return inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +68,9 @@ class Space:
     def points(self, values: np.ndarray) -> np.ndarray:
         """Place rows in the space. A sparse product gives a row the same bits in any batch; BLAS does not."""
         points = np.empty((len(values), self.slopes.shape[0]))
-        for block in spans(len(values), max(64, _BLOCK_CELLS // self.slopes.shape[1])):
-            points[block] = (self.slopes @ self._heights(values[block]).T).T
+        for block in spans(len(values), max(256, _BLOCK_CELLS // self.slopes.shape[1])):
+            heights = self._heights(values[block])
+            points[block] = heights * self.slopes.data if self._is_diagonal else (self.slopes @ heights.T).T
         return points
 
     def shares(self, values: np.ndarray, others: np.ndarray, power: float) -> np.ndarray:
@@ -84,12 +90,17 @@ class Space:
     def _heights(self, values: np.ndarray) -> np.ndarray:
         if self._is_straight:
             return self.encoder.transform(values) - self.ramps.origin
-        return self.ramps.heights(features_of(self.encoder, values))
+        return self.ramps.climb(features_of(self.encoder, values, self.ramps.feature))
 
     @cached_property
     def _is_straight(self) -> bool:
         straight = Ramps.straight(np.zeros(len(self.encoder.source)))
         return all(map(np.array_equal, self.ramps[:3], straight))
+
+    @cached_property
+    def _is_diagonal(self) -> bool:
+        steps = np.arange(self.slopes.shape[1] + 1)
+        return np.array_equal(self.slopes.indptr, steps) and np.array_equal(self.slopes.indices, steps[:-1])
 
     @cached_property
     def _moves(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:

@@ -120,6 +120,7 @@ def _space(archive: Archive, schema: Schema, encoder: Encoder) -> Space:
     kinds = [isinstance(part, tuple) for part in encoder.parts]
     _require(kinds == [bool(column.levels) for column in schema.columns], "the encoder")
     feature = _positions(archive, "ramp_feature", len(sources_of(encoder)), None)
+    _require(bool((np.diff(feature) >= 0).all()), "ramp_feature")
     ramps = Ramps(
         feature, *(archive.array(f"ramp_{name}", np.float64, len(feature)) for name in Ramps._fields[1:])
     )
