@@ -4,8 +4,10 @@ import sys
 import tracemalloc
 
 import numpy as np
+import oracle
 import pytest
 from engine import BACKENDS, build, draw, run_python
+from scipy import sparse
 
 from nearkin import Index
 
@@ -38,6 +40,18 @@ def test_size_of_an_index(kind, columns, dtype, metric):
 def test_size_of_an_index_of_embeddings():
     X, _ = draw("normal", 20_000, 64, np.float32)
     assert traced(lambda: Index(X, "cosine", n_jobs=1))[1] / X.nbytes <= 1.5
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_memory_follows_the_entries_of_sparse_rows_and_not_their_columns(metric):
+    rng = np.random.default_rng(0)
+    narrow = sparse.random_array((600, 1024), density=0.008, random_state=rng, format="csr")
+    wide = sparse.csr_array((narrow.data, narrow.indices << 16, narrow.indptr), shape=(600, 2**26))
+    found, _, peak = traced(lambda: Index(wide[:200], metric).query(wide[200:], 3))
+    assert peak < 4 * MEGABYTE
+    oracle.assert_nearest(
+        *found, oracle.distance_table(narrow[:200].toarray(), narrow[200:].toarray(), metric)
+    )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -1,8 +1,8 @@
-"""Find equal queries, and give them all the answer of the first."""
+"""Find equal queries and equal sparse rows, so that each is searched once."""
 
 import numpy as np
 
-from nearkin.kernels.jit import Array, kernel
+from nearkin.kernels.jit import Array, kernel, step
 from nearkin.kernels.shortlist import each
 
 SLOT_BITS = 14
@@ -31,6 +31,43 @@ def find_copies(Q: Array, kinds: Array, slots: Array, firsts: Array, sources: Ar
             count += 1
         sources[query] = seen
     return count
+
+
+@step
+def mix(mixed: np.uint64, column: int, value: float) -> np.uint64:
+    """Add one entry of a row to its hash."""
+    mixed = (mixed + np.uint64(column + 1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(32) ^ np.float64(value).view(np.uint64)) * np.uint64(
+        0xBF58476D1CE4E5B9
+    )
+    return (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x94D049BB133111EB)
+
+
+@kernel
+def link_copies(values: Array, columns: Array, starts: Array, slots: Array, next_copy: Array) -> None:
+    """Give each CSR row the number of the next equal row, or −1.
+
+    `slots` is a hash table of −1, a power of two long and longer than the rows. It ends up holding the first
+    of each set of equal rows.
+    """
+    for row in range(len(next_copy) - 1, -1, -1):
+        mixed = np.uint64(0)
+        for i in range(starts[row], starts[row + 1]):
+            mixed = mix(mixed, columns[i], values[i])
+        slot = np.int64(mixed >> np.uint64(32)) & len(slots) - 1
+        while slots[slot] >= 0 and not _are_equal(values, columns, starts, row, slots[slot]):
+            slot = slot + 1 & len(slots) - 1
+        next_copy[row], slots[slot] = slots[slot], row
+
+
+@step
+def _are_equal(values: Array, columns: Array, starts: Array, row: int, other: int) -> bool:
+    i, j, stop = starts[row], starts[other], starts[row + 1]
+    if stop - i != starts[other + 1] - j:
+        return False
+    while i < stop and columns[i] == columns[j] and values[i] == values[j]:
+        i, j = i + 1, j + 1
+    return i == stop
 
 
 @kernel

@@ -5,6 +5,10 @@ query of m entries, that is within (m + 8) · 2⁻²² of the sizes' sum.
 
 A *stranger* shares no column with the query, so the smallest strangers are the nearest. A query that meets
 few rows tests only those and the smallest, and sweeps the whole table only if another stranger may be nearer.
+
+Equal rows are tested once, and only the first k of them are listed. Unequal rows can tie in great numbers
+too, as one-hot rows do. Where the sums here order rows exactly as the reference does, a row's *rank* is its
+sum above its row number, and a row is dropped once k listed rows rank before it.
 """
 
 from functools import cache
@@ -31,6 +35,8 @@ from nearkin.kernels.simd import F32, I32, Memory, Value, fold, lowest_bit, pref
 
 CHUNK = 32
 MET_SHARE = 1 / 16  # of the rows, from which a sweep is quicker
+NONE, STRANGERS, ALL = range(3)  # the rows that have a rank
+_LAST_RANK = np.iinfo(np.int64).max
 
 
 @routine(types.int64)
@@ -40,33 +46,59 @@ def _test_rows(sizes: Memory, overlaps: Memory, start: Value, shrink: Value, lim
 
 
 @step
+def _rank(distance: float) -> int:
+    """That of row 0 at this distance, which float32 holds exactly."""
+    return int(np.int64(np.float32(distance).view(np.int32)) << 32)
+
+
+@step
+def _note_rank(heap: Array, rank: int) -> None:
+    """Put a rank in place of the largest of a max-heap."""
+    at, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        if heap[child] <= rank:
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = rank
+
+
+@step
 def _list_near(
-    tested: tuple, query: tuple, request: tuple, uppers: Array, entries: Array, stop: int
+    tested: tuple, copies: tuple, query: tuple, request: tuple, best: tuple, entries: Array, stop: int
 ) -> tuple[int, float, int]:
-    """List entries from `stop` on. Return where they stop, the limit, and how many strangers tied."""
-    (count, order, sizes, overlaps), (size, doubt, reach, skip) = tested, query
-    k, _reach, strangers_tie, groups, _skip = request
-    limit, shrink, strangers = reach * (1 + doubt) + UNDERFLOW, 1 - 2 * doubt, 0
+    """List entries from `stop` on. Return where they stop, the limit, and the k-th lowest rank."""
+    (count, order, sizes, overlaps), (firsts, next_copy), (size, doubt, reach, skip) = tested, copies, query
+    k, _reach, ranked, groups, _skip = request
+    limit, shrink = reach * (1 + doubt) + UNDERFLOW, 1 - 2 * doubt
+    uppers, ranks = best
+    for i in range(k):
+        ranks[i] = _LAST_RANK
+    bar = _LAST_RANK
     reset(uppers, k)
     for start in range(0, count, CHUNK):
         within = _test_rows(sizes, overlaps, start, shrink, limit - size * shrink)
         while within:
             place = start + lowest_bit(within)
             within &= within - 1
-            if place >= count or is_barred(place, order, groups, skip):
-                continue
-            if strangers_tie and overlaps[place] == 0 and np.signbit(overlaps[place]):
-                strangers += 1
-                if strangers > k > 0:
-                    continue
-            both = np.float64(sizes[place]) + size
-            lower = both * (1 - doubt) - overlaps[place]
-            entries[stop] = key_of(lower if lower > 0 else 0.0) << 32 | row_at(place, order)
-            stop += 1
-            note_upper(uppers, k, key_of(both * (1 + doubt) - overlaps[place] + UNDERFLOW))
+            if place >= count:
+                break
+            both, overlap = np.float64(sizes[place]) + size, overlaps[place]
+            has_rank = ranked == ALL or (ranked == STRANGERS and overlap == 0 and np.signbit(overlap))
+            rank, lower = _rank(both - overlap) if has_rank else 0, both * (1 - doubt) - overlap
+            row, first = row_at(row_at(place, order), firsts), stop
+            while row >= 0 and not (has_rank and rank | row > bar) and not 0 < k <= stop - first:
+                if not is_barred(row, order[:0], groups, skip):
+                    entries[stop] = key_of(lower if lower > 0 else 0.0) << 32 | row
+                    stop += 1
+                    note_upper(uppers, k, key_of(both * (1 + doubt) - overlap + UNDERFLOW))
+                    if has_rank and k:
+                        _note_rank(ranks, rank | row)
+                        bar = ranks[0]
+                row = next_copy[row] if len(next_copy) else -1
             limit = value_above(uppers[0]) if value_above(uppers[0]) < limit else limit
     worst = value_above(settle(uppers, k))
-    return stop, worst if worst < limit else limit, strangers
+    return stop, worst if worst < limit else limit, bar
 
 
 @cache
@@ -141,17 +173,18 @@ def overlapper(norm: Norm) -> Compiled:
     @kernel_for(norm.name)
     def list_overlaps(
         postings: tuple[Array, Array, Array, Array],
-        table: tuple[Array, Array, int],
+        table: tuple[Array, Array, int, int],
+        copies: tuple[Array, Array],
         queries: tuple[Array, Array, Array, Array],
-        request: tuple[int, Array, bool, Array, Array],
-        scratch: tuple[Array, tuple[Array, Array, Array], tuple[Array, Array, Array]],
+        request: tuple[int, Array, int, Array, Array],
+        scratch: tuple[tuple[Array, Array], tuple[Array, Array, Array], tuple[Array, Array, Array]],
         entries: Array,
         offsets: Array,
     ) -> int:
-        (sizes, smallest, row_count), starts = table, postings[1]
+        (sizes, smallest, distinct, row_count), starts = table, postings[1]
         query_values, query_columns, query_starts, query_sizes = queries
-        k, reach, strangers_tie, _groups, skip = request
-        uppers, swept, met = scratch
+        k, reach, ranked, _groups, skip = request
+        best, swept, met = scratch
         overlaps, names, met_sizes = swept[0], met[0], met[2]
         seeds = 2 * k + 8 if 2 * k + 8 < len(smallest) else len(smallest) - 1
         for query in range(len(query_sizes)):
@@ -165,18 +198,19 @@ def overlapper(norm: Norm) -> Compiled:
                     prefetch(postings[0], 2 * starts[column] + ahead)
             doubt, size = (len(columns) + 8) * 2.0**-22, query_sizes[query]
             own, is_settled = (size, doubt, each(reach, query), each(skip, query)), False
-            if meetings < MET_SHARE * row_count:
+            if meetings < MET_SHARE * distinct:
                 count = meet(postings, columns, weights, smallest[:seeds], met, overlaps, query * len(names))
                 for place in range(count):
-                    met_sizes[place] = 1.0 if strangers_tie else sizes[names[place]]
+                    met_sizes[place] = sizes[names[place]]
                 tested = (count, names, met_sizes, overlaps)
-                stop, limit, strangers = _list_near(tested, own, request, uppers, entries, first)
-                next_stranger = (np.float64(sizes[smallest[seeds]]) + size) * (1 - doubt)
-                is_settled = strangers >= k > 0 or next_stranger > limit
+                stop, limit, bar = _list_near(tested, copies, own, request, best, entries, first)
+                stranger = np.float64(sizes[smallest[seeds]]) + size  # the nearest that was not tested
+                is_outranked = ranked != NONE and _rank(stranger) | row_at(smallest[seeds], copies[0]) > bar
+                is_settled = is_outranked or stranger * (1 - doubt) > limit
             if not is_settled:
                 sweep(postings, columns, weights, swept)
-                tested = (row_count, names[:0], sizes, overlaps)
-                stop, limit, strangers = _list_near(tested, own, request, uppers, entries, first)
+                tested = (distinct, names[:0], sizes, overlaps)
+                stop, limit, bar = _list_near(tested, copies, own, request, best, entries, first)
             offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
         return len(query_sizes)
 

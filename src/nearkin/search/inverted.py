@@ -4,22 +4,27 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.kernels.codes import SMALLEST_UNIT
+from nearkin.kernels.copies import link_copies
 from nearkin.kernels.measure import listed_sparse_pairs
 from nearkin.kernels.norms import PARTS
 from nearkin.kernels.postings import count_columns, post, scale_rows
 from nearkin.kernels.shortlist import POSITION, uppers_width
-from nearkin.kernels.sparse import CHUNK, MET_SHARE, overlapper
+from nearkin.kernels.sparse import ALL, CHUNK, MET_SHARE, NONE, STRANGERS, overlapper
 from nearkin.search.backend import Backend, Candidates, Request, canonical
 from nearkin.search.batches import offsets_of
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import run, share
 
 _DENSE_FROM = 1 / 8  # a column that this share of the rows use is faster to add whole
+_EXACT_SIZE = 2**22  # of a row of whole numbers, up to which float32 holds every sum over two rows
 
 
 class Inverted(Backend):
+    """Only the first of each set of equal rows has postings."""
+
     name = "sparse"
 
     def __init__(self, X: Any, metric: Metric, threads: int) -> None:
@@ -29,12 +34,21 @@ class Inverted(Backend):
             metric.norm,
             canonical(X, np.promote_types(X.dtype, "f4")),
         )
+        self.row_count, self._longest = X.shape[0], int(np.diff(self.data.indptr).max())
+        self._copies = firsts, _ = _linked_copies(self.data)
+        X = self.data[firsts] if len(firsts) else self.data
+        # Hashed features leave most columns unused, and those must take no memory.
+        self._used_columns = np.unique(X.indices) if X.shape[1] > X.nnz else None
+        if self._used_columns is not None:
+            shape = (X.shape[0], len(self._used_columns) + 1)
+            X = sparse.csr_array((X.data, self._renumbered(X.indices), X.indptr), shape=shape)
         rows, width = X.shape
-        self.row_count = rows
-        largest = max(self.data.data.max(initial=0), -self.data.data.min(initial=0))
+        largest = max(X.data.max(initial=0), -X.data.min(initial=0))
         self._gain = 2.0 ** -math.frexp(max(float(largest), SMALLEST_UNIT))[1]
-        values, sizes = self._scaled(self.data)
-        postings, starts = _by_column(self.data, values, threads)
+        self._step = _step(X, self._norm.power) if 1e-30 < largest < 1e30 else None
+        self._is_one_hot = _is_binary(X) and X.nnz == rows * self._longest
+        values, sizes = self._scaled(X)
+        postings, starts = _by_column(X, values, threads)
         common = np.flatnonzero(np.diff(starts) > _DENSE_FROM * rows)
         padding = -rows % CHUNK
         slots, dense = np.full(width, -1, np.int32), np.zeros((len(common), rows + padding), np.float32)
@@ -45,13 +59,36 @@ class Inverted(Backend):
         # A row without a bound counts as the smallest.
         keys = np.nan_to_num(sizes, nan=-1).view(np.int32).astype(np.int64) << 32 | np.arange(rows)
         smallest = np.sort(keys)[: 1 + int(MET_SHARE * rows)] & POSITION
-        self._table = (np.pad(sizes, (0, padding)), smallest, rows)
-        self._longest = int(np.diff(self.data.indptr).max())
+        self._table = (np.pad(sizes, (0, padding)), smallest, rows, self.row_count)
         self.cost = 2000 + rows / 4 + X.nnz / 30
         self.largest_block = int(np.clip(6e8 / (rows + X.nnz), 1, 1024))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_copies" in state:
+            vars(self).update(state)
+        else:  # an older pickle, whose postings have another form
+            Inverted.__init__(self, state["data"], state["metric"], threads=1)
+
     def as_queries(self, Q: Any) -> Any:
         return canonical(Q, np.float64)
+
+    def _renumbered(self, columns: np.ndarray) -> np.ndarray:
+        """The columns' numbers in the postings. All that no row uses share the last."""
+        used = self._used_columns
+        if used is None:
+            return columns
+        places = np.searchsorted(used, columns)
+        is_used = np.searchsorted(used, columns, "right") > places
+        return np.where(is_used, places, len(used)).astype(columns.dtype)
+
+    def _ranked(self, Q: Any) -> int:
+        """The rows that the filter's sums order exactly as the reference does, for these queries."""
+        if self.metric.view is not None:
+            # Strangers are all at right angles. A one-hot row's angle follows from the columns it shares.
+            return ALL if self._is_one_hot and _is_binary(Q) else STRANGERS
+        if self._step is None or self._step != _step(Q, self._norm.power):
+            return NONE
+        return ALL if self._step == 1 else STRANGERS
 
     def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
@@ -68,9 +105,9 @@ class Inverted(Backend):
             reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
         entries, offsets = np.empty(count * room + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
         common, padded_rows = self._postings[2].shape
-        most_met = int(MET_SHARE * self.row_count) + CHUNK
+        most_met = int(MET_SHARE * padded_rows) + CHUNK
         scratch = (
-            np.empty(uppers_width(k), np.int32),
+            (np.empty(uppers_width(k), np.int32), np.empty(k, np.int64)),
             (
                 np.empty(padded_rows, np.float32),
                 np.empty(common + 1, np.int64),
@@ -81,14 +118,19 @@ class Inverted(Backend):
         done = overlapper(self._norm)(
             self._postings,
             self._table,
-            (values, Q.indices, Q.indptr, sizes),
-            (k, reach, unit, groups, skip),
+            self._copies,
+            (values, self._renumbered(Q.indices), Q.indptr, sizes),
+            (k, reach, self._ranked(Q), groups, skip),
             scratch,
             entries,
             offsets,
         )
         offsets[done:] = offsets[done]
-        rows, distances = entries[: offsets[-1]] & POSITION, np.empty(offsets[-1])
+        rows = entries[: offsets[-1]] & POSITION
+        return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)
+
+    def _measure(self, X: Any, Q: Any, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        metric, distances = self.metric, np.empty(len(rows))
         pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
         listed_sparse_pairs(metric.formula)(
             (X.data, X.indices, X.indptr),
@@ -102,7 +144,36 @@ class Inverted(Backend):
             pair,
             np.empty((3, pair.shape[1]), np.int64),
         )
-        return Candidates(distances, rows, offsets, np.arange(count) >= done)
+        return distances
+
+
+def _linked_copies(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and each row's next copy. Both are empty if all rows differ."""
+    rows = X.shape[0]
+    slots, next_copy = np.full(2 << rows.bit_length(), -1, np.int32), np.empty(rows, np.int32)
+    link_copies(X.data, X.indices, X.indptr, slots, next_copy)
+    if next_copy.max() < 0:
+        return np.empty(0, np.int32), np.empty(0, np.int32)
+    return np.sort(slots[slots >= 0]), next_copy
+
+
+def _is_binary(X: Any) -> bool:
+    """Whether the rows hold only ones, and too few for unequal rows to be nearly parallel."""
+    return bool((X.data == 1).all() and np.diff(X.indptr).max() <= 256)
+
+
+def _step(X: Any, power: int) -> float | None:
+    """A number whose multiples the values are, if the order of the columns cannot change a sum over two rows.
+
+    That holds for small whole numbers, and for up to four equal terms.
+    """
+    longest = int(np.diff(X.indptr).max())
+    if longest > 2 and (X.data[:16] % 1).any():  # settles most tables at once
+        return None
+    largest = float(np.abs(X.data).max(initial=0))
+    if largest <= (_EXACT_SIZE / max(longest, 1)) ** (1 / power) and (X.data == X.data.round()).all():
+        return 1.0
+    return largest if longest <= 2 and (np.abs(X.data) == largest).all() else None
 
 
 def _by_column(X: Any, values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
