@@ -110,6 +110,19 @@ class TestIndex:
         for k in (7, 600):
             assert_same(sharded.query(lazy_queries(), k), whole.query(QUERIES, k))
 
+    def test_short_answers_are_padded_and_hold_no_undefined_distance(self):
+        sharded, whole = (Index(X, "correlation") for X in (chunked(GRID), GRID))
+        for radius in (1e-3, np.inf):
+            assert_same(*(index.nearest(QUERIES, 600, radius=radius).table() for index in (sharded, whole)))
+            assert_same(*(index.within(QUERIES, radius).table() for index in (sharded, whole)))
+
+    def test_frames_must_have_the_same_columns(self):
+        frame = pd.DataFrame(GRID, columns=["x", "y", "z"])
+        lazy = dd.from_pandas(frame, 2)
+        for X, Q in [(frame, lazy), (lazy, frame), (lazy, lazy)]:
+            with pytest.raises(ValueError, match="another order"):
+                Index(X).query(Q[["y", "x", "z"]], 1)
+
     def test_thresholds_reach_the_scan(self):
         X = np.repeat(rng.normal(1000, 1, (1000, 40)).astype(np.float32), 3, axis=0)
         X = rng.permutation(X)

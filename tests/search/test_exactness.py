@@ -230,6 +230,7 @@ def test_huge_and_tiny_magnitudes(dtype, exponent, metric, backend):
 @pytest.mark.parametrize("factor", [1e-160, 1e-200])
 def test_squares_that_underflow_tie(factor, backend):
     X, Q = (table * factor for table in draw("normal", 300, 4))
+    X[-1] = 1  # a table that is tiny throughout is refused
     assert_agree(build(X, backend, "sqeuclidean"), build(X, "exhaustive", "sqeuclidean"), Q)
 
 

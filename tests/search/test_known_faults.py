@@ -1,11 +1,16 @@
 """Small inputs that other tools get wrong, each with its right answer, on every back end."""
 
 import numpy as np
+import oracle
+import pandas as pd
+import polars as pl
 import pytest
 from engine import BACKENDS, DENSE_BACKENDS, build
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from nearkin import Index
+from nearkin.search import Neighbors
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 dense_backends = pytest.mark.parametrize("backend", DENSE_BACKENDS)
@@ -107,6 +112,63 @@ def test_degrees_are_refused():
         Index([[60, 12], [61.5, 10]], "haversine")
     with pytest.raises(ValueError, match=r"latitude first.*radians"):
         Index([[1, 0.2]], "haversine").query([[60, 12]], 1)
+
+
+@pytest.mark.parametrize("backend", ["exhaustive", "tree"])
+@pytest.mark.parametrize("turns", [1, -3, 100_000])
+def test_a_longitude_may_go_round_the_globe(turns, backend):
+    rng = np.random.default_rng(0)
+    places = np.radians(rng.normal([20, 185], size=(400, 2)))
+    wound = places + np.outer(np.arange(400) % 2, [0, 2 * np.pi * turns])
+    table = oracle.distance_table(places[:300], places[300:], "haversine")
+    oracle.assert_nearest(*build(wound[:300], backend, "haversine").query(wound[300:], 5), table, atol=1e-9)
+
+
+@every_backend
+def test_short_answers_are_padded(backend):
+    index, Q, inf = build(column(0, 1, 2, 10), backend), [[0.25], [50]], np.inf
+
+    def table(found):
+        return [part.tolist() for part in found.table()]
+
+    expected = [[[0.25, 0.75], [inf, inf]], [[0, 1], [4, 4]]]
+    assert table(index.nearest(Q, 2, radius=1)) == expected
+    assert table(index.within(Q, 1)) == expected
+    assert table(Neighbors.concatenate(index.within_blocks(Q, 1))) == expected
+    assert table(index.nearest(Q, 3, radius=1))[1] == [[0, 1, 4], [4, 4, 4]]
+    assert table(index.nearest(Q, 1, radius=0)) == [[[inf], [inf]], [[4], [4]]]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_must_have_the_same_columns(frame):
+    X = frame({"x": [0.0, 9], "y": [9.0, 0]})
+    index = Index(X)
+    for search in (index.query, index.query_radius, index.nearest, index.within, index.within_blocks):
+        with pytest.raises(ValueError, match="another order: column 0 is 'y', but the index has 'x'"):
+            search(X[["y", "x"]], 1)
+    with pytest.raises(ValueError, match="other names: column 1 is 'z'"):
+        index.query(frame({"x": [0.0], "z": [1.0]}), 1)
+    for found in (index.query(X, 1), index.query(X.to_numpy(), 1), Index(X.to_numpy()).query(X, 1)):
+        assert found[1].tolist() == [[0], [1]]
+
+
+def test_numbered_columns_count_only_if_they_are_reordered():
+    X = pd.DataFrame(np.eye(2))
+    with pytest.raises(ValueError, match="another order"):
+        Index(X).query(X[[1, 0]], 1)
+    assert Index(X).query(X.set_axis(["x", "y"], axis=1), 1)[1].tolist() == [[0], [1]]
+
+
+@dense_backends
+def test_an_infinite_radius_holds_no_undefined_distance(backend):
+    index = build([[2, 2, 2], [1, 2, 3], [3, 2, 1]], backend, "correlation")
+    found = index.nearest([[1, 2, 4], [7, 7, 7], [4, 2, 1]], 3, radius=[np.inf, np.inf, 1])
+    assert found.table()[1].tolist() == [[1, 2, 3], [3, 3, 3], [2, 3, 3]]
+
+
+def test_an_infinite_radius_takes_what_a_graph_holds():
+    graph = sparse.csr_array([[0, 1, 2], [1, 0, 0], [2, 0, 0]])
+    assert Index(graph, "precomputed").nearest(None, 2, radius=np.inf).counts.tolist() == [2, 1, 1]
 
 
 @dense_backends

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from engine import LARGE, assert_agree, assert_same, build, draw
+from engine import LARGE, assert_agree, assert_same, build, draw, run_python
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.metrics import DistanceMetric
@@ -120,6 +120,40 @@ def test_variances_and_covariances_default_to_those_of_the_rows():
     x, q = X / X.std(axis=0), Q / X.std(axis=0)
     table = oracle.distance_table(x, q, "mahalanobis", VI=np.linalg.inv(np.cov(x.T)))
     oracle.assert_nearest(*Index(X, "mahalanobis").query(Q, 9), table)
+
+
+@pytest.mark.parametrize("kind", ["singular", "indefinite", "zero diagonal", "asymmetric"])
+def test_mahalanobis_takes_any_matrix(kind):
+    X, Q = draw("normal", 60, WIDTH)
+    VI = {
+        "singular": X[:4].T @ X[:4],
+        "indefinite": COVARIANCE - 0.8 * np.eye(WIDTH),
+        "zero diagonal": 1 - np.eye(WIDTH),
+        "asymmetric": np.triu(COVARIANCE),
+    }[kind]
+    table = oracle.distance_table(X, Q[:16], "mahalanobis", VI=VI)
+    oracle.assert_nearest(*build(X, "auto", "mahalanobis", VI=VI).query(Q[:16], 60), table, rtol=1e-9)
+
+
+def test_mahalanobis_refuses_a_column_that_follows_from_the_others():
+    for seed in range(20):
+        X, _ = draw("normal", 3000, 6, seed=seed)
+        with pytest.raises(ValueError, match="no inverse"):
+            Index(np.column_stack([X @ X[0], X]), "mahalanobis")
+
+
+def test_mahalanobis_has_the_same_bits_on_any_number_of_blas_threads():
+    code = """
+        import numpy as np, nearkin
+        X = np.random.default_rng(0).normal(size=(700, 300))
+        matrix = X[:300] + X[:300].T
+        definite = matrix + 99 * np.eye(300)
+        for given in ({}, {"V": definite}, {"VI": definite}, {"VI": matrix}):
+            index = nearkin.Index(X, "mahalanobis", metric_params=given, backend="exhaustive")
+            print(index.query(X[:2] / 2, 20)[0].tolist())
+    """
+    one, two = (run_python(code, OMP_NUM_THREADS=count, OPENBLAS_NUM_THREADS=count)[0] for count in (1, 2))
+    assert one == two
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

@@ -1,5 +1,7 @@
 """Sparse rows give the very bits of their dense forms."""
 
+import pickle
+
 import numpy as np
 import pytest
 from engine import KINDS, assert_agree, assert_same, build, draw
@@ -88,6 +90,51 @@ def test_unsorted_repeated_and_zero_entries_are_left_as_they_were():
     dense = [[2, 0, 4], [0, 0, 0], [5, 0, 0]]
     assert_same(Index(X, "cosine").nearest(X, 3), Index(dense, "cosine").nearest(dense, 3))
     assert (X.data.tolist(), X.indices.tolist()) == (values, columns)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int8, np.float32, np.float64])
+def test_duplicate_entries_add_up_as_in_the_dense_form(dtype, form):
+    rng = np.random.default_rng(0)
+    entries = (rng.uniform(1, 120, 480).astype(dtype), rng.integers(12, size=480), np.arange(13) * 40)
+    X = sparse.csc_array(entries) if form == "csc" else sparse.csr_array(entries).asformat(form)
+    dense = X.toarray()
+    for index in (Index(X), Index(dense)):
+        assert_same(index.nearest(X, 12), Index(dense).nearest(dense, 12))
+    assert X.nnz == 480
+
+
+@metrics
+@pytest.mark.parametrize("values", [[1], [0.1], [1, -1], [1, 2, 3], [0.3, 0.7], [2000]], ids=str)
+@pytest.mark.parametrize(("entries", "columns"), [(1, 5), (1, 700), (2, 12), (2, 900), (6, 2000)])
+def test_copies_and_ties_go_to_the_lower_row(entries, columns, values, metric):
+    rng, X = np.random.default_rng(0), np.zeros((1000, columns))
+    for _ in range(entries):
+        X[range(1000), rng.integers(columns, size=1000)] = rng.choice(values, 1000) * (
+            rng.random(1000) < 0.99
+        )
+    index, reference = build(X, "sparse", metric), build(X, "exhaustive", metric)
+    assert_agree(index, reference, np.vstack([X[-20:], X[:20, ::-1]]), ks=(1, 7, 150))
+    assert_agree(index, reference, X[:9] * 1e9 + 1e-9 * X[9:18], ks=[7])
+    skips = {"groups": np.arange(1000) // 200, "skip": np.arange(40) % 5}
+    assert_same(index.nearest(X[:40], 4, **skips), reference.nearest(X[:40], 4, **skips))
+
+
+@metrics
+@pytest.mark.parametrize("levels", [(3, 700), (2, 2, 5, 9, 40), (300, 300, 300)], ids=str)
+def test_one_hot_rows(levels, metric):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(count)[rng.integers(count, size=1000)] for count in levels])
+    Q = np.vstack([X[:30], X[:30, ::-1], X[:30] * X[30:60], np.maximum(X[:30], X[30:60])])
+    assert_agree(build(X, "sparse", metric), build(X, "exhaustive", metric), Q, ks=(1, 7, 150))
+
+
+def test_an_older_pickle_builds_its_postings_again():
+    X = documents(100, 30)
+    index = build(X, "sparse")
+    vars(index._backend).clear()
+    vars(index._backend).update(data=sparse.csr_array(X), metric=index._metric)
+    assert_agree(pickle.loads(pickle.dumps(index)), build(X, "exhaustive"), X[:9])
 
 
 @pytest.mark.parametrize("backend", ["tree", "scan"])

@@ -20,6 +20,11 @@ _TINY, _HUGE = 1e-140, 1e140
 # Below this cosine distance, 1 − cos would lose more than ten bits.
 _NEARLY_PARALLEL = 2.0**-10
 _LEAST_NORMAL = 2.0**-1022
+_RESCALE = 2.0**600  # brings any sum of squares from outside the safe range to where it is exact again
+# A row shorter than this is multiplied by `_LIFT`, since its mean and length would lose digits to underflow.
+_SHORT, _LIFT = 1e-290, 2.0**900
+_MAYBE_PARALLEL = 1e-16  # a squared chord far above that of any rows with equal rounded ratios
+_LEAST_POSITIVE = 5e-324
 
 
 def _square(value: Value) -> Value:
@@ -40,6 +45,18 @@ def _by_squaring(base: Value, halves: Value) -> Value:
 
 def _gap_and_product(x: Value, q: Value) -> list[Value]:
     return [_square(x - q), x * q]
+
+
+def rounded_ratio(x: Value, origin: Value, largest: Value, floor: Value) -> Value:
+    """A value over its row's largest, without the last 10 bits. Rows are *parallel* if these are all equal.
+
+    Multiples of one row differ by rounding alone, which should not order them.
+    """
+    return (((x - origin) / largest + floor).view(I64) + 512 >> 10 << 10).view(F64)
+
+
+def _ratios_differ(x: Value, q: Value, a: Value, b: Value, xn: Value, qn: Value, floor: Value) -> Value:
+    return rounded_ratio(x, a, xn, floor).differs(rounded_ratio(q, b, qn, floor)).to(F64)
 
 
 def _present_gap(x: Value, q: Value) -> Value:
@@ -64,7 +81,12 @@ _present = over_columns(lambda x, q: [_square(_present_gap(x, q)), (x - q).equal
 _shifted_sum = over_columns(lambda x, shift: x - shift)
 _shifted_squares = over_columns(lambda x, shift: _square(x - shift))
 _products = over_columns(lambda x, q, a, b: [(x - a) * (q - b), _square(x - a), _square(q - b)], results=3)
-_chord = over_columns(lambda x, q, a, b, xn, qn: _gap_and_product((x - a) / xn, (q - b) / qn), results=2)
+_lifted_sum = over_columns(lambda x, shift: x * _LIFT - shift)
+_lifted_squares = over_columns(lambda x, shift: _square(x * _LIFT - shift))
+_chord = over_columns(
+    lambda x, q, xl, a, xn, ql, b, qn: _gap_and_product((x * xl - a) / xn, (q * ql - b) / qn), results=2
+)
+_unequal_ratios = over_columns(_ratios_differ)
 _power_of_two_below = routine(types.float64)(lambda value: (value.view(I64) >> 52 << 52).view(F64))
 _truths = over_columns(
     lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
@@ -122,13 +144,27 @@ def minkowski(x: Row, q: Row, w: Row, p: float) -> float:
 
 
 @step
+def _projected_squares(x: Row, q: Row, w: Row, p: float, scale: float) -> tuple[float, float]:
+    """The sums of the squares that add and of those that subtract."""
+    added, subtracted, width = 0.0, 0.0, len(x)
+    for axis in range(width):
+        along = _projection(x, q, w[axis * width : (axis + 1) * width]) * scale
+        if axis >= p:
+            added += along * along
+        else:
+            subtracted += along * along
+    return added, subtracted
+
+
+@step
 def mahalanobis(x: Row, q: Row, w: Row, p: float) -> float:
     """`w` holds the rows of a matrix L with LᵀL = VI. If VI is indefinite, the first p rows subtract."""
-    squares, width = 0.0, len(x)
-    for axis in range(width):
-        along = _projection(x, q, w[axis * width : (axis + 1) * width])
-        squares += along * along if axis >= p else -along * along
-    return math.sqrt(squares)
+    added, subtracted = _projected_squares(x, q, w, p, 1.0)
+    if _TINY < added + subtracted < _HUGE or _largest(x, q) == 0:
+        return math.sqrt(added - subtracted)
+    scale = _RESCALE if added + subtracted < 1 else 1 / _RESCALE
+    added, subtracted = _projected_squares(x, q, w, p, scale)
+    return math.sqrt(added - subtracted) / scale
 
 
 @step
@@ -153,28 +189,60 @@ def length(x: Row, shift: float) -> float:
 
 
 @step
-def _angle(x: Row, q: Row, x_shift: float, q_shift: float, without_direction: float) -> float:
-    """1 − cos. Products keep orthogonal rows at exactly 1; differences keep close rows accurate."""
+def unit_terms(x: Row, centred: bool, shift: float, size: float) -> tuple[float, float, float]:
+    """From a row's shift and length, the terms that make (x · lift − shift) / size a unit vector."""
+    if not 0 < size < _SHORT:
+        return 1.0, shift, size
+    if centred:
+        first = x[0] * _LIFT
+        shift = first + _lifted_sum(x, first) / len(x)
+    return _LIFT, shift, math.sqrt(_lifted_squares(x, shift))
+
+
+@step
+def ratio_terms(x: Row, centred: bool) -> tuple[float, float, float]:
+    """What `rounded_ratio` takes. Centring errs alike in all columns, so a floor rounds them alike."""
+    origin = np.float64(x[0]) if centred else 0.0
+    return origin, _largest(x, origin), 3.0 if centred else 0.0
+
+
+@step
+def _are_parallel(x: Row, q: Row, centred: bool) -> bool:
+    x_origin, x_largest, floor = ratio_terms(x, centred)
+    q_origin, q_largest, _ = ratio_terms(q, centred)
+    return _unequal_ratios(x, q, x_origin, q_origin, x_largest, q_largest, floor) == 0
+
+
+@step
+def _angle(x: Row, q: Row, centred: bool) -> float:
+    """1 − cos. Products keep orthogonal rows at exactly 1; differences keep close rows accurate.
+
+    It is 0 for parallel rows and for no others, on which `search.parallel` relies.
+    """
+    x_shift, q_shift = (mean(x), mean(q)) if centred else (0.0, 0.0)
     dot, xx, qq = _products(x, q, x_shift, q_shift)
     if _TINY < xx < _HUGE and _TINY < qq < _HUGE:
         distance = 1 - dot / math.sqrt(xx * qq)
         if distance > _NEARLY_PARALLEL:
             return distance if distance < 2 else 2.0
-    x_length, q_length = _root(xx, x, x_shift), _root(qq, q, q_shift)
+    x_lift, x_shift, x_length = unit_terms(x, centred, x_shift, _root(xx, x, x_shift))
+    q_lift, q_shift, q_length = unit_terms(q, centred, q_shift, _root(qq, q, q_shift))
     if x_length == 0 or q_length == 0:
-        return without_direction
-    chord, cos = _chord(x, q, x_shift, q_shift, x_length, q_length)
+        return math.nan if centred else 1.0
+    chord, cos = _chord(x, q, x_lift, x_shift, x_length, q_lift, q_shift, q_length)
+    if chord < _MAYBE_PARALLEL:
+        return 0.0 if _are_parallel(x, q, centred) else max(chord / 2, _LEAST_POSITIVE)
     return chord / 2 if 1 - cos < 2 * _NEARLY_PARALLEL else 1 - cos
 
 
 @step
 def cosine(x: Row, q: Row, w: Row, p: float) -> float:
-    return _angle(x, q, 0.0, 0.0, 1.0)
+    return _angle(x, q, False)
 
 
 @step
 def correlation(x: Row, q: Row, w: Row, p: float) -> float:
-    return _angle(x, q, mean(x), mean(q), math.nan)
+    return _angle(x, q, True)
 
 
 @routine(types.float64)

@@ -64,8 +64,8 @@ class Norm:
 
 
 def _ratio(x: Value, q: Value) -> Value:
-    size = abs(x) * 0.5 + abs(q) * 0.5  # halves cannot overflow
-    return (abs(x * 0.5 - q * 0.5) / size).where(size > 0.0, 0.0)
+    size = abs(x) + abs(q)  # values are limited to 1e300, so this cannot overflow
+    return (abs(x - q) / size).where(size > 0.0, 0.0)
 
 
 SQUARES = Norm("squares", lambda x, q: (x - q) * (x - q), power=2)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.kernels.distances import length
+from nearkin.kernels.distances import length, unit_terms
 from nearkin.kernels.jit import Array, kernel
 from nearkin.kernels.simd import prefetch
 
@@ -35,8 +35,9 @@ def scale_rows(
     """Bring rows to unit length, or multiply them by `gain`. One too large for float32 gets no bound."""
     for row in range(len(sizes)):
         first, stop = starts[row], starts[row + 1]
-        divisor, size = length(values[first:stop], 0.0) if unit else 1 / gain, 0.0
+        own, size = values[first:stop], 0.0
+        lift, _, divisor = unit_terms(own, False, 0.0, length(own, 0.0)) if unit else (gain, 0.0, 1.0)
         for i in range(first, stop):
-            scaled = out[i] = values[i] / divisor if values[i] else 0.0
+            scaled = out[i] = values[i] * lift / divisor if values[i] else 0.0
             size += scaled * scaled if power == 2 else abs(scaled)
         sizes[row] = 1.0 if unit else size if size < 1 / UNDERFLOW else np.nan

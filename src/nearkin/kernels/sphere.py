@@ -1,6 +1,6 @@
 """Map rows to unit vectors, among which Euclidean distance orders angles."""
 
-from nearkin.kernels.distances import length, mean
+from nearkin.kernels.distances import length, mean, unit_terms
 from nearkin.kernels.jit import Array, kernel
 from nearkin.kernels.simd import F64, Memory, Value, routine
 from nearkin.kernels.trigonometry import LANES, cosine, sine
@@ -12,13 +12,12 @@ def directions(X: Array, centred: bool, aside: float, out: Array) -> None:
     width = X.shape[1]
     for i in range(len(X)):
         shift = mean(X[i]) if centred else 0.0
-        size = length(X[i], shift)
+        lift, shift, size = unit_terms(X[i], centred, shift, length(X[i], shift))
         if out.shape[1] > width:
             out[i, width] = 0.0 if size else aside
-        lift = 2.0**500 if size < 1e-200 else 1.0  # the inverse of a tiny length would overflow
-        factor = 1 / (size * lift) if size else 0.0
+        factor = 1 / size if size else 0.0
         for j in range(width):
-            out[i, j] = (X[i, j] - shift) * lift * factor
+            out[i, j] = (X[i, j] * lift - shift) * factor
 
 
 @kernel

@@ -24,15 +24,65 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
         check_sparse(metric)
         rows = sparse.csr_array(X)
         rows.check_format()  # kernels trust its column numbers
+        rows = rows if X.format == "csr" and rows.has_canonical_format else _summed(rows, X)
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
     values = rows.data[:, None] if is_sparse else rows
-    if rows.dtype.kind == "f" and not in_range(values, metric.largest_value, n_jobs, metric.allows_nan):
+    may_exceed = rows.dtype.kind == "f" or metric.largest_value < 2.0**64
+    if may_exceed and not in_range(values, metric.largest_value, n_jobs, metric.allows_nan):
         _refuse_values(rows, what, metric)
     if metric.check:
         metric.check(rows)
     return rows
+
+
+def _summed(rows: Any, X: Any) -> Any:
+    """A copy of X's CSR form, with duplicate entries summed as `X.toarray()` does: in X's type and order."""
+    rows = rows.copy()
+    rows.sum_duplicates()
+    if rows.nnz < X.nnz and rows.dtype.kind == "f":  # SciPy's sort may reorder the terms of a sum
+        cells = X.tocoo()
+        order = np.lexsort((cells.col, cells.row))
+        starts = np.searchsorted(cells.row[order], np.arange(X.shape[0] + 1))
+        rows = sparse.csr_array((cells.data[order], cells.col[order], starts), shape=X.shape)
+        rows.sum_duplicates()
+    return rows
+
+
+def check_scale(rows: Any, metric: Metric, n_jobs: int | None) -> None:
+    """Refuse training rows that are all so small that their distances underflow."""
+    values, least = rows.data[:, None] if sparse.issparse(rows) else rows, metric.least_scale
+    if least and in_range(values[:8], least, n_jobs) and in_range(values, least, n_jobs) and values.any():
+        raise ValueError(
+            f"The values of X are too small for metric {metric.name!r}, whose distances would underflow: all "
+            f"are below the limit of {least:g}. Multiply them by a constant."
+        )
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Those of a frame, or None."""
+    if hasattr(type(X), "column_names"):  # an Arrow table, whose `columns` are the values
+        return list(X.column_names)
+    names: Any = getattr(X, "columns", None)
+    return None if names is None else names.tolist() if hasattr(names, "tolist") else list(names)
+
+
+def check_names(queries: list[Any] | None, index: list[Any] | None) -> None:
+    """Refuse a frame with other columns. Labels that are not text count only if they are reordered."""
+    if queries is None or index is None or queries == index:
+        return
+    if set(queries) == set(index):
+        fault = "are in another order"
+    elif all(isinstance(name, str) for name in (*queries, *index)):
+        fault = "have other names"
+    else:
+        return
+    at = next(at for at, (ours, theirs) in enumerate(zip(index, queries, strict=True)) if ours != theirs)
+    raise ValueError(
+        f"The columns of the queries {fault}: column {at} is {queries[at]!r}, but the index has "
+        f"{index[at]!r} there. Their feature names must match, in the same order."
+    )
 
 
 def check_width(queries: int, index: int) -> None:

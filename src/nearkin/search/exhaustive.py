@@ -7,7 +7,7 @@ from scipy import sparse
 
 from nearkin.kernels.measure import all_pairs
 from nearkin.kernels.shortlist import POSITION, shortlist_table, uppers_width
-from nearkin.search.backend import Backend, Candidates, Request, canonical
+from nearkin.search.backend import ANY_DISTANCE, Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
 
 _LARGEST_TABLE = 2**20
@@ -73,7 +73,7 @@ class Precomputed(Exhaustive):
         skipped = np.repeat(np.broadcast_to(request.skip, Q.shape[0]), np.diff(Q.indptr))
         seen = skipped != (request.groups[Q.indices] if len(request.groups) else Q.indices)
         offsets = np.concatenate([[0], seen.cumsum()])[Q.indptr]
-        if (fewest := np.diff(offsets).min()) < request.k and np.isinf(request.radius).all():
+        if (fewest := np.diff(offsets).min()) < request.k and request.radius is ANY_DISTANCE:
             raise ValueError(
                 f"{request.k} neighbors per samples are required, but some samples have only {fewest}. "
                 "Precompute more neighbours, or ask for fewer."

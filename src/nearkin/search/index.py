@@ -22,13 +22,14 @@ _QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would s
 class Index:
     """An exact nearest-neighbour index over its own copy of the rows.
 
-    Neighbours come nearer first, then by row number, with the same bits whatever the back end, CPU or
+    Neighbours come nearer first, then by row number, with the same bits whatever the back end or
     thread count. An index is immutable, pickles, and serves many threads at once.
 
     Parameters
     ----------
     X : array-like, sparse matrix, or Dask array or frame of shape (rows, columns)
         The training rows. Those of a Dask collection are indexed in shards, which stay on the workers.
+        If X and the queries are both frames, they must have the same columns in the same order.
     metric : str or callable, default="euclidean"
         Any of scikit-learn's metric names, or a function of two rows.
     metric_params : dict, optional
@@ -42,6 +43,7 @@ class Index:
     """
 
     sharded = False
+    _columns: list[Any] | None = None  # of a frame
 
     def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Index":
         if is_dask(X):
@@ -71,11 +73,15 @@ class Index:
         self._metric = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
             checks.check_sparse(self._metric)
+        if self._metric.largest_value < record.largest_value:  # its weights narrowed the range
+            checks.as_rows(rows, "X", self._metric, n_jobs)
+        checks.check_scale(rows, self._metric, n_jobs)
         self._backend = plan(
             rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads
         )
         self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
         self._named = metric if callable(metric) else record.name
+        self._columns = checks.column_names(X)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,7 +116,7 @@ class Index:
             from nearkin.search.cluster import queries
 
             return queries.query(self, Q, k)
-        found = self.nearest(Q, k)
+        found = self._nearest(Q, k, None, None, None)
         return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
 
     def query_radius(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -134,6 +140,11 @@ class Index:
         row of the group `skip[i]`. With Q=None, each row skips its own group. With a `radius`, a query has
         only as many neighbours, up to k, as lie within it.
         """
+        found = self._nearest(Q, k, groups, skip, radius)
+        return found if radius is None else found.within_radius(k, self._shape[0])
+
+    def _nearest(self, Q: Any, k: int, groups: Any, skip: Any, radius: Any) -> Neighbors:
+        """Here undefined distances fill up the answer under an infinite radius too, as a shard needs."""
         visible = self._shape[0] - (Q is None and skip is None and radius is None)
         Q, request = self._prepare(Q, ANY_DISTANCE if radius is None else radius, groups, skip)
         count = Q.shape[0]
@@ -165,16 +176,25 @@ class Index:
         request = request._replace(by_row=by_row)
         return search_ragged(self._backend, Q, request, thread_count(self._n_jobs), fields)
 
+    def _checked(self, Q: Any, n_jobs: int | None) -> Any:
+        rows = checks.as_rows(Q, "Q", self._metric, n_jobs)
+        self._check_columns(Q, rows.shape[1])
+        return rows
+
+    def _check_columns(self, Q: Any, width: int) -> None:
+        checks.check_width(width, self._shape[1])
+        if self._columns is not None:
+            checks.check_names(checks.column_names(Q), self._columns)
+
     def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
-        rows, width = self._shape
+        rows = self._shape[0]
         groups = NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
         if len(groups) and groups.min() < 0:
             raise ValueError(f"groups must be numbered from 0 up, got {groups.min()}.")
         if Q is None:
             Q, unless_given = self._backend.data, groups if len(groups) else None
         else:
-            Q, unless_given = checks.as_rows(Q, "Q", self._metric, self._n_jobs), SKIP_NONE
-            checks.check_width(Q.shape[1], width)
+            Q, unless_given = self._checked(Q, self._n_jobs), SKIP_NONE
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
         if radius is not ANY_DISTANCE:
             radius = checks.as_radius(radius, Q.shape[0])

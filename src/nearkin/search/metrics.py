@@ -11,10 +11,13 @@ from scipy import sparse
 
 from nearkin.kernels import distances
 from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
+from nearkin.search import covariance
 from nearkin.search.threads import read_only
 from nearkin.search.views import Directions, Globe, Linear, View
 
 _ROUNDING = 1 + 2.0**-18
+_LARGEST_DISTANCE, _SMALLEST_DISTANCE = 1e307, 1e-300
+_LARGEST_LONGITUDE = 1e6  # radians, up to which a place's rounding stays within the view's slack
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class Metric:
     scalable: bool = False  # angles, yes-or-no columns and counts lose their meaning when scaled
     gap_power: float = 2.0  # of each column's gap; where there is none, squares give a fair picture
     largest_value: float = 1e300  # beyond it, a distance could overflow
+    least_scale: float = 0.0  # if all values of a table are smaller, its distances underflow
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray
     check: Callable[[Any], None] | None = None
     configure: Callable[..., "Metric"] | None = None
@@ -72,19 +76,26 @@ def _minkowski(metric: Metric, X: Any, p: float = 2, w: Any = None) -> Metric:
     plain = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(p)
     if w is None and plain:
         return METRICS[plain]
+    if sparse.issparse(X):
+        return replace(metric, sparse=False)
     p, width = float(p), X.shape[1]
-    if w is None:
-        return _weighted(metric, X, np.ones(width), p)
-    w = _numbers("w", w, (width,))
+    w = np.ones(width) if w is None else _numbers("w", w, (width,))
     if (w < 0).any():
         raise ValueError("w cannot contain negative weights.")
-    return _weighted(metric, X, (w > 0) * 1.0 if p == np.inf else w ** (1 / p), p)
+    if p == np.inf:
+        return _weighted(metric, X, (w > 0) * 1.0, p)
+    counted = w[w > w.max() * 1e-16]  # any lighter weight is lost in the sum
+    if len(counted) and np.abs(np.log10([*counted, len(counted)])).max() > 300 * p and p < 1:
+        raise ValueError(
+            f"With p={p:g}, distances would overflow or underflow: the number of columns and each weight, to "
+            "the power 1/p, must lie between the limits 1e-300 and 1e300. Use a larger p, or weights near 1."
+        )
+    return _weighted(metric, X, w ** (1 / p), p)
 
 
 def _seuclidean(metric: Metric, X: Any, V: Any = None) -> Metric:
     if V is None:
-        V = X.var(axis=0, ddof=min(1, len(X) - 1), dtype=np.float64)
-        V[X.min(axis=0) == X.max(axis=0)] = 1
+        return _weighted(metric, X, covariance.inverse_deviations(X), 2.0)
     V = _numbers("V", V, (X.shape[1],))
     if (V <= 0).any():
         raise ValueError(f"V holds variances, which must be above 0, but V[{V.argmin()}] is {V.min()}.")
@@ -93,8 +104,8 @@ def _seuclidean(metric: Metric, X: Any, V: Any = None) -> Metric:
 
 def _weighted(metric: Metric, X: Any, factors: np.ndarray, p: float) -> Metric:
     """Any p lies within width ** |1/p − 1/r| of the r-norm, so the nearest of r = 1, 2 and ∞ filters."""
-    metric = replace(metric, w=factors, p=p, sparse=False)
-    if sparse.issparse(X) or p < 0.5:
+    metric = _limited(replace(metric, w=factors, p=p, sparse=False), p)
+    if p < 0.5:
         return metric
     gap, _, norm = min(
         (abs(1 / p - 1 / r), r, n) for r, n in ((1, ABSOLUTES), (2, SQUARES), (np.inf, LARGEST))
@@ -104,20 +115,27 @@ def _weighted(metric: Metric, X: Any, factors: np.ndarray, p: float) -> Metric:
 
 
 def _mahalanobis(metric: Metric, X: Any, V: Any = None, VI: Any = None) -> Metric:
-    shape = (X.shape[1], X.shape[1])
-    if VI is None and V is None:
-        V = np.atleast_2d(np.cov(X, rowvar=False, ddof=min(1, len(X) - 1)))
-    matrix = _numbers("V", V, shape) if VI is None else _numbers("VI", VI, shape)
-    # Columns in very different units must not look singular, so the diagonal is taken out first.
-    units = np.sqrt(np.abs(np.where(matrix.diagonal() != 0, matrix.diagonal(), 1)))
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(units, units))
-    values[np.abs(values) <= np.abs(values).max() * len(values) * 1e-15] = 0
-    if VI is None and (values <= 0).any():
-        raise ValueError("The covariance V has no inverse: a column is constant or follows from the others.")
-    axes = np.sqrt(np.abs(values))[:, None]
-    factors = np.ascontiguousarray(vectors.T / axes / units if VI is None else vectors.T * axes * units)
-    metric = replace(metric, w=factors.ravel(), p=float((values < 0).sum()))
-    return metric if metric.p else _viewed(replace(metric, norm=SQUARES), Linear(X, factors))
+    shape, subtracting = (X.shape[1], X.shape[1]), 0
+    if VI is not None:
+        factors, subtracting = covariance.root(_numbers("VI", VI, shape))
+    elif V is not None:
+        factors = covariance.inverse_root(_numbers("V", V, shape))
+    else:
+        factors = covariance.whitening(X)
+    metric = _limited(replace(metric, w=factors.ravel(), p=float(subtracting)), 1.0)
+    return metric if subtracting else _viewed(replace(metric, norm=SQUARES), Linear(X, factors))
+
+
+def _limited(metric: Metric, p: float) -> Metric:
+    """Narrow the range of values to where the p-norm of their gaps times `w` stays in range."""
+    factor = float(np.abs(metric.w).max())
+    if not factor:
+        return metric
+    terms = float(((np.abs(metric.w) / factor) ** p).sum())
+    largest = min(metric.largest_value, _LARGEST_DISTANCE / factor / terms ** (1 / p))
+    return replace(
+        metric, largest_value=largest, least_scale=_SMALLEST_DISTANCE / factor if factor < 1 else 0.0
+    )
 
 
 def _viewed(metric: Metric, view: Linear) -> Metric:
@@ -154,12 +172,12 @@ def _check_radians(X: np.ndarray) -> None:
         raise ValueError(
             f"Haversine distance only valid in 2 dimensions (latitude, longitude), got {X.shape[1]}."
         )
-    for values, name, limit in zip(X.T, ("latitude", "longitude"), (np.pi / 2, 2 * np.pi), strict=True):
-        if (worst := np.abs(values, dtype=np.float64).max(initial=0)) > limit + 1e-6:
-            raise ValueError(
-                f"haversine takes latitude first, then longitude, in radians, but found a {name} of size "
-                f"{worst:g}. Convert degrees with numpy.radians."
-            )
+    # A longitude may go round the globe more than once, so only a latitude can show that these are degrees.
+    if (worst := np.abs(X[:, 0], dtype=np.float64).max(initial=0)) > np.pi / 2 + 1e-6:
+        raise ValueError(
+            "haversine takes latitude first, then longitude, in radians, but found a latitude of size "
+            f"{worst:g}. Convert degrees with numpy.radians."
+        )
 
 
 def _check_not_negative(X: Any) -> None:
@@ -182,7 +200,15 @@ def _boolean(name: str, above: tuple[float, float], below: tuple[float, float, f
 _scalable = partial(Metric, scalable=True)
 _ALL = (
     _scalable("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
-    _scalable("sqeuclidean", distances.sqeuclidean, SQUARES, sparse=True, reach=np.sqrt, largest_value=1e150),
+    _scalable(
+        "sqeuclidean",
+        distances.sqeuclidean,
+        SQUARES,
+        sparse=True,
+        reach=np.sqrt,
+        largest_value=1e150,
+        least_scale=1e-150,
+    ),
     _scalable("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True, gap_power=1.0),
     _scalable("chebyshev", distances.chebyshev, LARGEST, ("infinity",), gap_power=np.inf),
     _scalable("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),
@@ -196,7 +222,16 @@ _ALL = (
         reach=_cosine_chord,
         configure=partial(_angular, centred=True),
     ),
-    Metric("haversine", distances.haversine, SQUARES, reach=_arc_chord, check=_check_radians, view=Globe()),
+    Metric(
+        "haversine",
+        distances.haversine,
+        SQUARES,
+        reach=_arc_chord,
+        check=_check_radians,
+        view=Globe(),
+        largest_value=_LARGEST_LONGITUDE,
+        least_scale=1e-150,
+    ),
     Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming, gap_power=1e-9),
     Metric("canberra", distances.canberra, RATIOS),
     Metric("braycurtis", distances.braycurtis),

@@ -14,11 +14,14 @@ class Neighbors:
     """Query i has `rows[offsets[i]:offsets[i + 1]]`, nearer first, then by row number.
 
     An undefined distance is NaN and comes last; its row is a real one, but must not vote.
+    A search with a radius also notes its `k` (0 for none) and the index's `row_count`, for `table`.
     """
 
     distances: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
+    k: int = 0
+    row_count: int = 0
 
     @classmethod
     def from_table(cls, distances: np.ndarray, rows: np.ndarray) -> Self:
@@ -30,13 +33,15 @@ class Neighbors:
     def concatenate(cls, blocks: Iterable[Self]) -> Self:
         """Join the results of consecutive blocks of queries, holding only one block beside the whole."""
         distances, rows, ends = np.empty(0), np.empty(0, np.int64), [np.zeros(1, np.int64)]
+        k = row_count = 0
         for block in blocks:
+            k, row_count = max(k, block.k), max(row_count, block.row_count)
             start = len(rows)
             for whole, part in ((distances, block.distances), (rows, block.rows)):
                 whole.resize(start + len(part), refcheck=False)
                 whole[start:] = part
             ends.append(block.offsets[1:] + start)
-        return cls(distances, rows, np.concatenate(ends))
+        return cls(distances, rows, np.concatenate(ends), k, row_count)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -47,9 +52,26 @@ class Neighbors:
         return np.diff(self.offsets)
 
     def table(self) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and rows of a k search, each of shape (queries, k)."""
-        shape = len(self), len(self.rows) // max(len(self), 1)
-        return self.distances.reshape(shape), self.rows.reshape(shape)
+        """Distances and rows, each of shape (queries, k). A radius search takes the largest count as k.
+
+        A short answer is padded with the distance inf and the row number `row_count`, which no row has.
+        """
+        if not self.row_count:
+            shape = len(self), len(self.rows) // max(len(self), 1)
+            return self.distances.reshape(shape), self.rows.reshape(shape)
+        counts = self.counts
+        filled = np.arange(max(self.k, counts.max(initial=0))) < counts[:, None]
+        distances, rows = np.full(filled.shape, np.inf), np.full(filled.shape, self.row_count, np.int64)
+        distances[filled], rows[filled] = self.distances, self.rows
+        return distances, rows
+
+    def within_radius(self, k: int, row_count: int) -> Self:
+        """The answer of a search that had a radius: it may be short, and holds no undefined distance."""
+        distances, rows, offsets = self.distances, self.rows, self.offsets
+        if len(undefined := np.flatnonzero(np.isnan(distances))):
+            distances, rows = np.delete(distances, undefined), np.delete(rows, undefined)
+            offsets = offsets - np.searchsorted(undefined, offsets)
+        return type(self)(distances, rows, offsets, k, row_count)
 
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows as object arrays that hold one array for each query."""

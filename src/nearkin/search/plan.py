@@ -12,6 +12,7 @@ from nearkin.search.block import copies_of_a_row
 from nearkin.search.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
+from nearkin.search.parallel import with_parallel_rows
 from nearkin.search.scan_plan import SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
 from nearkin.search.threads import read_only
 from nearkin.search.tree import Tree
@@ -34,6 +35,15 @@ def plan(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
         raise ValueError(f"The {backend} cannot search this input with metric {metric.name!r}.")
     if metric.formula is None:
         return (Function if metric.function else Precomputed)(X, metric)
+    chosen = _for_formula(X, metric, backend, k, threads)
+    return (
+        chosen
+        if backend == "exhaustive" or X.shape[0] <= _TINY_TABLE
+        else with_parallel_rows(chosen, threads)
+    )
+
+
+def _for_formula(X: Any, metric: Metric, backend: str, k: int, threads: int) -> Backend:
     if sparse.issparse(X):
         return Inverted(X, metric, threads)
     k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))

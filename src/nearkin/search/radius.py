@@ -49,7 +49,7 @@ def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) ->
     for span in _spans(backend, Q, request, threads):
         distances, rows = np.empty(span.offsets[-1]), np.empty(span.offsets[-1], np.int64)
         span.write(distances, rows, threads)
-        yield Neighbors(distances, rows, span.offsets)
+        yield Neighbors(distances, rows, span.offsets, row_count=backend.row_count)
 
 
 def search_ragged(
@@ -81,7 +81,7 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
         ends.append(span.offsets[1:] + used)
         used = needed
     _resize(distances, rows, used)
-    return Neighbors(distances, rows, np.concatenate(ends))
+    return Neighbors(distances, rows, np.concatenate(ends), row_count=backend.row_count)
 
 
 def _expected_size(backend: Backend, Q: Any, request: Request, threads: int) -> int:

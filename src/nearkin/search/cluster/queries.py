@@ -46,7 +46,7 @@ def check_table(X: Any, what: str) -> int:
 
 
 def _blocks(index: Index, Q: Any) -> Blocks:
-    checks.check_width(check_table(Q, "Q"), index.shape[1])
+    index._check_columns(Q, check_table(Q, "Q"))
     return Blocks.of(Q)
 
 

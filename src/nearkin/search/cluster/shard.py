@@ -72,7 +72,7 @@ class Shard:
         if so_far is not None:
             radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.thresholds(k))
         if k:
-            local = self.index.nearest(Q, min(k, self.size), radius=radius, groups=numbers, skip=skip)
+            local = self.index._nearest(Q, min(k, self.size), numbers, skip, radius)
         else:
             local = self.index.within(Q, radius, groups=numbers, skip=skip)
         neighbors = Neighbors(local.distances, local.rows + self.start, local.offsets)

@@ -66,6 +66,7 @@ class ShardedIndex(Index):
         if 0 in self._shape:
             raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self._shape}.")
         self._named = metric if callable(metric) else self._metric.name
+        self._columns = checks.column_names(X)
         self._on_cluster = guide_scheduler()
         rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
@@ -98,18 +99,20 @@ class ShardedIndex(Index):
     def nearest(
         self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
     ) -> Neighbors:
-        return stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
+        found = stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
+        return found if radius is None else found.within_radius(k, self.shape[0])
 
     def within(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
     ) -> Neighbors:
         found = Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip))
-        return in_row_order(found) if by_row else found
+        return (in_row_order(found) if by_row else found).within_radius(0, self.shape[0])
 
     def within_blocks(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
     ) -> Iterator[Neighbors]:
-        return (found.neighbors for found in self.search(Q, None, radius, groups, skip).compute())
+        blocks = self.search(Q, None, radius, groups, skip).compute()
+        return (found.neighbors.within_radius(0, self.shape[0]) for found in blocks)
 
     def search(
         self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
@@ -130,14 +133,9 @@ class ShardedIndex(Index):
 
     def _query_blocks(self, Q: Any, neighbors: int) -> Blocks:
         if is_dask(Q):
-            checks.check_width(check_table(Q, "Q"), self.shape[1])
+            self._check_columns(Q, check_table(Q, "Q"))
             return Blocks.of(Q)
-        if Q is None:
-            rows = self._shards.map(Shard.rows)
-        else:
-            Q = checks.as_rows(Q, "Q", self._metric, 1)
-            checks.check_width(Q.shape[1], self.shape[1])
-            rows = Blocks.of(Q)
+        rows = self._shards.map(Shard.rows) if Q is None else Blocks.of(self._checked(Q, 1))
         busy = max(sum(rows.sizes) / (_ROUTES_FOR_A_THREAD * thread_total()), _FEWEST_QUERIES)
         most = min(busy, ceil(_BLOCK_NEIGHBORS / neighbors))
         return rows.recut([part for size in rows.sizes for part in _split(size, max(ceil(size / most), 1))])
