@@ -6,6 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn import neighbors
 
 import nearkin
 from nearkin import (
@@ -141,9 +144,61 @@ def test_degrees():
 def test_copies_in_lof():
     model = LocalOutlierFactor(3, novelty=True).fit(column(1, 1, 1, 1, 1.1, 1.2, 1.3, 9))
     assert model.predict().tolist() == [1] * 7 + [-1]
-    assert_allclose(model._k_distances[:4], 0.3)
     assert model.predict([[1], [1.05], [5]]).tolist() == [1, 1, -1]
     assert_allclose(LocalOutlierFactor(3).fit(np.ones((9, 2))).negative_outlier_factor_, -1)
+
+
+@pytest.mark.parametrize("copies", [4, 30, 5000])
+@pytest.mark.parametrize("near", [(1.1, 1.2, 1.3), (1.1, 1.2), (1 + 1e-9, 1.2, 1.3)])
+def test_no_number_of_copies_makes_their_neighbours_outrank_an_outlier(near, copies):
+    scores = LocalOutlierFactor(3).fit(column(*[1] * copies, *near, 9)).negative_outlier_factor_
+    assert scores.argmin() == len(scores) - 1
+    assert scores[-1] < -1.5
+
+
+# The crowded rows, each of which has 50 copies, and the strays.
+TIED = {
+    "five values": (column(19, 20, 21, 22, 23), [[999]]),
+    "twenty values": (column(*range(20)), [[999]]),
+    "one value": (column(5), [[999]]),
+    "several strays": (column(5), [[-300], [500], [999]]),
+    "stray copies": (column(0, 1), [[70], [70], [70]]),
+    "between crowds": ([[0, 0], [0, 10], [10, 0], [10, 10]], [[5, 5]]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate values")
+@pytest.mark.parametrize("form", ["rows", "sparse rows", "distances", "graph"])
+@pytest.mark.parametrize("name", TIED)
+def test_lof_flags_the_strays_among_tied_rows(name, form):
+    crowds, strays = TIED[name]
+    X = np.vstack([np.repeat(crowds, 50, axis=0), strays]).astype(float)
+    Q = np.vstack([crowds, np.full(X.shape[1], -5000)])
+    theirs = neighbors.LocalOutlierFactor(novelty=True).fit(X)
+    convert = {
+        "rows": np.asarray,
+        "sparse rows": sparse.csr_array,
+        "distances": lambda rows: cdist(rows, X),
+        "graph": neighbors.KNeighborsTransformer(n_neighbors=20).fit(X).transform,
+    }[form]
+    model = LocalOutlierFactor(metric="euclidean" if "rows" in form else "precomputed", novelty=True)
+    model.fit(convert(X))
+    assert (
+        model.predict().tolist() == theirs._predict().tolist() == [1] * 50 * len(crowds) + [-1] * len(strays)
+    )
+    assert model.predict(convert(Q)).tolist() == theirs.predict(Q).tolist() == [1] * len(crowds) + [-1]
+
+
+@pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e290])
+def test_densities_and_inverse_distances_at_any_scale(scale):
+    rng = np.random.default_rng(0)
+    X, Q, y = rng.normal(size=(80, 3)), rng.normal(size=(40, 3)), rng.integers(3, size=80)
+    expected = neighbors.LocalOutlierFactor().fit(X).negative_outlier_factor_
+    assert_allclose(LocalOutlierFactor().fit(X * scale).negative_outlier_factor_, expected)
+    expected = neighbors.KNeighborsRegressor(weights="distance").fit(X, y).predict(Q)
+    assert_allclose(KNeighborsRegressor(weights="distance").fit(X * scale, y).predict(Q * scale), expected)
+    model = KNeighborsClassifier(2, tie_break="distance").fit(X * scale, y)
+    assert_array_equal(model.predict(Q * scale), y[cdist(Q, X).argmin(axis=1)])
 
 
 @pytest.mark.parametrize("name", [name for name in nearkin.estimators.__all__ if name[0].isupper()])

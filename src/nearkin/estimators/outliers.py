@@ -37,8 +37,8 @@ def _when_novelty_is(wanted: bool) -> Callable[[Any], Any]:
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Find rows whose surroundings are much sparser than those of their neighbours.
 
-    A row with k or more copies takes its k-distance from the k-th nearest distinct row, so that copies do not
-    make their surroundings infinitely dense.
+    A row with k or more copies would be infinitely dense. Its k-distance is instead half the gap to the rows
+    around it, so a row that stands apart from the copies is an outlier, and the farthest one ranks worst.
 
     Parameters
     ----------
@@ -104,7 +104,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             warnings.warn(message, stacklevel=2)
         self.n_neighbors_ = max(1, min(self.n_neighbors, self.n_samples_fit_ - 1))
         found = self._nearest(self._query_rows(None), self.n_neighbors_)
-        self._k_distances = self._distinct_k_distances(found)
+        self._k_distances = self._positive_k_distances(found)
         self._reach = rules.mean_reach(found, self._k_distances)
         self.negative_outlier_factor_ = scores = self._scores(found, self._reach, X.dtype)
         self.offset_ = (
@@ -144,17 +144,21 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         scores = -rules.outlier_factors(found, reach, self._reach)
         return scores.astype(dtype) if dtype == np.float32 else scores
 
-    def _distinct_k_distances(self, found: Neighbors) -> np.ndarray:
+    def _positive_k_distances(self, found: Neighbors) -> np.ndarray:
+        """Each row's k-distance, or half the gap around it if it has k copies."""
         k_distances = rules.k_distances(found)
-        crowded = np.flatnonzero(k_distances == 0)
-        is_graph = self.metric == "precomputed" and self._fitted_sparse
-        if len(crowded) and not is_graph:  # a graph holds no rows beyond the copies
-            distances, rows = (table[:, 0] for table in found.table())
-            is_copy = (distances <= 0) & (rows < np.arange(len(rows)))
-            originals, of_crowded = np.unique(np.minimum(crowded, rows[crowded]), return_inverse=True)
-            k = min(self.n_neighbors_ + 1, int((~is_copy).sum()))  # each original finds itself too
-            distinct = self._nearest(self._fit_X[originals], k, groups=is_copy, skip=1)
-            k_distances[crowded] = rules.k_distances(distinct)[of_crowded]
-        positive = k_distances[k_distances > 0]
-        k_distances[k_distances == 0] = positive.min() if len(positive) else _NO_SPREAD
-        return k_distances
+        is_crowded = k_distances == 0
+        if not is_crowded.any():
+            return k_distances
+        first = np.minimum(np.arange(len(found)), found.table()[1][:, 0])
+        groups = np.where(is_crowded, first, np.arange(len(found)))
+        originals, of_crowded = np.unique(groups[is_crowded], return_inverse=True)
+        others = self._index.nearest(
+            self._fit_X[originals], self.n_neighbors_, groups=groups, skip=originals, radius=np.inf
+        )
+        gaps = k_distances.copy()
+        gaps[is_crowded] = rules.gaps_around_copies(others, is_crowded)[of_crowded]
+        # A precomputed graph may hold nothing beyond the copies, and then the smallest known gap stands in.
+        gaps[gaps == 0] = gaps[gaps > 0].min() if (gaps > 0).any() else _NO_SPREAD
+        # Of the least positive number, half would be 0.
+        return np.where(is_crowded, gaps - gaps / 2, k_distances)

@@ -28,12 +28,12 @@ def weigh(
     An undefined weight or distance counts for nothing. Infinite weights (exact matches) share the whole vote.
     """
     for query in range(len(offsets) - 1):
-        matched = False
+        matched, unit = False, _unit(distances, offsets[query], offsets[query + 1])
         for at in range(offsets[query], offsets[query + 1]):
             if distances[at] != distances[at]:
                 weights[at] = 0.0
             elif kind != GIVEN:
-                weights[at] = _inverse(distances[at]) if kind == INVERSE else 1.0
+                weights[at] = _inverse(distances[at], unit) if kind == INVERSE else 1.0
             if weights[at] == np.inf and (len(row_weights) == 0 or row_weights[rows[at]] > 0):
                 matched = True
         for at in range(offsets[query], offsets[query + 1]):
@@ -67,6 +67,7 @@ def running_winners(
         start, end = offsets[query], offsets[query + 1]
         at, leader, luck = start, -1, np.uint64(seed)
         best_tally = best_merit = 0.0
+        unit = _unit(distances, start, end) if rule == DISTANCE else 1.0
         for s in range(len(stops)):
             stop = start + min(stops[s], end - start)
             while at < stop:
@@ -76,7 +77,7 @@ def running_winners(
                     if rule == SHRINK:  # the first to reach a tally led alone when it did
                         merit = float(start - at)
                     elif rule == DISTANCE:
-                        merit = standings[label, 1] + _inverse(distances[at])
+                        merit = standings[label, 1] + _inverse(distances[at], unit)
                     elif rule == RANDOM:  # drawn from the distances, so that batching changes nothing
                         luck = _scramble(luck + np.float64(distances[at]).view(np.uint64))
                         merit = float(luck)
@@ -118,9 +119,18 @@ def running_means(
 
 
 @step
-def _inverse(distance: float) -> float:
+def _unit(distances: np.ndarray, start: int, stop: int) -> float:
+    """A power of two that keeps a query's inverse distances in range. It is 1 at any ordinary scale."""
+    for at in range(start, stop):
+        if distances[at] > 0:
+            return 2.0**-600 if distances[at] < 1e-150 else 2.0**600 if distances[at] > 1e150 else 1.0
+    return 1.0
+
+
+@step
+def _inverse(distance: float, unit: float) -> float:
     """A function's distance may be below 0, as 1 − cos often is by rounding. That is an exact match too."""
-    return 1 / distance if distance > 0 else np.inf
+    return unit / distance if distance > 0 else np.inf
 
 
 @step

@@ -3,7 +3,7 @@
 Prediction and tuning both come here, so they cannot disagree. Nothing here needs scikit-learn.
 """
 
-from nearkin.rules.density import k_distances, mean_reach, outlier_factors
+from nearkin.rules.density import gaps_around_copies, k_distances, mean_reach, outlier_factors
 from nearkin.rules.scores import CLASS_SCORES, SCORES, VALUE_SCORES
 from nearkin.rules.sweep import sweep_means, sweep_winners
 from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, voter_means, winners
@@ -18,6 +18,7 @@ __all__ = [
     "Ballots",
     "Weighting",
     "cast",
+    "gaps_around_copies",
     "k_distances",
     "mean_reach",
     "means",
