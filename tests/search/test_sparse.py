@@ -105,7 +105,9 @@ def test_duplicate_entries_add_up_as_in_the_dense_form(dtype, form):
 
 
 @metrics
-@pytest.mark.parametrize("values", [[1], [0.1], [1, -1], [1, 2, 3], [0.3, 0.7], [2000]], ids=str)
+@pytest.mark.parametrize(
+    "values", [[1], [0.1], [1, -1], [1, 2, 3], [0.3, 0.7], [1, 1 + 1e-9], [2000]], ids=str
+)
 @pytest.mark.parametrize(("entries", "columns"), [(1, 5), (1, 700), (2, 12), (2, 900), (6, 2000)])
 def test_copies_and_ties_go_to_the_lower_row(entries, columns, values, metric):
     rng, X = np.random.default_rng(0), np.zeros((1000, columns))
@@ -115,7 +117,8 @@ def test_copies_and_ties_go_to_the_lower_row(entries, columns, values, metric):
         )
     index, reference = build(X, "sparse", metric), build(X, "exhaustive", metric)
     assert_agree(index, reference, np.vstack([X[-20:], X[:20, ::-1]]), ks=(1, 7, 150))
-    assert_agree(index, reference, X[:9] * 1e9 + 1e-9 * X[9:18], ks=[7])
+    for Q in (X[:9] * 1e9, X[:9] + 1e-9 * X[9:18]):
+        assert_agree(index, reference, Q, ks=[7])
     skips = {"groups": np.arange(1000) // 200, "skip": np.arange(40) % 5}
     assert_same(index.nearest(X[:40], 4, **skips), reference.nearest(X[:40], 4, **skips))
 

@@ -59,7 +59,7 @@ SPARSE = {
     "few levels": one_hot(5),
     "many levels": one_hot(1000),
     "all distinct": sparse.eye_array(ROWS),
-    "scaled": sparse.eye_array(ROWS) * 0.1,
+    "scaled": sparse.diags_array(0.3 + np.arange(ROWS) % 3),
     "several columns": one_hot(2, 3, 4),
     "identical": sparse.csr_array(np.full((ROWS, 6), 0.3)),
     "empty": sparse.csr_array((ROWS, 6)),

@@ -45,8 +45,10 @@ class Inverted(Backend):
         rows, width = X.shape
         largest = max(X.data.max(initial=0), -X.data.min(initial=0))
         self._gain = 2.0 ** -math.frexp(max(float(largest), SMALLEST_UNIT))[1]
-        self._step = _step(X, self._norm.power) if 1e-30 < largest < 1e30 else None
-        self._is_one_hot = _is_binary(X) and X.nnz == rows * self._longest
+        is_plain = 1e-30 < largest < 1e30  # so that no distance is rescaled
+        self._is_whole = is_plain and _is_whole(X, self._norm.power)
+        self._largest_single = _largest_single(X, self._norm.power) if is_plain else 0.0
+        self._is_one_hot = X.nnz == rows * self._longest and _is_binary(X)
         values, sizes = self._scaled(X)
         postings, starts = _by_column(X, values, threads)
         common = np.flatnonzero(np.diff(starts) > _DENSE_FROM * rows)
@@ -86,9 +88,10 @@ class Inverted(Backend):
         if self.metric.view is not None:
             # Strangers are all at right angles. A one-hot row's angle follows from the columns it shares.
             return ALL if self._is_one_hot and _is_binary(Q) else STRANGERS
-        if self._step is None or self._step != _step(Q, self._norm.power):
-            return NONE
-        return ALL if self._step == 1 else STRANGERS
+        if self._is_whole and _is_whole(Q, self._norm.power):
+            return ALL
+        is_single = self._largest_single and np.diff(Q.indptr).max() <= 1
+        return STRANGERS if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
 
     def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
@@ -162,18 +165,23 @@ def _is_binary(X: Any) -> bool:
     return bool((X.data == 1).all() and np.diff(X.indptr).max() <= 256)
 
 
-def _step(X: Any, power: int) -> float | None:
-    """A number whose multiples the values are, if the order of the columns cannot change a sum over two rows.
+def _is_whole(X: Any, power: int) -> bool:
+    """Whether the rows hold whole numbers so small that every sum over two rows is exact."""
+    if (X.data[:16] % 1).any():  # settles most tables at once
+        return False
+    most = (_EXACT_SIZE / max(np.diff(X.indptr).max(), 1)) ** (1 / power)
+    return bool((np.abs(X.data) <= most).all() and (X.data == X.data.round()).all())
 
-    That holds for small whole numbers, and for up to four equal terms.
+
+def _largest_single(X: Any, power: int) -> float:
+    """For rows of one entry, the largest entry of a query beside which float32 still tells their sizes apart.
+
+    A sum of two terms is the same in any columns, so such rows tie where their sizes do. Other rows give 0.
     """
-    longest = int(np.diff(X.indptr).max())
-    if longest > 2 and (X.data[:16] % 1).any():  # settles most tables at once
-        return None
-    largest = float(np.abs(X.data).max(initial=0))
-    if largest <= (_EXACT_SIZE / max(longest, 1)) ** (1 / power) and (X.data == X.data.round()).all():
-        return 1.0
-    return largest if longest <= 2 and (np.abs(X.data) == largest).all() else None
+    if np.diff(X.indptr).max() > 1:
+        return 0.0
+    sizes = np.union1d(np.abs(X.data, dtype=np.float64), [0.0]) ** power
+    return float(max(np.diff(sizes).min() * 1e6 - sizes[-1], 0) ** (1 / power))
 
 
 def _by_column(X: Any, values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
