@@ -115,13 +115,18 @@ def test_degrees_are_refused():
 
 
 @pytest.mark.parametrize("backend", ["exhaustive", "tree"])
-@pytest.mark.parametrize("turns", [1, -3, 100_000])
+@pytest.mark.parametrize("turns", [1, -3])
 def test_a_longitude_may_go_round_the_globe(turns, backend):
     rng = np.random.default_rng(0)
     places = np.radians(rng.normal([20, 185], size=(400, 2)))
     wound = places + np.outer(np.arange(400) % 2, [0, 2 * np.pi * turns])
     table = oracle.distance_table(places[:300], places[300:], "haversine")
     oracle.assert_nearest(*build(wound[:300], backend, "haversine").query(wound[300:], 5), table, atol=1e-9)
+
+
+def test_degrees_at_the_equator_are_refused_by_their_longitude():
+    with pytest.raises(ValueError, match="longitude of size 103"):
+        build(np.array([[1.35, 103.8], [-1.29, 36.8]]), "tree", "haversine")
 
 
 @every_backend

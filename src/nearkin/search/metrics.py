@@ -17,7 +17,7 @@ from nearkin.search.views import Directions, Globe, Linear, View
 
 _ROUNDING = 1 + 2.0**-18
 _LARGEST_DISTANCE, _SMALLEST_DISTANCE = 1e307, 1e-300
-_LARGEST_LONGITUDE = 1e6  # radians, up to which a place's rounding stays within the view's slack
+_LARGEST_LONGITUDE = 8 * np.pi  # A path may go round the globe a few times; more than that shows degrees.
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,12 +172,14 @@ def _check_radians(X: np.ndarray) -> None:
         raise ValueError(
             f"Haversine distance only valid in 2 dimensions (latitude, longitude), got {X.shape[1]}."
         )
-    # A longitude may go round the globe more than once, so only a latitude can show that these are degrees.
-    if (worst := np.abs(X[:, 0], dtype=np.float64).max(initial=0)) > np.pi / 2 + 1e-6:
-        raise ValueError(
-            "haversine takes latitude first, then longitude, in radians, but found a latitude of size "
-            f"{worst:g}. Convert degrees with numpy.radians."
-        )
+    for values, name, limit in zip(
+        X.T, ("latitude", "longitude"), (np.pi / 2, _LARGEST_LONGITUDE), strict=True
+    ):
+        if (worst := np.abs(values, dtype=np.float64).max(initial=0)) > limit + 1e-6:
+            raise ValueError(
+                f"haversine takes latitude first, then longitude, in radians, but found a {name} of size "
+                f"{worst:g}. Convert degrees with numpy.radians."
+            )
 
 
 def _check_not_negative(X: Any) -> None:
@@ -229,7 +231,6 @@ _ALL = (
         reach=_arc_chord,
         check=_check_radians,
         view=Globe(),
-        largest_value=_LARGEST_LONGITUDE,
         least_scale=1e-150,
     ),
     Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming, gap_power=1e-9),
