@@ -5,8 +5,6 @@ deals rows into buckets and keeps each bucket's least upper bound, for all queri
 of those is an upper bound of k different rows, so it limits the answer.
 """
 
-import math
-
 import numpy as np
 
 from nearkin.kernels.codes import FACTS
@@ -20,6 +18,7 @@ from nearkin.kernels.simd import F32, F64, I32, Memory, Value, fold, join, routi
 from nearkin.kernels.tile import ROWS, group_size, is_direct, tile_sums
 
 _LOOSE_BITS = 11  # of a float32 limit, which are not worth finding
+_INFINITY = 0x7F800000  # the bits of a float32; those just above it are signalling NaNs
 
 
 def bucket_tiles(k: int) -> int:
@@ -124,7 +123,8 @@ def _reach_narrower(size: int) -> Compiled:
             return [trial.where(fold(0, buckets.size, size, [zero], count)[0] < k, found[0])]
 
         (found,) = fold(0, k.like(31 - _LOOSE_BITS), 1, [zero], try_bit)
-        limit = (found | 2**_LOOSE_BITS - 1).view(F32).min(math.inf).to(F64)
+        # A query that saw fewer than k finite bounds finds infinity, which must not be rounded up.
+        limit = (found | 2**_LOOSE_BITS - 1).min(_INFINITY).view(F32).to(F64)
         terms.store(REACH * size, terms.load(REACH * size, size).min(limit))
 
     return narrow_reach

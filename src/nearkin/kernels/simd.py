@@ -130,6 +130,10 @@ class Value:
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
     def max(self, other: Any) -> "Value":
+        """A quiet NaN gives `other`, as in `min`. On Arm a signalling one can give NaN.
+
+        Arithmetic makes only quiet ones, so clamp a float that is built from bits before it is a float.
+        """
         return self.where(self > other, other)
 
     def min(self, other: Any) -> "Value":

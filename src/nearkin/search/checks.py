@@ -65,11 +65,12 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
 def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan: bool = False) -> bool:
     if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
         return True  # a single query, for which NumPy's overhead would be most of the time
-    high, low = (np.fmax, np.fmin) if allows_nan else (np.maximum, np.minimum)
 
     def is_fine(span: slice) -> bool:
         block = values[span] if values.itemsize > 2 else values[span].astype(np.float32)  # far quicker
-        top, bottom = high.reduce(block, axis=None, initial=0), low.reduce(block, axis=None, initial=0)
+        if allows_nan:  # `fmax` would forget its maximum at a signalling NaN, such as R's NA
+            return not (np.abs(block) > min(largest, float(np.finfo(block.dtype).max))).any()
+        top, bottom = block.max(initial=0), block.min(initial=0)
         return -largest <= float(bottom) <= float(top) <= largest
 
     threads = thread_count(n_jobs) if values.nbytes > _WORTH_THREADS else 1
