@@ -1,17 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+ARM_TESTS ?= tests/search/test_portability.py
 
 # Packages are installed without bytecode, so each module is compiled once, if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-arm test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/nearkin fit examples/iris.csv --target species --report iris-report.html
 
 test: .venv/installed-test
 	$(BIN)/python $(PYTEST)
+
+# Exactness on aarch64 code, under an emulator. Most of the time is compiling, which the collector slows.
+test-arm: | $(BIN)/python
+	PYTHON=$(BIN)/python scripts/arm-python -c 'import gc, sys, pytest; gc.disable(); sys.exit(pytest.main())' \
+		-q -p no:cacheprovider $(ARM_TESTS)
 
 # The same tests on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: | $(BIN)/python
