@@ -74,12 +74,12 @@ def assert_agree(index, reference, Q, ks=(1, 10)):
         assert_same(index.within(Q, radii), reference.within(Q, radii))
 
 
-def start_python(code, *arguments, **environment):
+def start_python(code, *arguments, launcher=(), **environment):
     """A new process, which can import this module."""
     paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {"PYTHONPATH": os.pathsep.join(paths), **{k: str(v) for k, v in environment.items()}}
     return subprocess.Popen(
-        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        [*launcher, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
         env=os.environ | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

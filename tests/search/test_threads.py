@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from container import run_contained
 from engine import BACKENDS, assert_same, build, draw, run_python
 
+from nearkin.search.cores import cpu_quota
 from nearkin.search.threads import run, thread_count
 
 X, _ = draw("lattice", 6000, 12)
 Q = X[:1500] + 0.25
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = joblib.cpu_count()
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -54,6 +56,127 @@ def test_a_search_starts_threads_only_where_it_may():
         assert threads_after_search(n_jobs=2) > 1
     """
     run_python(code, OMP_NUM_THREADS=1)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")
+
+
+def version_1(group, quota):
+    return {f"cpu/{group}/cpu.cfs_quota_us": str(quota), f"cpu/{group}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "1000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/", {"cpu.max": ""}, None),
+        ("0::/a/b", {"a/cpu.max": "3000 1000", "a/b/cpu.max": "8000 1000", "c/cpu.max": "1000 1000"}, 3),
+        ("0::/a/b:c", {"a/cpu.max": "max 1000", "a/b:c/cpu.max": "8000 1000"}, 8),
+        ("4:cpu,cpuacct:/docker/1f", version_1(".", 200000), 2),
+        ("5:cpuset:/b\n4:cpu,cpuacct:/a", version_1(".", -1) | version_1("a", 400000) | version_1("b", 1), 4),
+        ("4:cpu:/", version_1(".", -1), None),
+        ("unreadable", {"cpu.max": "200000 100000"}, 2),
+        (None, {}, None),
+    ],
+)
+def test_cpu_quota(membership, files, expected, tmp_path):
+    write_files(tmp_path, files | ({"membership": membership} if membership else {}))
+    assert cpu_quota(str(tmp_path), str(tmp_path / "membership")) == expected
+
+
+def test_a_container_uses_only_its_quota_of_a_large_machine(tmp_path):
+    write_files(tmp_path, {"cpu.max": "200000 100000"})
+    code = """
+        import os, threading
+        from engine import build, draw
+        from nearkin.search.threads import thread_count
+
+        os.sched_getaffinity, os.cpu_count = lambda _: set(range(96)), lambda: 96
+        assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, 5)] == [2, 2, 1, 5]
+        build(draw("normal", 50_000, 3)[0], "tree").query(None, 1)
+        assert threading.active_count() == 2
+    """
+    run_contained(["--map-root-user", "--mount"], code, cgroups=tmp_path, OMP_NUM_THREADS="")
+
+
+LATE_SEARCH = """
+    import atexit, threading
+    import nearkin
+
+    def search():
+        from engine import assert_same, build, draw
+
+        X, _ = draw("normal", 50_000, 3)
+        assert_same(*(build(X, "tree", n_jobs=n_jobs).nearest(X, 3) for n_jobs in (2, 1)))
+        print("answered")
+
+    def once_main_has_ended(job):
+        threading.Thread(target=lambda: (threading.main_thread().join(), job())).start()
+"""
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "once_main_has_ended(search)",
+        "search(); once_main_has_ended(search)",
+        "atexit.register(search)",
+        "search(); atexit.register(search)",
+        "atexit.register(search); search()",
+    ],
+)
+def test_a_search_after_the_main_thread_has_ended(plan):
+    """Such a search cannot change the exit code, so it prints."""
+    output, errors = run_python(f"{LATE_SEARCH}\n    {plan}")
+    assert output.split() == ["answered"] * plan.count("search"), errors
+
+
+def test_helpers_still_work_after_the_main_thread_has_ended():
+    output, errors = run_python(f"""{LATE_SEARCH}
+    from nearkin.search.threads import run
+
+    both = threading.Barrier(2, timeout=300)
+    run(lambda _: both.wait(), [0, 1], 2)
+    once_main_has_ended(lambda: print(sorted(run(lambda _: both.wait(), [0, 1], 2))))
+    """)
+    assert output == "[0, 1]\n", errors
+
+
+def test_the_caller_does_the_work_if_no_thread_can_start():
+    run_python("""
+        import threading
+        from nearkin.search.threads import run
+
+        threading.stack_size(2**60)
+        assert run(abs, [-1, -2, -3], 3) == [1, 2, 3]
+        assert threading.active_count() == 1
+    """)
+
+
+def test_exit_waits_for_a_helper_that_an_error_left_at_work():
+    output, _ = run_python("""
+        import contextlib, threading, time
+        from nearkin.search.threads import run
+
+        both = threading.Barrier(2, timeout=300)
+
+        def work(_):
+            both.wait()
+            if threading.current_thread() is threading.main_thread():
+                raise KeyError
+            time.sleep(0.5)  # which a process that did not wait would cut short
+            print("finished")
+
+        with contextlib.suppress(KeyError):
+            run(work, [0, 1], 2)
+    """)
+    assert output == "finished\n"
 
 
 def test_an_error_in_another_thread_reaches_the_caller():

@@ -1,17 +1,14 @@
 """Serial kernels run in blocks on our own threads, which survive a fork and let Ctrl-C through."""
 
-import contextlib
-import ctypes
 import os
-import sys
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
+
+from nearkin.search.cores import core_count
+from nearkin.search.pool import shared_pool
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -23,7 +20,7 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = core_count()
     if n_jobs is not None:
         return max(1, cores + 1 + n_jobs)
     cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -73,42 +70,5 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
         finally:
             waiting.clear()  # after an error or Ctrl-C, nobody starts another task
 
-    helpers = _pool().start(drain, min(threads, len(tasks)) - 1)
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    shared_pool().run(drain, min(threads, len(tasks)) - 1)
     return [results[number] for number in range(len(tasks))]
-
-
-class _Pool:
-    """Helper threads that keep off their caller's core.
-
-    In a virtual machine, Linux often wakes a thread on the busy core that woke it, and leaves the idle ones
-    asleep for milliseconds. That halves the speed of a short search.
-    """
-
-    def __init__(self) -> None:
-        self._ids: list[int] = []
-        self._avoided: tuple[int, int] | None = None
-        self._executor = ThreadPoolExecutor(
-            max(32, os.cpu_count() or 1), "nearkin", lambda: self._ids.append(threading.get_native_id())
-        )
-        self._this_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
-
-    def start(self, job: Callable[[], None], copies: int) -> list[Future]:
-        if self._this_core and threading.get_native_id() not in self._ids:
-            self._avoid(self._this_core())
-        return [self._executor.submit(job) for _ in range(copies)]
-
-    def _avoid(self, core: int) -> None:
-        if self._avoided != (core, len(self._ids)):
-            self._avoided, allowed = (core, len(self._ids)), os.sched_getaffinity(0)
-            with contextlib.suppress(OSError):  # a sandbox may forbid it
-                for helper in self._ids:
-                    os.sched_setaffinity(helper, allowed - {core} or allowed)
-
-
-_pool = cache(_Pool)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
