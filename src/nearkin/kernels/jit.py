@@ -6,7 +6,7 @@ import logging
 import os
 import pickle
 import sys
-import tempfile
+import uuid
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+from nearkin import kernels
 from nearkin.kernels.indexing import Compiler
 
 Array = np.ndarray
@@ -71,34 +72,59 @@ class _DiskCache(NullCache):
         self._name = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(OSError):
-            content = self._path(signature, context.codegen()).read_bytes()
-            digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-            if hashlib.sha256(payload).digest() == digest:
-                rtsys.initialize(context)
-                return CompileResult._rebuild(context, *pickle.loads(payload))
+        if folder := _folder():
+            with contextlib.suppress(OSError):
+                content = (folder / self._file_name(signature, context.codegen())).read_bytes()
+                digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+                if hashlib.sha256(payload).digest() == digest:
+                    rtsys.initialize(context)
+                    return CompileResult._rebuild(context, *pickle.loads(payload))
         _announce_compiling()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.codegen)
-        payload = numba.core.serialize.dumps(compiled._reduce())
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(hashlib.sha256(payload).digest() + payload)
-            Path(draft.name).replace(path)
+        if folder := _writable_folder():
+            payload = numba.core.serialize.dumps(compiled._reduce())
+            draft = folder / uuid.uuid4().hex  # `tempfile` would make it unreadable to other users
+            with contextlib.suppress(OSError):
+                try:
+                    draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                    draft.replace(folder / self._file_name(signature, compiled.codegen))
+                finally:
+                    draft.unlink(missing_ok=True)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _file_name(self, signature: Any, codegen: Any) -> str:
         target = (str(signature), codegen.magic_tuple(), getattr(numba.config, "BOUNDSCHECK", None))
-        return _folder() / f"{self._name}-{_fingerprint(target)}"
+        return f"{self._name}-{_fingerprint(target)}"
 
 
 @cache
-def _folder() -> Path:
-    root = os.environ.get("NEARKIN_CACHE_DIR") or platformdirs.user_cache_dir("nearkin")
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return Path(root) / _fingerprint((sources, sys.version, numba.__version__, np.__version__))
+def _folder() -> Path | None:
+    """The folder for this version of the kernels, or None if nothing says where it is."""
+    if not (root := os.environ.get("NEARKIN_CACHE_DIR") or _user_cache()):
+        return None
+    package = Path(kernels.__file__).parent
+    sources = {path.relative_to(package).as_posix(): path.read_bytes() for path in package.rglob("*.py")}
+    return Path(root) / _fingerprint(
+        (sorted(sources.items()), sys.version, numba.__version__, np.__version__)
+    )
+
+
+def _user_cache() -> Path | None:
+    """None for a user with no home. The files are pickles, so a folder that others can write will not do."""
+    try:
+        root = Path(platformdirs.user_cache_dir("nearkin"))
+    except RuntimeError:
+        return None
+    return root if root.is_absolute() else None  # older platformdirs leaves the "~" in
+
+
+def _writable_folder() -> Path | None:
+    if folder := _folder():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            return folder if os.access(folder, os.W_OK) else None
+    return None
 
 
 def _fingerprint(value: object) -> str:
@@ -107,4 +133,9 @@ def _fingerprint(value: object) -> str:
 
 @cache
 def _announce_compiling() -> None:
-    logging.getLogger("nearkin").warning("nearkin: compiling for this processor; later runs skip this.")
+    later = (
+        "later runs skip this"
+        if _writable_folder()
+        else "set NEARKIN_CACHE_DIR to a folder that you can write, and later runs will skip this"
+    )
+    logging.getLogger("nearkin").warning("nearkin: compiling for this processor; %s.", later)
