@@ -14,10 +14,9 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/python $(PYTEST)
 
-# Exactness on aarch64 code, under an emulator. Most of the time is compiling, which the collector slows.
+# Exactness on aarch64 code, under an emulator.
 test-arm: | $(BIN)/python
-	PYTHON=$(BIN)/python scripts/arm-python -c 'import gc, sys, pytest; gc.disable(); sys.exit(pytest.main())' \
-		-q -p no:cacheprovider $(ARM_TESTS)
+	PYTHON=$(BIN)/python scripts/arm-python -m pytest -q -p no:cacheprovider $(ARM_TESTS)
 
 # The same tests on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: | $(BIN)/python
