@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-FOLDER = Path(__file__).parents[1] / "src/nearkin/report/data"
+FOLDER = Path(__file__).parents[1] / "src/nearkin/figures/data"
 TOLERANCE = 0.02  # degrees: about 2 km
 CREDIT = (
     "US Census Bureau, cartographic boundaries of 2017; simplified from us-atlas 3.0.1 by Michael Bostock"

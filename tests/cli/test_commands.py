@@ -11,7 +11,8 @@ import pytest
 
 import nearkin
 from nearkin.cli import terminal
-from nearkin.tables import delimited, read
+from nearkin.tables import read
+from nearkin.tables.files import delimited
 
 PLAIN = "--scale none --metric euclidean --weights uniform"
 

@@ -27,9 +27,8 @@ def signal_in_mid_write(folder, model, name, handler):
     source, output, stop = folder / "in.csv", folder / "out.csv", signal.Signals[name]
     os.mkfifo(source)
     output.write_text("old")
-    small_blocks = (
-        "import nearkin.cli, nearkin.tables.delimited as d; d.BLOCK_CHARACTERS = 5000; nearkin.cli.main()"
-    )
+    small_blocks = "import nearkin.cli, nearkin.tables.files.delimited as d\n"
+    small_blocks += "d.BLOCK_CHARACTERS = 5000; nearkin.cli.main()"
     process = subprocess.Popen(
         [sys.executable, "-c", small_blocks, "predict", model, source, "-o", output],
         stderr=subprocess.PIPE,

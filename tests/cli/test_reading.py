@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 import nearkin
-from nearkin.tables import delimited, write
+from nearkin.tables import write
+from nearkin.tables.files import delimited
 
 PLAIN = "--scale standard --metric euclidean --weights uniform --k 1"
 

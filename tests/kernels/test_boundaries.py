@@ -8,7 +8,7 @@ import pytest
 from engine import LARGE, build, draw, run_python
 
 from nearkin import Index
-from nearkin.search.copying import CACHED, take_rows
+from nearkin.search.execution.copying import CACHED, take_rows
 
 
 def around(*sizes):
@@ -53,8 +53,8 @@ def test_no_kernel_leaves_its_arrays():
         import numpy as np, pytest
         from engine import BACKENDS, build
         from kernels.test_boundaries import search_at_every_size, take_rows_of_every_width
-        from nearkin.kernels.jit import kernel
-        from nearkin.kernels.simd import routine
+        from nearkin.kernels.compiler.jit import kernel
+        from nearkin.kernels.compiler.simd import routine
 
         copy_eight = routine()(lambda array: array.store(0, array.load(0, 8)))
         with pytest.raises(IndexError):  # so the checks are on, for vector code too

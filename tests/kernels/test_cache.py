@@ -24,7 +24,7 @@ SEARCH = """
 
 ONE_KERNEL = """
     import numpy as np
-    from nearkin.kernels.postings import count_columns
+    from nearkin.kernels.sparse.postings import count_columns
 
     counts = np.zeros(2, int)
     count_columns(np.array([1, 1]), counts)

@@ -6,9 +6,9 @@ import platform
 import pytest
 from engine import LARGE, build, draw, run_python
 
-from nearkin.kernels.instructions import chosen
-from nearkin.kernels.scan import scanner
-from nearkin.kernels.tile import BYTES, GRID, WORDS
+from nearkin.kernels.compiler.instructions import chosen
+from nearkin.kernels.scan.panels import scanner
+from nearkin.kernels.scan.tile import BYTES, GRID, WORDS
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 compiler")
 
@@ -30,7 +30,7 @@ def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm
         import llvmlite.binding as llvm
         from numba.core.dispatcher import Dispatcher
         from kernels.test_processors import answers
-        from nearkin.kernels.instructions import available
+        from nearkin.kernels.compiler.instructions import available
 
         assert list(available()) == ["portable", "portable512"]
         pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(answers(["tree", "scan"])))
@@ -56,8 +56,8 @@ def test_the_scan_compiles_to_vnni_for_ice_lake(tmp_path):
     """The kernels are never called there, so their argument types are taken from searches here."""
     code = """
         import pathlib, pickle, re, sys
-        from nearkin.kernels.instructions import chosen
-        from nearkin.kernels.scan import scanner
+        from nearkin.kernels.compiler.instructions import chosen
+        from nearkin.kernels.scan.panels import scanner
 
         assert chosen().name == "vnni"
         for coding, instruction, signature in pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()):

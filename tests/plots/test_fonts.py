@@ -3,7 +3,7 @@ import shutil
 
 from matplotlib import font_manager
 
-from nearkin.report import style
+from nearkin.figures import style
 
 
 def test_a_font_installed_after_matplotlib_listed_them_is_used(tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nearkin.report import borders
-from nearkin.report.borders import read_borders
+from nearkin.figures import borders
+from nearkin.figures.borders import read_borders
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 RING = [[-100.5, 30], [-90, 30], [-90, 40.25], [-100.5, 30]]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import nearkin
-from nearkin.report import style
+from nearkin.figures import style
 
 CITIES = pl.read_csv(Path(__file__).parents[2] / "examples/cities.csv")
 LABELS = {"Java": "<img src=x onerror=alert(1)>", "Python": "$5 to $10", "R": "[好瓜]"}

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from engine import KINDS, assert_agree, build, draw
 
-from nearkin.search.codings import SHORT_BYTES
-from nearkin.search.frame import Frame
-from nearkin.search.scan import Scan
+from nearkin.search.backends.scan.backend import Scan
+from nearkin.search.backends.scan.codings import SHORT_BYTES
+from nearkin.search.backends.scan.frame import Frame
 
 FORMS = [{}, {"mixes": True}, {"usual_length": 3.0}, {"mixes": True, "usual_length": 1e-3}]
 

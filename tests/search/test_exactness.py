@@ -7,7 +7,7 @@ import oracle
 import pytest
 from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
 
-from nearkin.kernels.instructions import available
+from nearkin.kernels.compiler.instructions import available
 
 FILTERS = ["tree", "scan"]
 SHAPES = [(LARGE, 3), (LARGE, 67), (300, 9)]

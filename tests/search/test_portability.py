@@ -12,10 +12,10 @@ import pytest
 from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
 
 from nearkin import Index
-from nearkin.kernels.norms import SQUARES
-from nearkin.search.codings import GRID, SHORT_BYTES, WORDS, Floats
-from nearkin.search.frame import Frame
-from nearkin.search.scan import Scan
+from nearkin.kernels.metrics.norms import SQUARES
+from nearkin.search.backends.scan.backend import Scan
+from nearkin.search.backends.scan.codings import GRID, SHORT_BYTES, WORDS, Floats
+from nearkin.search.backends.scan.frame import Frame
 
 FILTERS = ["tree", "sparse", "bytes", "words", "grid", "floats"]
 SIGNALLING_NAN = {4: 0x7F8007A2, 8: 0x7FF00000000007A2}  # by size; the second is R's NA

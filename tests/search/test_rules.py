@@ -91,7 +91,7 @@ def test_query_radius_gives_one_array_for_each_query(index):
 
 
 def test_blocks_of_a_radius_search_join_to_the_whole(index, monkeypatch):
-    monkeypatch.setattr("nearkin.search.radius._SPAN_NEIGHBORS", 2**13)
+    monkeypatch.setattr("nearkin.search.execution.radius._SPAN_NEIGHBORS", 2**13)
     blocks = list(index.within_blocks(X[:600], 1))
     assert len(blocks) > 1
     assert_found(Neighbors.concatenate(blocks), oracle.distance_table(X, X[:600]), 1)

@@ -10,8 +10,8 @@ import pytest
 from container import run_contained
 from engine import BACKENDS, assert_same, build, draw, run_python
 
-from nearkin.search.cores import cpu_quota
-from nearkin.search.threads import run, thread_count
+from nearkin.search.execution.cores import cpu_quota
+from nearkin.search.execution.threads import run, thread_count
 
 X, _ = draw("lattice", 6000, 12)
 Q = X[:1500] + 0.25
@@ -95,7 +95,7 @@ def test_a_container_uses_only_its_quota_of_a_large_machine(tmp_path):
     code = """
         import os, threading
         from engine import build, draw
-        from nearkin.search.threads import thread_count
+        from nearkin.search.execution.threads import thread_count
 
         os.sched_getaffinity, os.cpu_count = lambda _: set(range(96)), lambda: 96
         assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, 5)] == [2, 2, 1, 5]
@@ -139,7 +139,7 @@ def test_a_search_after_the_main_thread_has_ended(plan):
 
 def test_helpers_still_work_after_the_main_thread_has_ended():
     output, errors = run_python(f"""{LATE_SEARCH}
-    from nearkin.search.threads import run
+    from nearkin.search.execution.threads import run
 
     both = threading.Barrier(2, timeout=300)
     run(lambda _: both.wait(), [0, 1], 2)
@@ -151,7 +151,7 @@ def test_helpers_still_work_after_the_main_thread_has_ended():
 def test_the_caller_does_the_work_if_no_thread_can_start():
     run_python("""
         import threading
-        from nearkin.search.threads import run
+        from nearkin.search.execution.threads import run
 
         threading.stack_size(2**60)
         assert run(abs, [-1, -2, -3], 3) == [1, 2, 3]
@@ -162,7 +162,7 @@ def test_the_caller_does_the_work_if_no_thread_can_start():
 def test_exit_waits_for_a_helper_that_an_error_left_at_work():
     output, _ = run_python("""
         import contextlib, threading, time
-        from nearkin.search.threads import run
+        from nearkin.search.execution.threads import run
 
         both = threading.Barrier(2, timeout=300)
 

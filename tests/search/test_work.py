@@ -7,9 +7,9 @@ from engine import BACKENDS, assert_agree, assert_same, build
 from scipy import sparse
 
 from nearkin import Index
-from nearkin.search.backend import Backend
-from nearkin.search.exhaustive import Exhaustive
-from nearkin.search.inverted import Inverted
+from nearkin.search.backends.base import Backend
+from nearkin.search.backends.exhaustive import Exhaustive
+from nearkin.search.backends.inverted import Inverted
 
 ROWS, K = 3000, 5
 

@@ -8,7 +8,8 @@ import re
 
 import pytest
 
-from nearkin.tables import TableWarning, decide, delimited, find_row, read, read_batches
+from nearkin.tables import TableWarning, decide, find_row, read, read_batches
+from nearkin.tables.files import delimited
 
 pytestmark = pytest.mark.filterwarnings("error::nearkin.tables.TableWarning")
 

@@ -7,7 +7,9 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from nearkin.tables import TableWarning, decide, delimited, find_row, labels, read
+from nearkin.tables import TableWarning, decide, find_row, read
+from nearkin.tables.cells import labels
+from nearkin.tables.files import delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.tables.TableWarning")
 
@@ -73,7 +75,7 @@ def test_batch_size_route_and_one_bad_cell_change_no_other_cell(tmp_path, monkey
 
 @pytest.mark.parametrize("seed", range(3))
 def test_polars_and_python_read_every_cell_alike(monkeypatch, seed):
-    from nearkin.tables.numbers import parse_numbers
+    from nearkin.tables.cells.numbers import parse_numbers
 
     rng = np.random.default_rng(seed)
     pieces = [*"0112233.,.,-+e ", "000", "234", "NA", "inf", "\xa0"]

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from nearkin.tables import decide, formats, read, read_batches
+from nearkin.tables import decide, read, read_batches
+from nearkin.tables.files import formats
 
 ROWS = [[f"{n:03}", (n + 1) / 3e12, n % 3, date(2024, 1, n + 1), "ab"[n % 2]] for n in range(20)]
 HEADER = ["code", "dose", "grade", "day", "arm"]

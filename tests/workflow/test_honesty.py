@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_classification
 
 import nearkin
-from nearkin.workflow import tuning
+from nearkin.workflow.tuning import tuner as tuning
 
 QUICK = {"scale": "standard", "metric": "euclidean"}
 

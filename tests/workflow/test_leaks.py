@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nearkin.tables import Column
-from nearkin.workflow import notices
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.validation import notices
 
 
 def leaky_rows(rng):

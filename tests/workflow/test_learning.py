@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nearkin.workflow import trend
-from nearkin.workflow.curves import starting_curves
-from nearkin.workflow.softloss import Batch, gradient, padded
+from nearkin.workflow.spaces import trend
+from nearkin.workflow.spaces.curves import starting_curves
+from nearkin.workflow.spaces.softloss import Batch, gradient, padded
 
 
 def log_of_loss(logs, rows, targets, nearest):

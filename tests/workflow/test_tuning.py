@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import nearkin
-from nearkin.workflow import tuning
+from nearkin.workflow.tuning import tuner as tuning
 
 PLAIN = {"scale": "none", "metric": "euclidean", "weights": "uniform"}
 

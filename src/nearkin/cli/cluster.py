@@ -18,7 +18,7 @@ import polars as pl
 import nearkin
 from nearkin import tables
 from nearkin.cli.batches import Apply, Work
-from nearkin.search.threads import spans, thread_count
+from nearkin.search.execution.threads import spans, thread_count
 
 CONNECT_SECONDS, WORKER_SECONDS = 3, 20
 _FEWEST_ROWS, _MOST_ROWS = 1_000, 25_000  # in one task

@@ -99,8 +99,8 @@ def _write(kind: Kind, file: Path | None, options: dict[str, Any], path: Path) -
 
     matplotlib.use("agg")  # before pyplot looks for a screen
     from nearkin import plots, workflow
-    from nearkin.report.picture import save
-    from nearkin.tables.formats import EXCEL_SUFFIXES
+    from nearkin.figures.picture import save
+    from nearkin.tables.files.formats import EXCEL_SUFFIXES
 
     if file is None:
         if kind != Kind.curse or options:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import FLOAT_DTYPES, check_is_fitted, validate_dat
 from nearkin import rules
 from nearkin.estimators.voting import RADIUS_WEIGHTS
 from nearkin.search import METRICS, Index, Neighbors
-from nearkin.search.threads import spans
+from nearkin.search.execution.threads import spans
 
 _BLOCK = 1 << 20  # neighbours held at once
 

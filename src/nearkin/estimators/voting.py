@@ -15,7 +15,7 @@ from nearkin.estimators.base import NeighborsBase, on_dask
 from nearkin.estimators.nearest import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.search import Neighbors
 from nearkin.search.cluster import is_dask
-from nearkin.search.threads import run, spans, thread_count
+from nearkin.search.execution.threads import run, spans, thread_count
 
 K_WEIGHTS = [StrOptions(set(rules.WEIGHTINGS)), callable, None]
 RADIUS_WEIGHTS = [StrOptions({"uniform", "distance"}), callable, None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.kernels.jit import Array, kernel, step
+from nearkin.kernels.compiler.jit import Array, kernel, step
 from nearkin.kernels.shortlist import each
 
 SLOT_BITS = 14

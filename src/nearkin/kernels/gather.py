@@ -1,7 +1,7 @@
 """Fetch rows that lie anywhere in a large table, many at once."""
 
-from nearkin.kernels.jit import Array, kernel
-from nearkin.kernels.simd import Memory, Value, fold, in_pieces, routine
+from nearkin.kernels.compiler.jit import Array, kernel
+from nearkin.kernels.compiler.simd import Memory, Value, fold, in_pieces, routine
 
 _LINE = 64  # bytes
 

@@ -11,8 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from nearkin.kernels.jit import Array, kernel_with_gil
-from nearkin.kernels.simd import I64, Value, routine
+from nearkin.kernels.compiler.jit import Array, kernel_with_gil
+from nearkin.kernels.compiler.simd import I64, Value, routine
 
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # places in NumPy's table of functions, which its ABI fixes
 _WRITEABLE = 0x400

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Array, Compiled, kernel, step
+from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
+from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, bit_count, fold, routine
 from nearkin.kernels.shortlist import each
-from nearkin.kernels.simd import F64, I64, Memory, Value, bit_count, fold, routine
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 8

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.jit import Array, Compiled, kernel, step
-from nearkin.kernels.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine, when
+from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
+from nearkin.kernels.compiler.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine, when
 
 LANES = 8
 NO_KEY = 0x7FFFFFFF

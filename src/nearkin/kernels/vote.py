@@ -7,7 +7,7 @@ A neighbour votes if its weight, as `weigh` leaves it, is positive.
 
 import numpy as np
 
-from nearkin.kernels.jit import kernel, step
+from nearkin.kernels.compiler.jit import kernel, step
 
 LOWEST, SHRINK, DISTANCE, RANDOM = range(4)
 UNIFORM, INVERSE, GIVEN = range(3)

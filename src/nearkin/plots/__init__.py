@@ -15,13 +15,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nearkin.figures.borders import BorderSource
+from nearkin.figures.curse import PAIRS, Contrast, Curse
+from nearkin.figures.picture import show
+from nearkin.figures.scores import ColumnWeights
+from nearkin.figures.subject import Names
 from nearkin.plots.estimators import search_scores
 from nearkin.plots.sources import Source
-from nearkin.report.borders import BorderSource
-from nearkin.report.curse import PAIRS, Contrast, Curse
-from nearkin.report.picture import show
-from nearkin.report.scores import ColumnWeights
-from nearkin.report.subject import Names
 from nearkin.workflow.options import checked_count
 from nearkin.workflow.reporting import subject_of, sweep_picture
 

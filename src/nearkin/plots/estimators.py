@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.report.scores import ScoreByK
-from nearkin.report.subject import Subject
+from nearkin.figures.scores import ScoreByK
+from nearkin.figures.subject import Subject
 from nearkin.tables import Column, Table
 from nearkin.workflow.reporting import score_picture
 

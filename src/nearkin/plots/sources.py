@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.figures.borders import BorderSource
+from nearkin.figures.picture import Picture
+from nearkin.figures.subject import Names, Subject
 from nearkin.plots.estimators import estimator_subject
-from nearkin.report.borders import BorderSource
-from nearkin.report.picture import Picture
-from nearkin.report.subject import Names, Subject
 from nearkin.search import Index
 from nearkin.tables import Table, decide, read
-from nearkin.tables.reading import READ_OPTIONS
+from nearkin.tables.files.reading import READ_OPTIONS
 from nearkin.tables.wording import count, listing
 from nearkin.workflow import Model, Similarity, fit
 from nearkin.workflow.reporting import subject_of

@@ -1,1 +1,1 @@
-"""Pictures, and one HTML page, drawn from plain data."""
+"""One HTML page, made from plain data and pictures."""

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nearkin.report.picture import Picture, inline_svg
-from nearkin.report.text import number, percent
+from nearkin.figures.picture import Picture, inline_svg
+from nearkin.figures.text import number, percent
 
 
 @dataclass(frozen=True)

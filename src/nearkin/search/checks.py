@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.search.execution.threads import row_spans, run, thread_count
 from nearkin.search.metrics import Metric
-from nearkin.search.threads import row_spans, run, thread_count
 
 MOST_ROWS = 2**31 - 256
 MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB

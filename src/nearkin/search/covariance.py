@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearkin.kernels.matrices import add_products, cholesky, invert_lower
-from nearkin.search.threads import spans
+from nearkin.kernels.metrics.matrices import add_products, cholesky, invert_lower
+from nearkin.search.execution.threads import spans
 
 _BLOCK = 256  # rows whose products are summed at once, within the cache
 _NOISE = 1e-15  # for each column, of the matrix's norm; a smaller eigenvalue is only rounding

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search import checks
-from nearkin.search.backend import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Request
-from nearkin.search.batches import search_nearest
+from nearkin.search.backends.base import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Request
 from nearkin.search.cluster import is_dask
+from nearkin.search.execution.batches import search_nearest
+from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
+from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
-from nearkin.search.plan import plan
-from nearkin.search.radius import search_in_spans, search_ragged, search_within
-from nearkin.search.threads import read_only, thread_count
+from nearkin.search.planner.plan import plan
 
 _QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would show
 

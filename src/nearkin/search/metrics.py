@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels import distances
-from nearkin.kernels.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
+from nearkin.kernels.metrics import distances
+from nearkin.kernels.metrics.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
 from nearkin.search import covariance
-from nearkin.search.threads import read_only
+from nearkin.search.execution.threads import read_only
 from nearkin.search.views import Directions, Globe, Linear, View
 
 _ROUNDING = 1 + 2.0**-18

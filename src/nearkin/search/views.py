@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from nearkin.kernels.sphere import directions, globe_points
-from nearkin.search.partition import spread
-from nearkin.search.threads import read_only
+from nearkin.kernels.metrics.sphere import directions, globe_points
+from nearkin.search.backends.partition import spread
+from nearkin.search.execution.threads import read_only
 
 _EPSILON = np.finfo(np.float64).eps
 _LARGEST_SLACK = 1e125  # of rows whose squares are still far from overflow

@@ -6,15 +6,15 @@ schema.values(table)          -> array     one float a cell
 Encoder.fit(columns, values)  -> Encoder   from those values to the matrix that is searched
 """
 
-from nearkin.tables.columns import Column
-from nearkin.tables.deciding import decide
-from nearkin.tables.encoder import Encoder
-from nearkin.tables.folders import find_files
-from nearkin.tables.labels import UNSEEN, group_codes
-from nearkin.tables.reading import find_row, read, read_batches
-from nearkin.tables.schema import Decision, Schema
+from nearkin.tables.cells.labels import UNSEEN, group_codes
+from nearkin.tables.columns.column import Column
+from nearkin.tables.columns.deciding import decide
+from nearkin.tables.columns.encoder import Encoder
+from nearkin.tables.columns.schema import Decision, Schema
+from nearkin.tables.files.folders import find_files
+from nearkin.tables.files.reading import find_row, read, read_batches
+from nearkin.tables.files.writing import atomic_write, check_output, write
 from nearkin.tables.table import Table, TableWarning
-from nearkin.tables.writing import atomic_write, check_output, write
 
 __all__ = [
     "UNSEEN",

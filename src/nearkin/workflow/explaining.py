@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search import METRICS, Neighbors
-from nearkin.search.threads import spans
+from nearkin.search.execution.threads import spans
 from nearkin.tables import Schema
 from nearkin.workflow.places import distance_unit
 from nearkin.workflow.predictor import Predictor

@@ -8,21 +8,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nearkin.tables import Encoder, Schema, Table, decide, group_codes, read
-from nearkin.tables.deciding import LEFT_OUT, Names
+from nearkin.tables.columns.deciding import LEFT_OUT, Names
 from nearkin.tables.wording import without_quote
 from nearkin.workflow import places
-from nearkin.workflow.calibration import Calibration
 from nearkin.workflow.explaining import column_shares
-from nearkin.workflow.measures import measure_named
 from nearkin.workflow.model import Model
-from nearkin.workflow.notices import lone_predictors, score_notices
 from nearkin.workflow.options import Options, checked_options
-from nearkin.workflow.pace import Progress
-from nearkin.workflow.repeats import join_copies
 from nearkin.workflow.rows import Rows, by_appearance, canonical_order
-from nearkin.workflow.scoring import plain, scorecard
-from nearkin.workflow.tuning import Tuned, Tuner
-from nearkin.workflow.validation import HeldOut, validate
+from nearkin.workflow.tuning.measures import measure_named
+from nearkin.workflow.tuning.pace import Progress
+from nearkin.workflow.tuning.tuner import Tuned, Tuner
+from nearkin.workflow.validation.calibration import Calibration
+from nearkin.workflow.validation.nested import HeldOut, validate
+from nearkin.workflow.validation.notices import lone_predictors, score_notices
+from nearkin.workflow.validation.repeats import join_copies
+from nearkin.workflow.validation.scoring import plain, scorecard
 
 _FEWEST_GROUPS = 3
 

@@ -12,16 +12,17 @@ import polars as pl
 
 from nearkin.search import Neighbors
 from nearkin.tables import Column, Schema, atomic_write
-from nearkin.workflow import explaining, store, wording
-from nearkin.workflow.calibration import Calibration
-from nearkin.workflow.measures import measure_named
-from nearkin.workflow.notices import overlap_notices, score_notices
+from nearkin.workflow import explaining, wording
 from nearkin.workflow.options import checked_count
 from nearkin.workflow.predictor import Forecast, Predictor
 from nearkin.workflow.queries import read_queries
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.scoring import scorecard
-from nearkin.workflow.validation import HeldOut
+from nearkin.workflow.storage import store
+from nearkin.workflow.tuning.measures import measure_named
+from nearkin.workflow.validation.calibration import Calibration
+from nearkin.workflow.validation.nested import HeldOut
+from nearkin.workflow.validation.notices import overlap_notices, score_notices
+from nearkin.workflow.validation.scoring import scorecard
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 from nearkin import rules
 from nearkin.search import METRICS
 from nearkin.workflow.places import DEGREES
-from nearkin.workflow.scaling import SCALINGS
+from nearkin.workflow.spaces.scaling import SCALINGS
 
 LEARNED = "learned"
 _SCALES = (*SCALINGS, LEARNED)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin.tables import Decision, Schema, Table, TableWarning
-from nearkin.tables.places import named_coordinates
+from nearkin.tables.columns.places import named_coordinates
 from nearkin.tables.wording import count, listing, quote
 
 DEGREES = "degrees"  # the scaling from degrees to radians

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearkin import rules
 from nearkin.search import Index, Neighbors
-from nearkin.search.threads import spans
+from nearkin.search.execution.threads import spans
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.space import Space
+from nearkin.workflow.spaces.space import Space
 
 _BLOCK_CELLS = 1 << 20
 # A fixed count, so that spreads from folds that chose different k are comparable.

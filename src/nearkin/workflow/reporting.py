@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin import __version__
-from nearkin.report.curse import Contrast
+from nearkin.figures.curse import Contrast
+from nearkin.figures.picture import Picture
+from nearkin.figures.scores import ColumnWeights, ScoreByK
+from nearkin.figures.subject import Subject
+from nearkin.figures.text import number, percent
 from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
-from nearkin.report.picture import Picture
-from nearkin.report.scores import ColumnWeights, ScoreByK
-from nearkin.report.subject import Subject
-from nearkin.report.text import number, percent
 from nearkin.tables import Table, atomic_write
 from nearkin.workflow import wording
 

@@ -8,12 +8,12 @@ import polars as pl
 
 from nearkin.search import Index, Neighbors
 from nearkin.tables import Encoder, Table, decide, read
-from nearkin.tables.deciding import Names
-from nearkin.tables.reading import READ_OPTIONS
+from nearkin.tables.columns.deciding import Names
+from nearkin.tables.files.reading import READ_OPTIONS
 from nearkin.workflow import places
 from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
 from nearkin.workflow.queries import read_queries, warn_of_skipped
-from nearkin.workflow.scaling import SCALINGS, scaled
+from nearkin.workflow.spaces.scaling import SCALINGS, scaled
 
 
 class Similarity:

@@ -10,13 +10,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from nearkin.estimators.cluster.fitting import stand_in, with_voters, without_rows
 from nearkin.estimators.voting import KVoter
-from nearkin.search.block import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks
 from nearkin.search.cluster.merge import Found
 from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import call_by_block, on_one_thread
 from nearkin.search.cluster.workers import current_client, share, warn_client
+from nearkin.search.execution.block import in_row_order
 
 
 def kneighbors(model: Any, X: Any, k: int) -> Any:

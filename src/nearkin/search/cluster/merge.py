@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.search.backend import ANY_DISTANCE, pooled
-from nearkin.search.block import select_nearest
+from nearkin.search.backends.base import ANY_DISTANCE, pooled
+from nearkin.search.execution.block import select_nearest
 from nearkin.search.neighbors import Neighbors
 
 

@@ -12,7 +12,6 @@ from dask.utils import parse_bytes
 from scipy import sparse
 
 from nearkin.search import checks
-from nearkin.search.block import in_row_order
 from nearkin.search.cluster import is_dask
 from nearkin.search.cluster.blocks import Blocks, Graph
 from nearkin.search.cluster.merge import Found, merge, stack
@@ -20,6 +19,7 @@ from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
 from nearkin.search.cluster.queries import check_table
 from nearkin.search.cluster.shard import Groups, Queries, Shard
 from nearkin.search.cluster.workers import guide_scheduler, is_held, thread_total
+from nearkin.search.execution.block import in_row_order
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.neighbors import Neighbors

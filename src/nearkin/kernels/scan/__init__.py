@@ -1,0 +1,1 @@
+"""Compare queries with every row through short integer codes, with proven bounds."""

@@ -1,0 +1,1 @@
+"""Search sparse rows through the columns that they share with a query."""

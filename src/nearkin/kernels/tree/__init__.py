@@ -1,0 +1,1 @@
+"""Build the kd-tree, and walk it."""

@@ -1,0 +1,112 @@
+"""What a back end is asked, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels.metrics.measure import listed_pairs
+from nearkin.kernels.select import place
+from nearkin.search.metrics import Metric
+
+NO_SLACK = np.zeros(1)
+ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
+
+
+class Request(NamedTuple):
+    """`radius` and `skip` hold one value for each query, or one for all."""
+
+    k: int  # 0 for every row within the radius
+    radius: np.ndarray
+    groups: np.ndarray  # of the training rows; empty where each is its own
+    skip: np.ndarray | None  # the group that a query may not see (−1 for none); None for its own number
+    by_row: bool = False  # the order of a radius search
+
+    def take(self, queries: np.ndarray) -> "Request":
+        skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
+        radius = self.radius[queries] if len(self.radius) > 1 else self.radius
+        return Request(self.k, radius, self.groups, skip, self.by_row)
+
+
+class Candidates(NamedTuple):
+    """Rows, in any order and with their reference distances, that surely include each query's answer."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    missed: np.ndarray  # queries that needed more room, whose candidates say nothing
+
+
+def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distances, rows and offsets of all that several searches found for each of the same queries."""
+    offsets = np.sum([part.offsets for part in parts], axis=0)
+    distances, rows, starts = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64), offsets[:-1].copy()
+    for part in parts:
+        place(part.distances, part.rows, part.offsets, starts, distances, rows)
+        starts += np.diff(part.offsets)
+    return distances, rows, offsets
+
+
+def blank_shortlist(queries: int, size: int) -> tuple[np.ndarray, ...]:
+    """What a filter fills: entries, their row numbers, offsets, and which queries it had no room for."""
+    return (
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+        np.zeros(queries + 1, np.int64),
+        np.empty(queries, bool),
+    )
+
+
+class Backend(ABC):
+    """Owns the training rows, and searches one block of queries."""
+
+    name: str
+    metric: Metric
+    data: Any  # the training rows, which a block of row numbers can index
+    row_count: int
+    cost: float  # rough nanoseconds for one query
+    largest_block: int
+    grain = 1  # queries that take no longer than one
+    ample_block = 1  # queries, among which what a block costs is well shared
+
+    @abstractmethod
+    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+        """Search, with space for about `room` candidates a query."""
+
+    def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
+        """The numbers of these queries, in the order that is fastest to search."""
+        return np.arange(span.start, span.stop)
+
+    def for_batch(self, queries: int, k: int) -> "Backend":
+        """The same rows, in the form that is quickest for this many queries."""
+        return self
+
+    def on_threads(self, threads: int) -> "Backend":
+        """The same rows, with each k search shared among threads if it can be. For very few queries."""
+        return self
+
+    def as_queries(self, Q: Any) -> Any:
+        """A private block of queries in the form that `candidates` takes."""
+        return np.array(Q if type(Q) is np.ndarray else Q.toarray(), np.float64, order="C")
+
+    def _viewed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Queries as the filter sees them, and how far rounding may have moved a distance."""
+        view = self.metric.view
+        if view is None:
+            return Q, NO_SLACK
+        mapped = self.metric.mapped(Q)
+        return mapped.astype(np.float64, copy=False), view.slack(Q, mapped)
+
+    def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        metric, distances = self.metric, np.empty(len(rows))
+        listed_pairs(metric.formula)(X, Q, metric.w, metric.p, rows, offsets, distances)
+        return distances
+
+
+def canonical(X: Any, dtype: Any) -> Any:
+    """A private copy with sorted columns and none twice."""
+    rows = sparse.csr_array(X, dtype=dtype, copy=True)
+    rows.sum_duplicates()
+    return rows

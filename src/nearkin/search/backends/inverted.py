@@ -1,0 +1,205 @@
+"""The sparse back end: for each column, the rows that use it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels.copies import link_copies
+from nearkin.kernels.metrics.measure import listed_sparse_pairs
+from nearkin.kernels.metrics.norms import PARTS
+from nearkin.kernels.scan.codes import SMALLEST_UNIT
+from nearkin.kernels.shortlist import POSITION, uppers_width
+from nearkin.kernels.sparse.overlap import ALL, CHUNK, MET_SHARE, NONE, STRANGERS, overlapper
+from nearkin.kernels.sparse.postings import count_columns, post, scale_rows
+from nearkin.search.backends.base import Backend, Candidates, Request, canonical
+from nearkin.search.execution.batches import offsets_of
+from nearkin.search.execution.threads import run, share
+from nearkin.search.metrics import Metric
+
+_DENSE_FROM = 1 / 8  # a column that this share of the rows use is faster to add whole
+_EXACT_SIZE = 2**22  # of a row of whole numbers, up to which float32 holds every sum over two rows
+
+
+class Inverted(Backend):
+    """Only the first of each set of equal rows has postings."""
+
+    name = "sparse"
+
+    def __init__(self, X: Any, metric: Metric, threads: int) -> None:
+        assert metric.norm is not None
+        self.metric, self._norm, self.data = (
+            metric,
+            metric.norm,
+            canonical(X, np.promote_types(X.dtype, "f4")),
+        )
+        self.row_count, self._longest = X.shape[0], int(np.diff(self.data.indptr).max())
+        self._copies = firsts, _ = _linked_copies(self.data)
+        X = self.data[firsts] if len(firsts) else self.data
+        # Hashed features leave most columns unused, and those must take no memory.
+        self._used_columns = np.unique(X.indices) if X.shape[1] > X.nnz else None
+        if self._used_columns is not None:
+            shape = (X.shape[0], len(self._used_columns) + 1)
+            X = sparse.csr_array((X.data, self._renumbered(X.indices), X.indptr), shape=shape)
+        rows, width = X.shape
+        largest = max(X.data.max(initial=0), -X.data.min(initial=0))
+        self._gain = 2.0 ** -math.frexp(max(float(largest), SMALLEST_UNIT))[1]
+        is_plain = 1e-30 < largest < 1e30  # so that no distance is rescaled
+        self._is_whole = is_plain and _is_whole(X, self._norm.power)
+        self._largest_single = _largest_single(X, self._norm.power) if is_plain else 0.0
+        self._is_one_hot = X.nnz == rows * self._longest and _is_binary(X)
+        values, sizes = self._scaled(X)
+        postings, starts = _by_column(X, values, threads)
+        common = np.flatnonzero(np.diff(starts) > _DENSE_FROM * rows)
+        padding = -rows % CHUNK
+        slots, dense = np.full(width, -1, np.int32), np.zeros((len(common), rows + padding), np.float32)
+        for slot, column in enumerate(common):
+            own = postings[starts[column] : starts[column + 1]]
+            slots[column], dense[slot][own[:, 1]] = slot, own[:, 0].view(np.float32)
+        self._postings = (postings, starts, dense, slots)
+        # A row without a bound counts as the smallest.
+        keys = np.nan_to_num(sizes, nan=-1).view(np.int32).astype(np.int64) << 32 | np.arange(rows)
+        smallest = np.sort(keys)[: 1 + int(MET_SHARE * rows)] & POSITION
+        self._table = (np.pad(sizes, (0, padding)), smallest, rows, self.row_count)
+        self.cost = 2000 + rows / 4 + X.nnz / 30
+        self.largest_block = int(np.clip(6e8 / (rows + X.nnz), 1, 1024))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_copies" in state:
+            vars(self).update(state)
+        else:  # an older pickle, whose postings have another form
+            Inverted.__init__(self, state["data"], state["metric"], threads=1)
+
+    def as_queries(self, Q: Any) -> Any:
+        return canonical(Q, np.float64)
+
+    def _renumbered(self, columns: np.ndarray) -> np.ndarray:
+        """The columns' numbers in the postings. All that no row uses share the last."""
+        used = self._used_columns
+        if used is None:
+            return columns
+        places = np.searchsorted(used, columns)
+        is_used = np.searchsorted(used, columns, "right") > places
+        return np.where(is_used, places, len(used)).astype(columns.dtype)
+
+    def _ranked(self, Q: Any) -> int:
+        """The rows that the filter's sums order exactly as the reference does, for these queries."""
+        if self.metric.view is not None:
+            # Strangers are all at right angles. A one-hot row's angle follows from the columns it shares.
+            return ALL if self._is_one_hot and _is_binary(Q) else STRANGERS
+        if self._is_whole and _is_whole(Q, self._norm.power):
+            return ALL
+        is_single = self._largest_single and np.diff(Q.indptr).max() <= 1
+        return STRANGERS if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
+
+    def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
+        scale_rows(
+            X.data, X.indptr, self._gain, self._norm.power, self.metric.view is not None, values, sizes
+        )
+        return values, sizes
+
+    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+        metric, X, count = self.metric, self.data, Q.shape[0]
+        k, radius, groups, skip, _ = request
+        unit, (values, sizes) = metric.view is not None, self._scaled(Q)
+        with np.errstate(over="ignore"):
+            reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
+        entries, offsets = np.empty(count * room + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
+        common, padded_rows = self._postings[2].shape
+        most_met = int(MET_SHARE * padded_rows) + CHUNK
+        scratch = (
+            (np.empty(uppers_width(k), np.int32), np.empty(k, np.int64)),
+            (
+                np.empty(padded_rows, np.float32),
+                np.empty(common + 1, np.int64),
+                np.empty(common + 1, np.float32),
+            ),
+            (np.empty(most_met, np.uint32), np.empty(padded_rows, np.uint32), np.empty(most_met, np.float32)),
+        )
+        done = overlapper(self._norm)(
+            self._postings,
+            self._table,
+            self._copies,
+            (values, self._renumbered(Q.indices), Q.indptr, sizes),
+            (k, reach, self._ranked(Q), groups, skip),
+            scratch,
+            entries,
+            offsets,
+        )
+        offsets[done:] = offsets[done]
+        rows = entries[: offsets[-1]] & POSITION
+        return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)
+
+    def _measure(self, X: Any, Q: Any, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        metric, distances = self.metric, np.empty(len(rows))
+        pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
+        listed_sparse_pairs(metric.formula)(
+            (X.data, X.indices, X.indptr),
+            (Q.data, Q.indices, Q.indptr),
+            X.shape[1],
+            metric.w,
+            metric.p,
+            rows,
+            offsets,
+            distances,
+            pair,
+            np.empty((3, pair.shape[1]), np.int64),
+        )
+        return distances
+
+
+def _linked_copies(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and each row's next copy. Both are empty if all rows differ."""
+    rows = X.shape[0]
+    slots, next_copy = np.full(2 << rows.bit_length(), -1, np.int32), np.empty(rows, np.int32)
+    link_copies(X.data, X.indices, X.indptr, slots, next_copy)
+    if next_copy.max() < 0:
+        return np.empty(0, np.int32), np.empty(0, np.int32)
+    return np.sort(slots[slots >= 0]), next_copy
+
+
+def _is_binary(X: Any) -> bool:
+    """Whether the rows hold only ones, and too few for unequal rows to be nearly parallel."""
+    return bool((X.data == 1).all() and np.diff(X.indptr).max() <= 256)
+
+
+def _is_whole(X: Any, power: int) -> bool:
+    """Whether the rows hold whole numbers so small that every sum over two rows is exact."""
+    if (X.data[:16] % 1).any():  # settles most tables at once
+        return False
+    most = (_EXACT_SIZE / max(np.diff(X.indptr).max(), 1)) ** (1 / power)
+    return bool((np.abs(X.data) <= most).all() and (X.data == X.data.round()).all())
+
+
+def _largest_single(X: Any, power: int) -> float:
+    """For rows of one entry, the largest entry of a query beside which float32 still tells their sizes apart.
+
+    A sum of two terms is the same in any columns, so such rows tie where their sizes do. Other rows give 0.
+    """
+    if np.diff(X.indptr).max() > 1:
+        return 0.0
+    sizes = np.union1d(np.abs(X.data, dtype=np.float64), [0.0]) ** power
+    return float(max(np.diff(sizes).min() * 1e6 - sizes[-1], 0) ** (1 / power))
+
+
+def _by_column(X: Any, values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's values beside their rows, and where each column starts."""
+    parts = list(
+        enumerate(share(X.shape[0], min(threads, 1 + X.nnz // (4 * X.shape[1] + 2**16)), X.shape[0]))
+    )
+    counts, postings = np.zeros((len(parts), X.shape[1]), np.int64), np.empty((X.nnz, 2), np.int32)
+
+    def count(part: tuple[int, slice]) -> None:
+        count_columns(X.indices[X.indptr[part[1].start] : X.indptr[part[1].stop]], counts[part[0]])
+
+    def fill(part: tuple[int, slice]) -> None:
+        number, span = part
+        post(values, X.indices, X.indptr[span.start : span.stop + 1], span.start, places[number], postings)
+
+    run(count, parts, threads)
+    starts = offsets_of(counts.sum(axis=0))
+    places = starts[:-1] + counts.cumsum(axis=0) - counts
+    run(fill, parts, threads)
+    return postings, starts

@@ -1,0 +1,155 @@
+"""The scan back end, for rows that vary in many directions."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.compiler import instructions
+from nearkin.kernels.scan.codes import FACTS
+from nearkin.kernels.scan.panels import scanner
+from nearkin.kernels.scan.regions import AXES, CORNERS, drift
+from nearkin.kernels.scan.tile import group_size, is_direct
+from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, pooled
+from nearkin.search.backends.partition import partition
+from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
+from nearkin.search.backends.scan.frame import Frame
+from nearkin.search.backends.scan.lanes import Lanes
+from nearkin.search.backends.scan.regions import close_panels, plain_panels, sort_into_tiles
+from nearkin.search.execution.block import copies_of_a_row
+from nearkin.search.execution.copying import CACHED, copy_rows, take_rows
+from nearkin.search.execution.recheck import measure_likeliest_first
+from nearkin.search.execution.threads import read_only, row_spans, run, spans
+from nearkin.search.metrics import Metric
+
+_SHORT_ROW = 128  # columns, which take as long to measure as to rule out
+_WORTH_A_STEP = 2**16  # cells that it may spare measuring
+_WORTH_A_THREAD = 3e5  # nanoseconds
+_ROOM = 3  # loose bounds let through several times k
+
+
+class Scan(Backend):
+    """Keeps the rows, or a copy if they are read-only, and their integer codes as a filter."""
+
+    name = "scan"
+    grain = 32
+    _threads = 1  # that share each search
+
+    def __init__(self, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
+        if isinstance(coding, Floats) and frame.axes is None and not X.flags.writeable:
+            X = copy_rows(X, threads)  # since no other pass reads them
+        data = X if X.flags.writeable else np.empty(X.shape, X.dtype)
+        self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
+        rows, width = len(data), len(frame.centre)
+        row_bytes = coding.row_bytes(width)
+        order, shared_facts = np.empty(0, np.uint32), np.empty((0, FACTS), np.float32)
+
+        def framed(span: slice) -> np.ndarray:
+            """The first pass goes by row number, and copies each span while it is in the cache."""
+            if data is not X and not len(order):
+                data[span] = X[span]
+            return frame.apply(metric.mapped(take_rows(data, order[span]) if len(order) else data[span]))
+
+        if frame.axes is not None:
+            points = np.empty((rows, AXES), np.float32)
+            run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**18), threads)
+            order, panels, boxes = close_panels(points, row_bytes, threads)
+        elif isinstance(coding, Floats):
+            order = np.arange(rows, dtype=np.uint32)
+        codes, facts = coding.encode_rows(data, frame, framed, threads)
+        if frame.axes is None:
+            panels = plain_panels(rows, row_bytes)
+            boxes = np.zeros((len(panels), CORNERS, AXES), np.float32)  # which rule nothing out
+            # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
+            if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
+                order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)
+
+        self.row_count, self._coded = rows, (codes, facts, shared_facts)
+        self._order, self._panels, self._boxes = order, panels, boxes
+        # A norm that is only near the metric lets more rows through.
+        measured = min(rows, 1000) * min(metric.stretch - 1, 1)
+        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost) + 50 * measured
+        # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
+        size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
+        self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
+        self.ample_block = 192 if codes.nbytes > CACHED else 1  # each block fetches all the codes
+
+    def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
+        """A group of queries skips a panel only if all of them can, so close queries go together."""
+        count = span.stop - span.start
+        if self.frame.axes is None and count > self.largest_block and type(Q) is np.ndarray:
+            some = Q[span, :: Q.shape[1] // 16 + 1]
+            if copies_of_a_row(some) > 0:  # equal queries are searched once if they share a block
+                return np.einsum("ij,j->i", some, np.cos(np.arange(some.shape[1]))).argsort() + span.start
+        if self.frame.axes is None or count < 64:
+            return super().visiting_order(Q, span, threads)
+        points = np.empty((count, AXES), np.float32)
+
+        def project(part: slice) -> None:
+            block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
+            self.frame.project(self.frame.apply(self._viewed(block)[0]), points[part])
+
+        run(project, spans(count, 1 + 2**17 // Q.shape[1]), threads)
+        return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
+
+    def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
+        if self._threads == 1:
+            return self.effort(Q, request, room)[-1]
+        parts = run(lambda part: self.effort(Q, request, room, part)[-1], range(self._threads), self._threads)
+        return Candidates(*pooled(parts), np.any([part.missed for part in parts], axis=0))
+
+    def on_threads(self, threads: int) -> Backend:
+        """Each takes its share of the panels."""
+        threads = min(threads, len(self._panels), int(self.cost * self.grain / _WORTH_A_THREAD))
+        if threads < 2:
+            return self
+        twin = copy.copy(self)
+        twin._threads = threads
+        return twin
+
+    def close_rows(self, runs: int, length: int) -> np.ndarray:
+        """Runs of row numbers, each about as close together as a group of queries would be."""
+        firsts = (np.arange(runs) + 0.5) * (len(self._order) - 4 * length) / runs
+        places = firsts.astype(np.int64)[:, None] + 4 * np.arange(length)
+        return self._order[places.ravel()].astype(np.int64)
+
+    def effort(
+        self, Q: np.ndarray, request: Request, room: int, part: int = 0
+    ) -> tuple[float, float, Candidates]:
+        """How many rows an average query was tested against and had listed, and `candidates`."""
+        cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
+        if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
+            cpu = instructions.available()["portable"]
+        lanes = Lanes(self.coding, self.frame, -(-count // group_size(cpu)), group_size(cpu))
+        mapped, slack = self._viewed(Q)
+        k, radius, groups, skip, by_row = request
+        with np.errstate(over="ignore"):
+            reach, slack = self.metric.reach(radius) * gain, slack * gain
+        stretch = self.metric.stretch * self.coding.stretch
+        panels, boxes = (
+            np.ascontiguousarray(each[part :: self._threads]) for each in (self._panels, self._boxes)
+        )
+        if by_row and not len(self._order):  # rows that are listed in order need no sorting
+            panels = np.sort(panels, axis=0)
+        room = min(room * _ROOM, self.row_count + 1)
+        entries, rows, offsets, missed = found = blank_shortlist(count, count * room)
+        constants = drift(mapped.shape[1]), self.coding.offset, self.frame.usual_length
+        tested = scanner(cpu, self.coding.kind)(
+            (*self._coded, self._order, panels, boxes, *constants),
+            lanes.queries(mapped),
+            (k, reach, stretch, slack, groups, skip),
+            lanes.scratch(k, len(panels)),
+            lanes.preview(k, count),
+            found,
+        )
+        listed, measure = offsets[-1], partial(self._measure, self.data, Q)
+
+        def limit(distances: np.ndarray) -> np.ndarray:
+            return (self.metric.reach(distances) * gain + 2 * slack) * stretch
+
+        if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_A_STEP:
+            measured = measure_likeliest_first(entries, rows[:listed], offsets, k, measure, limit)
+        else:
+            measured = measure(rows[:listed], offsets), rows[:listed], offsets
+        return tested / lanes.groups, listed / count, Candidates(*measured, missed)

@@ -1,0 +1,114 @@
+"""The forms in which a scan can compare rows, from the fastest to the finest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearkin.kernels.metrics.norms import Norm
+from nearkin.kernels.scan import tile
+from nearkin.kernels.scan.codes import FACTS, SUMS, encode_on_grid, encode_scaled, round_queries
+from nearkin.search.backends.scan.frame import Frame
+from nearkin.search.execution.threads import row_spans, run
+
+Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the facts of each row
+
+
+@dataclass(frozen=True)
+class Integers:
+    kind: str
+    code: type
+    step: type  # the codes that one instruction takes from a row
+    column_cost: float  # rough nanoseconds for one column of one pair
+    row_top: int = 0  # the largest code
+    query_top: int = 0
+    offset: int = 0  # of the rows' codes, since the instructions take one side unsigned
+    is_short: bool = False
+    stretch = 1.0
+
+    def row_bytes(self, width: int) -> int:
+        return self._padded(width) * np.dtype(self.code).itemsize
+
+    def _padded(self, width: int) -> int:
+        multiple = np.dtype(self.step).itemsize
+        return -(-width // multiple) * multiple
+
+    def adapt(self, frame: Frame, sample: np.ndarray, closeness: float) -> Frame:
+        if self.kind == tile.GRID:
+            return replace(Frame.on_grid(sample), axes=frame.axes)
+        if frame.unit:
+            return replace(frame, centre=frame.centre.round())
+        return frame.for_bytes(sample, closeness) if self.kind == tile.BYTES else frame
+
+    def encode_rows(
+        self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
+    ) -> Coded:
+        codes, facts = self._blank(len(data), len(data) + tile.ROWS, len(frame.centre))
+
+        def encode(span: slice) -> None:
+            self._encode(framed(span), (self.row_top, self.offset), frame, codes[span], facts[span])
+
+        run(encode, row_spans(data, 2**18), threads)
+        return codes.view(self.step), facts
+
+    def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
+        codes, facts = self._blank(len(Q), padded, Q.shape[1])
+        self._encode(framed, (self.query_top, 0), frame, codes, facts)
+        return codes.view(self.step), facts
+
+    def _blank(self, rows: int, padded: int, width: int) -> Coded:
+        codes: np.ndarray = np.empty((padded, self._padded(width)), self.code)
+        facts = np.empty((padded, FACTS), np.float32)
+        codes[rows:], facts[rows:] = 0, 1.1  # anything finite, with a scale
+        return codes, facts
+
+    def _encode(
+        self, framed: np.ndarray, extent: tuple[int, int], frame: Frame, codes: np.ndarray, facts: np.ndarray
+    ) -> None:
+        if self.kind == tile.GRID:
+            encode_on_grid(framed, codes, facts)
+        else:
+            form = (
+                *extent,
+                self.is_short,
+                frame.unit,
+                frame.mixes * len(frame.centre),
+                frame.usual_length > 0,
+            )
+            encode_scaled(framed, form, np.empty((SUMS, len(framed))), codes, facts)
+
+
+BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)
+SHORT_BYTES = replace(BYTES, row_top=63, offset=64, is_short=True)  # for a CPU that cannot take full ones
+WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 160, 32000, 32000)
+GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 240)
+
+
+class Floats:
+    """Direct differences of the rows as they are, for values within ±LARGEST_FLOAT."""
+
+    offset = 0
+
+    def __init__(self, X: np.ndarray, norm: Norm) -> None:
+        self.kind, self._dtype = norm, norm.precision(X.dtype)
+        self.column_cost = self._dtype.itemsize / 260
+        self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
+
+    def row_bytes(self, width: int) -> int:
+        return width * self._dtype.itemsize
+
+    def adapt(self, frame: Frame, sample: np.ndarray, closeness: float) -> Frame:
+        return replace(frame, gain=1.0)
+
+    def encode_rows(
+        self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
+    ) -> Coded:
+        return data, np.zeros((len(data) + tile.ROWS, FACTS), np.float32)
+
+    def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
+        steps, facts = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, FACTS), np.float32)
+        round_queries(Q, steps, facts)
+        return steps, facts
+
+
+Coding = Integers | Floats

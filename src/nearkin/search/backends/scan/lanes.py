@@ -1,0 +1,82 @@
+"""Lay a block of queries out for the scan kernel: in groups, with a query to each lane of a vector."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.scan.gates import GATE_FIELDS, TERM_FIELDS
+from nearkin.kernels.scan.panels import LOG_LENGTH
+from nearkin.kernels.scan.preview import bucket_tiles
+from nearkin.kernels.scan.regions import AXES
+from nearkin.kernels.scan.tile import CHUNK_STEPS, LINE, ROWS
+from nearkin.kernels.shortlist import uppers_width
+from nearkin.search.backends.scan.codings import Coding
+from nearkin.search.backends.scan.frame import Frame, row_lengths
+
+_LARGEST_PREVIEW_K = 4096  # its buckets take 384 bytes for each neighbour
+
+
+class Lanes(NamedTuple):
+    """So many `groups` of `size` lanes, for the queries of a scan with this coding and frame."""
+
+    coding: Coding
+    frame: Frame
+    groups: int
+    size: int
+
+    def queries(self, Q: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each group's codes, facts, projections, lengths and room for corrections."""
+        coding, frame, groups, size = self
+        framed = frame.apply(Q)
+        points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)
+        if frame.axes is not None:
+            frame.project(framed, points)
+            points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
+        steps, facts = coding.encode_queries(Q, frame, framed, groups * size)  # last, since it may mix them
+        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
+        packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
+        return (
+            packed,
+            facts.reshape(groups, size, -1),
+            points.reshape(groups, size, AXES).transpose(0, 2, 1).copy(),
+            lengths,
+            np.empty((groups, -(-packed.shape[1] // CHUNK_STEPS), size), np.int32),
+        )
+
+    def scratch(self, k: int, panels: int) -> tuple[np.ndarray, ...]:
+        """Room for the queries' upper bounds, homes and gates, and for a log of hits."""
+        groups, size = self.groups, self.size
+        return (
+            np.empty((groups * size, uppers_width(k)), np.int32),
+            np.empty((groups, size), np.int32),
+            np.empty(groups * size, np.int64),
+            np.empty((groups, size), np.int32),
+            np.zeros((2, groups, panels), bool),
+            np.empty((groups, TERM_FIELDS, size)),
+            _aligned((groups, GATE_FIELDS, size), np.float32),
+            _aligned((LOG_LENGTH, LINE), np.float32),
+            np.empty(LOG_LENGTH, np.uint32),
+        )
+
+    def preview(self, k: int, queries: int) -> tuple[Any, ...]:
+        """How many rows to preview, after how many to start skipping panels, and the room for it.
+
+        The m-th row passes k / m of the limits, so it pays while that costs more than a second look.
+        """
+        listing = (16 + k / 50) * min(1, queries / self.size)
+        rows = int(k * listing / (0.2 + len(self.frame.centre) * self.coding.column_cost))
+        pays = rows > 3 * k and k <= _LARGEST_PREVIEW_K
+        return (
+            rows if pays else 0,
+            rows if self.frame.axes is None else 4 * k,
+            _aligned((bucket_tiles(k) if pays else 0, ROWS, self.size), np.float32),
+            np.empty(ROWS, np.int32),
+            np.empty(self.size, np.int32),
+        )
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)

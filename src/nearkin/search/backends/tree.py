@@ -1,0 +1,129 @@
+"""The kd-tree back end, for rows that vary in few directions."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.shortlist import uppers_width
+from nearkin.kernels.tree.build import FAN, fill_nodes
+from nearkin.kernels.tree.walk import CHUNK, FRAME, home_finder, walker
+from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist
+from nearkin.search.backends.partition import Branch, partition
+from nearkin.search.execution.copying import copy_rows, take_rows
+from nearkin.search.execution.threads import read_only, row_spans, run, share
+from nearkin.search.metrics import Metric
+
+_USUAL_LEAF = 44  # rows
+_SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
+
+
+class Tree(Backend):
+    """The leaves, stored column by column, are the only copy of the rows, unless the metric has a view."""
+
+    name = "tree"
+
+    def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
+        assert metric.norm is not None
+        self.metric, self._norm = metric, metric.norm
+        X = read_only(X)
+        self._originals = copy_rows(X, threads) if metric.view else None
+        points = read_only(self._points(X, threads))
+        rows, width = points.shape
+        # Chunks read past the last row, and columns a power of two apart would share cache sets.
+        self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
+        self._columns[:, rows:] = 0
+
+        def fill(branch: Branch) -> np.ndarray:
+            originals = read_only(take_rows(X, branch.rows)) if metric.view else branch.points
+            boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
+            fill_nodes(branch.points, originals, *branch.tree[:3], self._columns, branch.start, boxes)
+            return boxes
+
+        (self._order, cuts, children, self._depth), lower = partition(points, _USUAL_LEAF, threads, fill)
+        trunk = len(cuts) - sum(map(len, lower))
+        boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
+        if trunk:
+            fill_nodes(points, X, self._order, cuts[:trunk], children[:trunk], self._columns, 0, boxes)
+        lanes, parents = np.flatnonzero(children >= 0), np.zeros(len(cuts), np.int64)
+        parents[children.take(lanes)] = lanes
+        precision = np.finfo(points.dtype)
+        extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
+        self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
+        self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
+        self.row_count, self._dtype = rows, X.dtype
+        self.cost = 60.0 + (12 << min(width, 8))
+        visited = min(rows, 64 << min(width, 32))  # about the most rows that a query may test
+        self.largest_block = max(4, min(2**29 // (visited * width), 4096))
+
+    def expect(self, cost: float) -> None:
+        """Size the blocks by what a trial took, but not far past the worst case, which Ctrl-C waits for."""
+        self.cost, worst = cost, self.largest_block
+        self.largest_block = max(worst, min(int(2e7 / cost), 16 * worst, 4096))
+
+    def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
+        if view := self.metric.view:
+            first = view.map(X[:1])
+            points = np.empty((len(X), first.shape[1]), first.dtype)
+            run(lambda span: np.copyto(points[span], view.map(X[span])), row_spans(X, 2**15), threads)
+            return points
+        return X.astype(self._norm.precision(X.dtype), copy=False)
+
+    @property
+    def data(self) -> Any:
+        if self._originals is None:
+            return _RowsInLeaves(self._columns.T, self._order, self._dtype)
+        return self._originals
+
+    def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
+        """Queries that share a home leaf share most of their walk, so they find it in the cache."""
+        count = span.stop - span.start
+        if count < 48 or self._columns.nbytes < _SORT_QUERIES_FROM:
+            return super().visiting_order(Q, span, threads)
+        if isinstance(Q, _RowsInLeaves) and count == len(self._order):
+            return self._order.astype(np.int64)
+        homes, find_homes = np.empty(count, np.int64), home_finder(self._norm)
+
+        def locate(part: slice) -> None:
+            first = span.start + part.start
+            points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
+            find_homes(*self._arrays[2:5], points, first, np.arange(len(points)), homes[part])
+
+        run(locate, share(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
+        homes.sort()
+        homes &= 0xFFFFFFFF
+        return homes
+
+    def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
+        return self.effort(Q, request, room)[1]
+
+    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
+        """`candidates`, and how many chunks and nodes an average query tested."""
+        k, radius, groups, skip, _ = request
+        points, slack = self._viewed(Q)
+        entries, rows, offsets, missed = found = blank_shortlist(len(Q), len(Q) * room + 2 * CHUNK)
+        scratch = (
+            np.empty((self._depth, FRAME), np.int32),
+            np.empty(uppers_width(k), np.int32),
+            np.empty(CHUNK, np.int32),
+            np.empty(CHUNK + len(self._columns), self._columns.dtype),
+        )
+        terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
+        tested = walker(self._norm)(self._arrays, points, terms, scratch, found)
+        rows = rows[: offsets[-1]]
+        if self._originals is None:
+            distances = self._measure(self._columns.T, Q, entries[: len(rows)], offsets)
+        else:
+            distances = self._measure(self._originals, Q, rows, offsets)
+        return 1 + tested / len(Q), Candidates(distances, rows, offsets, missed)
+
+
+class _RowsInLeaves:
+    """The training rows by row number, read from the leaves only as they are asked for."""
+
+    def __init__(self, leaves: np.ndarray, order: np.ndarray, dtype: np.dtype) -> None:
+        self._leaves, self._dtype, self.shape = leaves, dtype, (len(order), leaves.shape[1])
+        self._places = np.empty_like(order)
+        self._places[order] = np.arange(len(order), dtype=order.dtype)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self._leaves[self._places[rows]].astype(self._dtype, order="C", copy=False)

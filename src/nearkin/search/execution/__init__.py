@@ -1,0 +1,1 @@
+"""Run a search: cut it into blocks, spread them over threads, and join their answers."""

@@ -1,0 +1,78 @@
+"""Search many queries in blocks on several threads, with bounded memory beside the result."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.select import place
+from nearkin.search.backends.base import Backend, Request
+from nearkin.search.execution.block import search_block, search_each
+from nearkin.search.execution.copying import take_rows
+from nearkin.search.execution.threads import run, share
+from nearkin.search.neighbors import Neighbors
+
+_BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
+_NEIGHBOR_TIME = 40  # nanoseconds
+_PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
+
+
+def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
+    """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
+    count, k = Q.shape[0], request.k
+    backend, room = backend.for_batch(count, k), room_for(k)
+    if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
+        backend = backend.on_threads(spare)
+    if count == 1:  # the same steps, without the cost of arranging them
+        found, missed = search_each(backend, backend.as_queries(Q), request.take(np.zeros(1, np.int64)), room)
+        if not missed[0]:
+            return found
+    distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
+
+    def fill(queries: np.ndarray) -> None:
+        for some, found in search_until_done(backend, Q, queries, request, room):
+            place(found.distances, found.rows, found.offsets, some * k, distances, rows)
+            counts[some] = found.counts
+
+    run(fill, query_blocks(backend, Q, slice(0, count), k, threads), threads)
+    if count and counts.min() < k:
+        filled = (np.arange(k) < counts[:, None]).ravel()
+        distances, rows = distances[filled], rows[filled]
+    return Neighbors(distances, rows, offsets_of(counts))
+
+
+def room_for(neighbors: int) -> int:
+    """How many candidates to allow a query at first."""
+    return 128 + min(8 * neighbors, 2 * neighbors + 4096)
+
+
+def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads: int) -> list[np.ndarray]:
+    """The query numbers of each block, for about this many neighbours a query."""
+    order = backend.visiting_order(Q, span, threads)
+    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room_for(neighbors)))
+    # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
+    work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
+    threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
+    turns = min(int(work / _BLOCK_TIME), len(order) // backend.ample_block, 6 * threads)
+    blocks = threads * max(1, turns // threads) if threads > 1 else 1
+    return [order[part] for part in share(len(order), blocks, largest, backend.grain)]
+
+
+def search_until_done(
+    backend: Backend, Q: Any, queries: np.ndarray, request: Request, room: int
+) -> Iterator[tuple[np.ndarray, Neighbors]]:
+    """Yield queries with their neighbours. Those that found no room come again, with more."""
+    block = take_rows(Q, queries) if type(Q) is np.ndarray else Q[queries]
+    found, missed = search_block(backend, block, request.take(queries), room)
+    yield queries, found
+    again, room = queries[missed], room * 8
+    size = max(1, _BLOCK_ENTRIES // room)
+    for start in range(0, len(again), size):
+        yield from search_until_done(backend, Q, again[start : start + size], request, room)
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets

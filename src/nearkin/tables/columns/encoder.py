@@ -1,0 +1,140 @@
+"""Turn the values of a table's columns into the matrix that is searched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.tables.cells.labels import UNSEEN
+from nearkin.tables.columns.column import Column
+
+OWN_FEATURES = 32  # the commonest levels of a category get a feature each
+SHARED_FEATURES = 16  # the rest share these
+_MISSING = -2  # among the levels of a category, being missing is one more
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Fills missing numbers and spreads categories over features. It scales nothing.
+
+    A missing number becomes the median. Two different levels of a category are 1 apart in Euclidean
+    distance, and a level that the fitted rows lacked is equally far from all of them. Past the 32
+    commonest, levels get patterns of signs on 16 shared features, which are about 1 apart.
+
+    Attributes
+    ----------
+    parts : tuple
+        For each column, its median, or the codes of its levels with the commonest first.
+    """
+
+    parts: tuple[float | tuple[int, ...], ...]
+
+    @classmethod
+    def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> "Encoder":
+        """Learn the medians and levels from some rows of `Schema.values`, in any order."""
+        each = zip(columns, values.T, _medians(values).tolist(), strict=True)
+        return cls(tuple(_levels(cells) if column.levels else median for column, cells, median in each))
+
+    @cached_property
+    def source(self) -> NDArray[np.intp]:
+        """For each feature, the position of the column that it comes from."""
+        widths = [self._points[at].shape[1] if at in self._points else 1 for at in range(len(self.parts))]
+        return np.repeat(np.arange(len(self.parts)), widths)
+
+    @cached_property
+    def numeric(self) -> NDArray[np.bool_]:
+        """For each feature, whether it is a number or date, and not part of a category."""
+        return ~np.isin(self.source, list(self._points))
+
+    def fill(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the values with each missing number replaced by its column's median."""
+        return np.where(np.isnan(values), self._medians, values)
+
+    def transform(
+        self, values: NDArray[np.float64], wanted: NDArray[np.intp] | None = None
+    ) -> NDArray[np.float64]:
+        """Return the features of some rows of `Schema.values`: all, or the `wanted` ones in rising order."""
+        filled = self.fill(values)
+        if wanted is None and not self._points:
+            return filled
+        wanted = np.arange(len(self.source)) if wanted is None else wanted
+        sources = self.source[wanted]
+        features = np.empty((len(values), len(wanted)))
+        features[:, self.numeric[wanted]] = filled[:, sources[self.numeric[wanted]]]
+        for at, points in self._points.items():
+            start, stop = np.searchsorted(sources, (at, at + 1))
+            if start < stop:
+                own = wanted[start:stop] - np.searchsorted(self.source, at)
+                features[:, start:stop] = points[:, own][self._ranks(at, values[:, at])]
+        return features
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the encoder as data that JSON can hold."""
+        return {"parts": [list(part) if isinstance(part, tuple) else part for part in self.parts]}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Encoder":
+        """Rebuild an encoder from `to_dict`'s data, raising ValueError if that is damaged."""
+        try:
+            parts = [
+                tuple(map(int, part)) if isinstance(part, list) else float(part) for part in data["parts"]
+            ]
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError(f"The description of the features is not valid ({error!r}).") from None
+        if not all(
+            all(abs(code) < 2**31 for code in part) if isinstance(part, tuple) else np.isfinite(part)
+            for part in parts
+        ):
+            raise ValueError("The description of the features is not valid (a value is out of range).")
+        return cls(tuple(parts))
+
+    @cached_property
+    def _medians(self) -> NDArray[np.float64]:
+        return np.array([0.0 if isinstance(part, tuple) else part for part in self.parts])
+
+    @cached_property
+    def _points(self) -> dict[int, NDArray[np.float64]]:
+        return {at: _place_levels(len(part)) for at, part in enumerate(self.parts) if isinstance(part, tuple)}
+
+    def _ranks(self, at: int, cells: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Return each cell's position among the column's levels, or their number if it is not there."""
+        levels, codes = np.array([*np.atleast_1d(self.parts[at]), UNSEEN], np.int64), _codes(cells)
+        order = np.argsort(levels)
+        ranks = order[np.searchsorted(levels, codes, sorter=order).clip(max=len(levels) - 1)]
+        return np.where(levels[ranks] == codes, ranks, len(levels) - 1)
+
+
+def _medians(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the median of each column's present cells, or 0. `np.nanmedian` loops over columns in Python."""
+    if not len(values):
+        return np.zeros(values.shape[1])
+    ordered, present = np.sort(values.T), np.count_nonzero(~np.isnan(values), axis=0)
+    middles = np.take_along_axis(ordered, np.column_stack([(present - 1) // 2, present // 2]), axis=1)
+    return np.nan_to_num(middles.mean(axis=1))
+
+
+def _codes(cells: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.where(np.isnan(cells), _MISSING, cells).astype(np.int64)
+
+
+def _levels(cells: NDArray[np.float64]) -> tuple[int, ...]:
+    codes, counts = np.unique(_codes(cells[cells != UNSEEN]), return_counts=True)
+    return tuple(codes[np.argsort(-counts, kind="stable")].tolist())
+
+
+def _place_levels(levels: int) -> NDArray[np.float64]:
+    """Return a point for each of so many levels, and a last one for any other level."""
+    if levels <= 2:
+        return np.append(np.arange(levels), 0.5)[:, None]
+    if levels <= OWN_FEATURES + SHARED_FEATURES:
+        return np.eye(levels + 1, levels) * np.sqrt(0.5)
+    points = np.zeros((levels + 1, OWN_FEATURES + SHARED_FEATURES))
+    points[:OWN_FEATURES, :OWN_FEATURES] = np.eye(OWN_FEATURES) * np.sqrt(0.5)
+    # Multiplying by an odd number permutes the 16-bit patterns, and this one scatters neighbours.
+    patterns = np.arange(levels - OWN_FEATURES) * 40_503
+    signs = 1 - 2 * (patterns[:, None] >> np.arange(SHARED_FEATURES) & 1)
+    points[OWN_FEATURES:levels, OWN_FEATURES:] = signs * np.sqrt(0.5 / SHARED_FEATURES)
+    return points

@@ -1,0 +1,146 @@
+"""Learn how much each column counts, by gradient descent on a soft leave-one-out loss.
+
+The Manhattan distance between rows is a weighted sum of their gaps on each ramp and on the trend. Each weight
+is a column's factor times the ramp's own, both pulled toward 1, so a column is weighed as a whole first, and
+bent only where the rows insist. Neighbours are found afresh as the weights move.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.search import Index
+from nearkin.tables import Encoder
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.spaces.curves import starting_curves, varying
+from nearkin.workflow.spaces.scaling import scaled
+from nearkin.workflow.spaces.softloss import Batch, gradient, padded
+from nearkin.workflow.spaces.space import Space, features_of, sources_of
+from nearkin.workflow.spaces.trend import fit_trend
+
+METRIC = "manhattan"
+Indexer = Callable[[np.ndarray], Index]  # indexes points under that metric
+
+_ROUNDS = 8
+_COLUMN_PULL = 6.0
+_RAMP_PULL = 14.0
+_TREND_CLASSES = 32
+_SHARPNESS = 5.0
+_LEAST_SHARPNESS = 2.0
+_NEGLIGIBLE = 0.05
+
+
+class Effort(NamedTuple):
+    """Each round finds the `neighbors` of `rows` rows (more on a large table), then takes `steps` steps."""
+
+    rows: int
+    neighbors: int
+    steps: int
+    first_step: float
+
+
+QUICK = Effort(128, 60, 2, 0.4)  # enough to tell whether weights help, at under half the cost
+THOROUGH = Effort(300, 80, 4, 0.25)
+
+
+class _Terms(NamedTuple):
+    """The terms of the distance. A row is a neighbour at `known`, and asks from `left_out`."""
+
+    known: np.ndarray
+    left_out: np.ndarray
+    axis: np.ndarray
+    column: np.ndarray
+
+    def axes(self, weights: np.ndarray) -> np.ndarray:
+        """The matrix of shape (terms, axes) that adds the weighted terms up."""
+        return (self.axis[:, None] == np.arange(self.axis.max() + 1)) * weights[:, None]
+
+
+def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> Space:
+    """The space in which these rows best predict each other; a standardised one if they teach nothing."""
+    features = features_of(encoder, rows.values, np.arange(len(sources_of(encoder))))
+    outcomes = _outcomes(rows)
+    if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
+        return scaled(encoder, rows.values, "standard")
+    numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))
+    ramps, slopes, axis = starting_curves(features, numeric, outcomes)
+    heights = ramps.heights(features) * slopes
+    trend = fit_trend(heights, axis, outcomes)
+    column = np.unique(sources_of(encoder)[ramps.feature], return_inverse=True)[1]
+    trend_axes, columns = outcomes.shape[1], column.max() + 1
+    emphasis = 2 * np.sqrt(columns)  # the trend starts out as heavy as several columns
+    terms = _Terms(
+        np.hstack([heights, heights @ trend.slopes * emphasis], dtype=np.float32),
+        np.hstack([heights, trend.left_out * emphasis], dtype=np.float32),
+        np.append(axis, axis.max() + 1 + np.arange(trend_axes)),
+        np.append(column, [columns] * trend_axes),
+    )
+    weights = _descend(terms, rows, rows.targets if rows.classes else outcomes[:, 0], effort, index_of)
+    axes = _without_negligible(terms, terms.axes(weights))
+    by_ramp = axes[: len(axis)] + emphasis * trend.slopes @ axes[len(axis) :]
+    return Space(encoder, ramps, sparse.csr_array(by_ramp.T * slopes))
+
+
+def _outcomes(rows: Rows) -> np.ndarray:
+    """The standardised target, or a centred indicator for each common class (of two, one says it all)."""
+    if not rows.classes:
+        return (rows.targets[:, None] - rows.targets.mean()) / (rows.targets.std() or 1)
+    counts = np.bincount(rows.targets)
+    present = np.count_nonzero(counts)
+    common = np.argsort(-counts, kind="stable")[: 1 if present == 2 else min(present, _TREND_CLASSES)]
+    indicators = rows.targets[:, None] == common
+    return indicators - indicators.mean(axis=0)
+
+
+def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, index_of: Indexer) -> np.ndarray:
+    """The weight of each term. The parameters are logarithms: the columns', the terms', the sharpness."""
+    columns = terms.column.max() + 1
+    pull = np.repeat([_COLUMN_PULL, _RAMP_PULL, 0], [columns, len(terms.column), 1]) / len(rows)
+    logs = np.zeros(len(pull))
+    adam = _Adam(_ROUNDS * effort.steps, effort.first_step)
+    size = min(len(rows), int(effort.rows * np.clip(len(rows) / 3000, 1, 4)))
+    count = min(effort.neighbors, max(3, rows.others // 3))
+    left_out, known = padded(terms.left_out), padded(terms.known)
+
+    def weights() -> np.ndarray:
+        return np.exp(logs[terms.column] + logs[columns:-1])
+
+    for start in range(0, _ROUNDS * size, size):
+        asking = (start + np.arange(size)) % len(rows)
+        axes = terms.axes(weights()).astype(np.float32)
+        index = index_of((terms.known @ axes).astype(np.float64))
+        queries = (terms.left_out[asking] @ axes).astype(np.float64)
+        found = index.nearest(queries, count, groups=rows.groups, skip=rows.groups[asking])
+        batch = Batch.of(left_out, known, targets, asking, found.table()[1])
+        for _ in range(effort.steps):
+            by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
+            slope = np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness])
+            logs -= adam.step(slope + pull * logs)
+            logs[-1] = max(logs[-1], np.log(_LEAST_SHARPNESS / _SHARPNESS))
+    return weights()
+
+
+def _without_negligible(terms: _Terms, axes: np.ndarray) -> np.ndarray:
+    """Drop the axes of columns that were left with next to nothing of the distance."""
+    column = terms.column[np.unique(terms.axis, return_index=True)[1]]
+    spreads = np.bincount(column, (terms.known @ axes.astype(np.float32)).std(axis=0))
+    return axes[:, spreads[column] >= _NEGLIGIBLE * spreads.mean()]
+
+
+class _Adam:
+    """Adam with a falling step, damped so that a parameter whose gradient is only noise hardly moves."""
+
+    def __init__(self, steps: int, first_step: float) -> None:
+        self._steps, self._first_step, self._taken = steps, first_step, 0
+        self._mean: np.ndarray | float = 0.0
+        self._square: np.ndarray | float = 0.0
+
+    def step(self, slope: np.ndarray) -> np.ndarray:
+        self._taken += 1
+        self._mean = 0.8 * self._mean + 0.2 * slope
+        self._square = 0.95 * self._square + 0.05 * slope**2
+        mean, size = self._mean / (1 - 0.8**self._taken), np.sqrt(self._square / (1 - 0.95**self._taken))
+        length = self._first_step * (1 - 0.8 * self._taken / self._steps)
+        return length * mean / (size + 0.3 * size.mean() + 1e-12)

@@ -1,0 +1,170 @@
+"""What a model file holds, and the checks on loading it. docs/model-file.md has the format."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin import rules
+from nearkin.search.execution.threads import thread_count
+from nearkin.tables import Encoder, Schema
+from nearkin.workflow import wording
+from nearkin.workflow.options import checked_count, checked_metric, checked_name
+from nearkin.workflow.predictor import Predictor, Settings
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.spaces.space import Ramps, Space, sources_of
+from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size, pack
+from nearkin.workflow.tuning.measures import measure_named
+from nearkin.workflow.validation.calibration import Calibration
+from nearkin.workflow.validation.nested import HeldOut
+
+FORMAT = "nearkin-model"
+VERSION = 2
+
+Parts = tuple[Schema, Predictor, Calibration, HeldOut, dict[str, Any]]
+
+
+def write(
+    path: Path,
+    schema: Schema,
+    predictor: Predictor,
+    calibration: Calibration,
+    held_out: HeldOut,
+    summary: dict[str, Any],
+) -> None:
+    """Write the parts of a model."""
+    rows, space, slopes = predictor.rows, predictor.space, predictor.space.slopes
+    check_size("model's index", _index_bytes(rows, space))
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "schema": schema.to_dict(),
+        "encoder": space.encoder.to_dict(),
+        "settings": asdict(predictor.settings),
+        "calibration": asdict(calibration),
+        "summary": summary,
+        "ids": None if rows.ids is None else rows.ids.tolist(),
+    }
+    arrays = {
+        "values": rows.values,
+        "targets": rows.targets,
+        "groups": rows.groups,
+        "lines": rows.lines,
+        **{f"ramp_{name}": array for name, array in space.ramps._asdict().items()},
+        "slope_values": slopes.data,
+        "slope_ramps": slopes.indices,
+        "slope_offsets": slopes.indptr,
+        **{f"held_out_{name}": array for name, array in held_out._asdict().items()},
+    }
+    pack(path, document, arrays)
+
+
+def read(path: Path, n_jobs: int | None) -> Parts:
+    """Read the parts of a model, or raise a ValueError that says why not."""
+    thread_count(n_jobs)  # a wrong n_jobs is not the file's fault
+    with path.open("rb") as file:
+        try:
+            archive = Archive(file)
+            document = archive.document()
+            _require(document["format"] == FORMAT, "the format's name")
+            version = checked_count("version", document["version"])
+            if version <= VERSION:
+                return _parts(archive, document, n_jobs)
+        except (TooLargeError, MemoryError) as error:
+            raise ValueError(f"{path.name} is too large to load. {error}".strip()) from None
+        except Exception as error:  # zipfile, zlib, json and NumPy each fail in ways of their own
+            raise ValueError(
+                f"{path.name} is not a nearkin model, or is damaged ({str(error)[:200]})."
+            ) from error
+    raise ValueError(f"{path.name} has format version {version}, from a newer nearkin. Upgrade to open it.")
+
+
+def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Parts:
+    schema = Schema.from_dict(document["schema"])
+    rows = _rows(archive, schema, document["ids"])
+    space = _space(archive, schema, Encoder.from_dict(document["encoder"]))
+    check_size("model's index", _index_bytes(rows, space))
+    calibration = Calibration(**{name: float(value) for name, value in document["calibration"].items()})
+    _require(all(value >= 0 for value in asdict(calibration).values()), "the calibration")
+    scored = _positions(archive, "held_out_rows", len(rows), None)
+    held_out = HeldOut(scored, _targets(archive, "held_out_predictions", rows.classes, len(scored)))
+    predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
+    return schema, predictor, calibration, held_out, _summary(document["summary"], rows.classes)
+
+
+def _index_bytes(rows: Rows, space: Space) -> int:
+    return 8 * len(rows) * space.slopes.shape[0]
+
+
+def _rows(archive: Archive, schema: Schema, ids: list[str] | None) -> Rows:
+    assert schema.target is not None, "there is no target"
+    values = archive.array("values", np.float64, None, len(schema.columns))
+    count, classes = len(values), len(schema.target.levels)
+    schema.target.decode(range(classes))
+    for column, cells in zip(schema.columns, values.T, strict=True):
+        _require(not column.levels or not ((cells < 0) | (cells >= len(column.levels))).any(), "a category")
+    _require(ids is None or len(ids) == count, "the list of ids")
+    return Rows(
+        values,
+        _targets(archive, "targets", classes, count),
+        classes,
+        _positions(archive, "groups", count, count),
+        archive.array("lines", np.int64, count),
+        None if ids is None else np.array([str(name) for name in ids], object),
+    )
+
+
+def _space(archive: Archive, schema: Schema, encoder: Encoder) -> Space:
+    kinds = [isinstance(part, tuple) for part in encoder.parts]
+    _require(kinds == [bool(column.levels) for column in schema.columns], "the encoder")
+    feature = _positions(archive, "ramp_feature", len(sources_of(encoder)), None)
+    _require(bool((np.diff(feature) >= 0).all()), "ramp_feature")
+    ramps = Ramps(
+        feature, *(archive.array(f"ramp_{name}", np.float64, len(feature)) for name in Ramps._fields[1:])
+    )
+    values = archive.array("slope_values", np.float64, None)
+    columns = _positions(archive, "slope_ramps", len(feature), len(values))
+    offsets = _positions(archive, "slope_offsets", len(values) + 1, None)
+    _require(bool((np.diff(offsets) >= 0).all()), "slope_offsets")
+    slopes = sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, len(feature)), copy=True)
+    return Space(encoder, ramps, slopes)
+
+
+def _settings(fields: dict[str, Any], rows: int) -> Settings:
+    settings = Settings(**fields)
+    checked_metric(settings.metric)
+    checked_name("weights", settings.weights, rules.WEIGHTINGS)
+    checked_name("tie_break", settings.tie_break, rules.TIE_BREAKS)
+    _require(checked_count("seed", settings.seed, least=0) < 2**32, "the seed")
+    _require(rules.search_size(checked_count("k", settings.k), settings.weights) <= rows, "k")
+    return settings
+
+
+def _summary(summary: dict[str, Any], classes: int) -> dict[str, Any]:
+    """Use the summary as a model does, so that a damaged one fails now."""
+    measure_named(summary["scoring"], classes)
+    wording.headline(summary)
+    wording.settings(summary)
+    return summary
+
+
+def _targets(archive: Archive, name: str, classes: int, count: int) -> np.ndarray:
+    if classes:
+        return _positions(archive, name, classes, count)
+    targets = archive.array(name, np.float64, count)
+    _require(bool(np.isfinite(targets).all()), name)
+    return targets
+
+
+def _positions(archive: Archive, name: str, limit: int, count: int | None) -> np.ndarray:
+    """Whole numbers below `limit`. Compiled code indexes with them unchecked."""
+    positions = archive.array(name, np.int64, count)
+    _require(positions.min() >= 0 and positions.max() < limit, name)
+    return positions
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not valid")

@@ -1,0 +1,125 @@
+"""Choose the space: scalings, reductions, metrics and learned weights compete on the same rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search import Index
+from nearkin.tables import Column, Encoder
+from nearkin.workflow.options import LEARNED, Options
+from nearkin.workflow.predictor import Predictor, Settings
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.spaces import learning
+from nearkin.workflow.spaces.scaling import reduced, scaled
+from nearkin.workflow.spaces.space import Space
+from nearkin.workflow.tuning.measures import Measure, steadier
+from nearkin.workflow.tuning.pace import Pace
+from nearkin.workflow.tuning.sweeping import Sweep, View
+
+_FOLDS = 3
+_ENOUGH_CHECKED = 1_000
+_MOST_IN_A_FOLD = 4_000
+_KS = (1, 3, 7, 15, 31)
+_LEAST_ROWS_TO_LEARN = 30
+_WIDE = 30
+_MANY_LEVELS = 1_000
+_COMPONENTS = (8, 16, 32, 64)
+
+
+class Entry(NamedTuple):
+    """A space's score at its best k, and the views on which that was measured."""
+
+    merit: float
+    views: list[View]
+
+    @property
+    def predictor(self) -> Predictor:
+        """Holds the entry's space and settings."""
+        return self.views[0].predictor
+
+
+class Contest:
+    """Judges spaces by leave-one-out on the rows of up to three folds."""
+
+    def __init__(
+        self, rows: Rows, columns: Sequence[Column], options: Options, measure: Measure, pace: Pace
+    ) -> None:
+        self._rows, self._options, self._measure, self._pace = rows, options, steadier(measure), pace
+        self._encoder = Encoder.fit(columns, rows.values)
+        folds = rows.folds(_FOLDS)
+        self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
+        self._checked = [np.flatnonzero(fold)[:_MOST_IN_A_FOLD] for fold in self._folds]
+
+    def fixed(self) -> Entry | None:
+        """The best scaling under the first metric, then the best reduction of it, then the best metric."""
+        first, *other_metrics = self._options.metrics
+        scales = [scale for scale in self._options.scales if scale != LEARNED]
+        if not scales:
+            return None
+        values, numeric = self._rows.values, self._encoder.numeric
+        # Scalings differ only in the numbers. Among this many levels, each further space costs far more
+        # than it could gain, since equal weights lose to learned ones there.
+        if (~numeric).sum() > _MANY_LEVELS:
+            scales, other_metrics = scales[:1], []
+        elif not numeric.any():
+            scales = scales[:1]
+        best = _best(self._enter(scaled(self._encoder, values, s), self._settings(s, first)) for s in scales)
+        if counts := self._component_counts():
+            spaces, settings = reduced(best.predictor.space, values, counts), best.predictor.settings
+            rivals = [self._enter(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces]
+            best = _best(rivals if self._options.reduce else [best, *rivals])
+        space, settings = best.predictor.space, best.predictor.settings
+        return _best([best, *(self._enter(space, replace(settings, metric=name)) for name in other_metrics)])
+
+    def learned(self) -> Entry | None:
+        """Learned weights, judged only on rows that had no part in learning them."""
+        scales, metrics = self._options.scales, self._options.metrics
+        if LEARNED not in scales or (len(self._rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
+            return None
+        settings = self._settings(LEARNED, learning.METRIC if learning.METRIC in metrics else metrics[0])
+        views = []
+        for fold, checked in zip(self._folds, self._checked, strict=True):
+            space = self._learn(self._rows.take(~fold), learning.QUICK)
+            views.append(self._view(space, settings, checked))
+        return self._judge(views)
+
+    def relearn(self) -> Space:
+        """Learn the weights from all the rows, once they are confirmed."""
+        return self._learn(self._rows, learning.THOROUGH)
+
+    def _learn(self, rows: Rows, effort: learning.Effort) -> Space:
+        return learning.learned(self._encoder, rows, effort, self._index)
+
+    def _index(self, points: np.ndarray) -> Index:
+        self._pace.check()
+        return Index(
+            points, learning.METRIC, usual_k=learning.THOROUGH.neighbors, n_jobs=self._options.n_jobs
+        )
+
+    def _enter(self, space: Space, settings: Settings) -> Entry:
+        return self._judge([self._view(space, settings, np.concatenate(self._checked))])
+
+    def _view(self, space: Space, settings: Settings, checked: np.ndarray) -> View:
+        self._pace.check()
+        return View(Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked))
+
+    def _judge(self, views: list[View]) -> Entry:
+        ks, weightings = self._options.grid(self._rows.others, _KS)
+        trials = Sweep(views, ks).trials(weightings[-1], self._measure)
+        return Entry(max((trial.score for trial in trials), default=-np.inf), views)
+
+    def _settings(self, scale: str, metric: str) -> Settings:
+        options = self._options
+        return Settings(1, "uniform", metric, scale, options.tie_break, None, scale == LEARNED, options.seed)
+
+    def _component_counts(self) -> list[int]:
+        if self._options.reduce is not None:
+            return [self._options.reduce] if self._options.reduce else []
+        is_wide = self._encoder.numeric.sum() >= _WIDE
+        return [count for count in _COMPONENTS if is_wide and 2 * count <= len(self._encoder.source)]
+
+
+def _best(entries: Iterable[Entry]) -> Entry:
+    return max(entries, key=lambda entry: entry.merit)

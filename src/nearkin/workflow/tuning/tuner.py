@@ -1,0 +1,64 @@
+"""The one procedure that turns training rows into a predictor: first the space, then k and the weighting.
+
+The model and every fold of its score go through `Tuner.tune`, which sees nothing but the rows given to it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from nearkin.tables import Column
+from nearkin.workflow.options import Options
+from nearkin.workflow.predictor import Predictor
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.tuning.contest import Contest
+from nearkin.workflow.tuning.measures import Measure
+from nearkin.workflow.tuning.pace import Pace
+from nearkin.workflow.tuning.sweeping import Sweep, Trial, View
+
+STEPS = 4  # how many steps `Tuner.tune` reports
+
+_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
+_SAMPLE_ROWS = 30_000
+_SWEPT_ROWS = 5_000
+
+
+class Tuned(NamedTuple):
+    """The chosen predictor, the scores of every k and weighting in its space, and on how many rows."""
+
+    predictor: Predictor
+    sweep: list[Trial]
+    sweep_rows: int
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """What may be chosen, for which columns and by which measure."""
+
+    columns: Sequence[Column]
+    options: Options
+    measure: Measure
+
+    def tune(self, rows: Rows, pace: Pace) -> Tuned:
+        """Choose a space on a sample of the rows, then k and the weighting among all of them."""
+        sample = rows.head(_SAMPLE_ROWS)
+        if len(rows) < _SAMPLE_ROWS + _SWEPT_ROWS or not sample.others:
+            sample = rows
+        contest = Contest(sample, self.columns, self.options, self.measure, pace)
+        fixed = contest.fixed()
+        pace.step()
+        best = max(filter(None, [fixed, contest.learned()]), key=lambda entry: entry.merit)
+        pace.step()
+        space = best.predictor.space if best is fixed else contest.relearn()
+        predictor = Predictor(rows, space, best.predictor.settings, self.options.n_jobs)
+        pace.step()
+        # A learned space flatters the rows that it came from, so sweep rows past the sample, or the folds'.
+        unseen = best is fixed or sample is not rows
+        views = [View(predictor, rows.take(slice(-_SWEPT_ROWS, None)))] if unseen else best.views
+        ks, weightings = self.options.grid(rows.others, _KS)
+        sweep = Sweep(views, ks)
+        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.measure)]
+        chosen = sweep.best(trials, self.measure)
+        predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
+        pace.step()
+        return Tuned(predictor, trials, len(sweep.truth))
