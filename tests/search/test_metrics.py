@@ -1,6 +1,7 @@
 """Every metric, by every name and with its parameters, against SciPy and scikit-learn."""
 
 import pickle
+from typing import get_args
 
 import numpy as np
 import oracle
@@ -13,7 +14,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.neighbors import VALID_METRICS
 
 from nearkin import Index
-from nearkin.search import METRICS
+from nearkin.search import METRICS, MetricName
 
 WIDTH = 11
 rng = np.random.default_rng(0)
@@ -144,7 +145,9 @@ def test_mahalanobis_refuses_a_column_that_follows_from_the_others():
 
 def test_mahalanobis_has_the_same_bits_on_any_number_of_blas_threads():
     code = """
-        import numpy as np, nearkin
+        from typing import get_args
+
+import numpy as np, nearkin
         X = np.random.default_rng(0).normal(size=(700, 300))
         matrix = X[:300] + X[:300].T
         definite = matrix + 99 * np.eye(300)
@@ -195,3 +198,7 @@ def test_a_precomputed_graph_has_only_its_stored_entries():
     assert [rows.tolist() for rows in index.query_radius(None, 9)[1]] == [[1, 2], [0, 2], [0]]
     with pytest.raises(ValueError, match="some samples have only 1"):
         index.query(None, 2)
+
+
+def test_type_checkers_know_every_name_and_no_other():
+    assert sorted(get_args(MetricName)) == sorted(METRICS)

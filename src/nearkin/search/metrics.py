@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,14 @@ from nearkin.kernels.metrics.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS
 from nearkin.search import covariance
 from nearkin.search.execution.threads import read_only
 from nearkin.search.views import Directions, Globe, Linear, View
+
+# The names and aliases of the records at the end of this file, for type checkers.
+MetricName = Literal[
+    "braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "dice", "euclidean",
+    "hamming", "haversine", "infinity", "jaccard", "l1", "l2", "mahalanobis", "manhattan", "minkowski",
+    "nan_euclidean", "p", "precomputed", "rogerstanimoto", "russellrao", "seuclidean", "sokalmichener",
+    "sokalsneath", "sqeuclidean", "yule",
+]  # fmt: skip
 
 _ROUNDING = 1 + 2.0**-18
 _LARGEST_DISTANCE, _SMALLEST_DISTANCE = 1e307, 1e-300

@@ -15,7 +15,7 @@ from nearkin.kernels.sparse.overlap import ALL, CHUNK, MET_SHARE, NONE, STRANGER
 from nearkin.kernels.sparse.postings import count_columns, post, scale_rows
 from nearkin.search.backends.base import Backend, Candidates, Request, canonical
 from nearkin.search.execution.batches import offsets_of
-from nearkin.search.execution.threads import run, share
+from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.metrics import Metric
 
 _DENSE_FROM = 1 / 8  # a column that this share of the rows use is faster to add whole
@@ -187,7 +187,7 @@ def _largest_single(X: Any, power: int) -> float:
 def _by_column(X: Any, values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Each column's values beside their rows, and where each column starts."""
     parts = list(
-        enumerate(share(X.shape[0], min(threads, 1 + X.nnz // (4 * X.shape[1] + 2**16)), X.shape[0]))
+        enumerate(even_spans(X.shape[0], min(threads, 1 + X.nnz // (4 * X.shape[1] + 2**16)), X.shape[0]))
     )
     counts, postings = np.zeros((len(parts), X.shape[1]), np.int64), np.empty((X.nnz, 2), np.int32)
 

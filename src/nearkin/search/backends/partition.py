@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin.kernels.tree.build import FAN, PLANE_FIELDS, STOP, deal, grow, route
 from nearkin.search.execution.copying import take_rows
-from nearkin.search.execution.threads import read_only, run, share
+from nearkin.search.execution.threads import even_spans, read_only, run
 
 _SMALLEST_BRANCH = 8192  # rows, on average
 _SAMPLED = 20  # rows for each branch
@@ -110,7 +110,9 @@ def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
     )
 
     parts = list(
-        enumerate(share(len(points), min(threads, 1 + len(points) // 2**15), max(2**18, len(points) // 64)))
+        enumerate(
+            even_spans(len(points), min(threads, 1 + len(points) // 2**15), max(2**18, len(points) // 64))
+        )
     )
     states, counts = (
         np.full(len(points), state[0, sampled], np.int32),

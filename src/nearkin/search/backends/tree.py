@@ -10,7 +10,7 @@ from nearkin.kernels.tree.walk import CHUNK, FRAME, home_finder, walker
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist
 from nearkin.search.backends.partition import Branch, partition
 from nearkin.search.execution.copying import copy_rows, take_rows
-from nearkin.search.execution.threads import read_only, row_spans, run, share
+from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
 from nearkin.search.metrics import Metric
 
 _USUAL_LEAF = 44  # rows
@@ -88,7 +88,7 @@ class Tree(Backend):
             points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
             find_homes(*self._arrays[2:5], points, first, np.arange(len(points)), homes[part])
 
-        run(locate, share(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
+        run(locate, even_spans(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
         homes.sort()
         homes &= 0xFFFFFFFF
         return homes

@@ -10,7 +10,7 @@ from nearkin.kernels.select import place
 from nearkin.search.backends.base import Backend, Request
 from nearkin.search.execution.block import search_block, search_each
 from nearkin.search.execution.copying import take_rows
-from nearkin.search.execution.threads import run, share
+from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.neighbors import Neighbors
 
 _BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
@@ -56,7 +56,7 @@ def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads:
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
     turns = min(int(work / _BLOCK_TIME), len(order) // backend.ample_block, 6 * threads)
     blocks = threads * max(1, turns // threads) if threads > 1 else 1
-    return [order[part] for part in share(len(order), blocks, largest, backend.grain)]
+    return [order[part] for part in even_spans(len(order), blocks, largest, backend.grain)]
 
 
 def search_until_done(

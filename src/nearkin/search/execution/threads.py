@@ -32,8 +32,11 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def share(total: int, parts: int, largest: int, grain: int = 1) -> list[slice]:
-    """Equal spans of at most `largest`: in a multiple of `parts`, and in whole grains, where they can be."""
+def even_spans(total: int, parts: int, largest: int, grain: int = 1) -> list[slice]:
+    """Cover range(total) with slices of equal length, at most `largest`.
+
+    Where it can, it makes their number a multiple of `parts`, and their length a multiple of `grain`.
+    """
     parts *= max(1, -(-total // (parts * largest)))
     return spans(total, min(max(1, -(-total // (parts * grain))) * grain, largest))
 
