@@ -67,9 +67,10 @@ class Index:
         rows = checks.as_rows(X, "X", record, n_jobs)
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
+        owned = False
         if not sparse.issparse(rows):
             stored: np.ndarray = np.ascontiguousarray(rows, checks.storage_type(rows.dtype))
-            rows = read_only(stored) if np.may_share_memory(stored, rows) else stored
+            rows, owned = stored, not np.may_share_memory(stored, rows)
         self._metric = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
             checks.check_sparse(self._metric)
@@ -77,7 +78,7 @@ class Index:
             checks.as_rows(rows, "X", self._metric, n_jobs)
         checks.check_scale(rows, self._metric, n_jobs)
         self._backend = plan(
-            rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads
+            rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads, owned=owned
         )
         self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
         self._named = metric if callable(metric) else record.name

@@ -41,10 +41,11 @@ def fits_in_memory(X: np.ndarray, coding: Coding, *, skips: bool) -> bool:
 
 
 def best_scan(
-    X: np.ndarray, metric: Metric, k: int, threads: int, *, skips_little: bool = False
+    X: np.ndarray, metric: Metric, k: int, threads: int, *, owned: bool, skips_little: bool = False
 ) -> tuple[Backend, costs.ScanTrial]:
     """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
     data, rows = as_bytes(X, threads) if X.shape[1] >= _WIDE and metric.norm in _INTEGERS else X, len(X)
+    owned = owned or data is not X
     sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
     is_small = rows < SMALL_TABLE and X.size < 2**18
     # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
@@ -66,17 +67,17 @@ def best_scan(
         if isinstance(coding, Floats) and not in_range(X, LARGEST_FLOAT, threads):
             break
         frame = coding.adapt(usual, sample, closeness)
-        scan = Scan(data, metric, coding, frame.skipping(skips), threads)
+        scan = Scan(data, metric, coding, frame.skipping(skips), threads, owned=owned)
         if is_small:
             return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
-        data, trial = scan.data, costs.try_scan(scan, k, sample)
+        data, owned, trial = scan.data, True, costs.try_scan(scan, k, sample)
         closeness = min(closeness, trial.closeness or 1)
         if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
             skips = True
             if _is_too_coarse(coding, closeness, X.shape[1]) and coding in (BYTES, SHORT_BYTES):
                 trial = trial._replace(tested=trial.tested / 8)  # as the finer coding will, by skipping
             else:
-                scan = Scan(data, metric, coding, frame.skipping(True), threads)
+                scan = Scan(data, metric, coding, frame.skipping(True), threads, owned=owned)
                 trial = costs.try_scan(scan, k, sample)
         if best is None or trial.cost < best[1].cost:
             best = scan, trial

@@ -30,16 +30,25 @@ _ROOM = 3  # loose bounds let through several times k
 
 
 class Scan(Backend):
-    """Keeps the rows, or a copy if they are read-only, and their integer codes as a filter."""
+    """Keeps the rows, which it copies unless they are `owned`, and their integer codes as a filter."""
 
     name = "scan"
     grain = 32
     _threads = 1  # that share each search
 
-    def __init__(self, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, threads: int) -> None:
-        if isinstance(coding, Floats) and frame.axes is None and not X.flags.writeable:
-            X = copy_rows(X, threads)  # since no other pass reads them
-        data = X if X.flags.writeable else np.empty(X.shape, X.dtype)
+    def __init__(
+        self,
+        X: np.ndarray,
+        metric: Metric,
+        coding: Coding,
+        frame: Frame,
+        threads: int,
+        *,
+        owned: bool = False,
+    ) -> None:
+        if isinstance(coding, Floats) and frame.axes is None and not owned:
+            X, owned = copy_rows(X, threads), True  # since no other pass reads them
+        data = X if owned else np.empty(X.shape, X.dtype)
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = coding.row_bytes(width)
