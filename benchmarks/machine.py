@@ -1,13 +1,14 @@
 """What this machine has, and the environment that lets every contender use all of it."""
 
-import os
 import platform
 import re
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_dispatch__, __cpu_features__
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from nearkin.search.execution.cores import core_count
+
+CORES = core_count()
 HAS_AVX2 = __cpu_features__.get("AVX2", False)
 HAS_AVX512 = __cpu_features__.get("AVX512_SKX", False)
 

@@ -58,6 +58,17 @@ def test_a_search_starts_threads_only_where_it_may():
     run_python(code, OMP_NUM_THREADS=1)
 
 
+@pytest.mark.skipif(CORES < 2, reason="one core leaves none to pin a helper to")
+def test_a_pinned_helper_counts_the_cores_of_its_caller():
+    both = threading.Barrier(2, timeout=300)
+
+    def count(_):
+        both.wait()
+        return thread_count(-1)
+
+    assert run(count, [0, 1], 2) == [CORES, CORES]
+
+
 def write_files(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -2,12 +2,24 @@
 
 import contextlib
 import os
+import threading
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 
+class _Caller(threading.local):
+    """In a thread of our pool, the cores of the thread that it works for. Pinning narrows its own."""
+
+    cores: int | None = None
+
+
+caller = _Caller()
+
+
 def core_count() -> int:
-    """Those that it may run on, up to its CPU quota."""
+    """How many cores this thread may run on, up to the process's CPU quota."""
+    if caller.cores:
+        return caller.cores
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = cpu_quota()
     return quota if quota and quota < cores else cores

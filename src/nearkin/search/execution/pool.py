@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from functools import cache
 from queue import SimpleQueue
 
-from nearkin.search.execution.cores import core_count
+from nearkin.search.execution.cores import caller, core_count
 
 
 class Pool:
@@ -26,7 +26,7 @@ class Pool:
     """
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future, Callable[[], None]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Future, Callable[[], None], int] | None] = SimpleQueue()
         self._threads: dict[int, threading.Thread] = {}  # by native id
         self._wanted, self._most = 0, max(32, core_count())
         self._lock, self._is_closed = threading.Lock(), False
@@ -51,7 +51,7 @@ class Pool:
     def _start(self, job: Callable[[], None], helpers: int) -> list[Future]:
         if self._is_closed:
             return []
-        with contextlib.suppress(RuntimeError):  # the system has no thread to spare, or Python is exiting
+        with contextlib.suppress(RuntimeError):  # The system has no thread to spare, or Python is exiting.
             while len(self._threads) < min(self._wanted, self._most):
                 thread = threading.Thread(target=self._serve, name="nearkin", daemon=True)
                 thread.start()
@@ -59,32 +59,35 @@ class Pool:
         if self._this_core and threading.get_native_id() not in self._threads:
             self._avoid(self._this_core())
         futures: list[Future] = [Future() for _ in range(min(helpers, len(self._threads)))]
+        cores = core_count()
         for future in futures:
-            self._jobs.put((future, job))
+            self._jobs.put((future, job, cores))
         return futures
 
     def _avoid(self, core: int) -> None:
+        """Pin the helpers to the caller's other cores, if it has any."""
         if self._avoided != (core, len(self._threads)):
             self._avoided, allowed = (core, len(self._threads)), os.sched_getaffinity(0)
-            with contextlib.suppress(OSError):  # a sandbox may forbid it
+            with contextlib.suppress(OSError):  # A sandbox may forbid it.
                 for helper in self._threads:
                     os.sched_setaffinity(helper, allowed - {core} or allowed)
 
     def _serve(self) -> None:
         while entry := self._jobs.get():
             _fulfil(*entry)
-            del entry  # an idle thread must not keep the job's arrays alive
-        self._jobs.put(None)  # for the next thread
+            del entry  # An idle thread must not keep the job's arrays alive.
+        self._jobs.put(None)  # This stops the next thread.
 
     def _close(self) -> None:
-        """After Ctrl-C a helper may still be in a kernel, whose memory Python is about to free."""
+        """Wait for the helpers: after Ctrl-C one may be in a kernel, whose memory Python is about to free."""
         self._is_closed = True
         self._jobs.put(None)
         for thread in list(self._threads.values()):
             thread.join()
 
 
-def _fulfil(future: Future, job: Callable[[], None]) -> None:
+def _fulfil(future: Future, job: Callable[[], None], cores: int) -> None:
+    caller.cores = cores
     if future.set_running_or_notify_cancel():
         try:
             job()

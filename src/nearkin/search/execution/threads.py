@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None is every core that the process may use, capped by OMP_NUM_THREADS; -1 is every core."""
+    """How many threads `n_jobs` means. None is every usable core, up to OMP_NUM_THREADS; -1 has no cap."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
@@ -57,7 +57,8 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
     """Return `work` of each task. The caller is one of the threads, so nested calls cannot deadlock."""
     if threads == 1 or len(tasks) < 2:
         return [work(task) for task in tasks]
-    # Threads work far apart, or two would each clear the same fresh huge page.
+    # Threads take tasks that lie far apart. Adjacent ones write to the same new huge page, and the system
+    # would zero it for each.
     apart = -(-len(tasks) // threads)
     waiting = sorted(range(len(tasks)), key=lambda number: number % apart)[::-1]
     results: dict[int, Result] = {}
@@ -71,7 +72,7 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> 
                     return
                 results[number] = work(tasks[number])
         finally:
-            waiting.clear()  # after an error or Ctrl-C, nobody starts another task
+            waiting.clear()  # After an error or Ctrl-C, no thread starts another task.
 
     shared_pool().run(drain, min(threads, len(tasks)) - 1)
     return [results[number] for number in range(len(tasks))]
