@@ -11,11 +11,11 @@ from nearkin.search.metrics import Metric
 
 MOST_ROWS = 2**31 - 256
 MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB
-_WORTH_THREADS = 2**22  # bytes
+_THREADS_FROM_BYTES = 2**22  # A smaller table is checked faster on one thread.
 
 
 def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
-    """A checked table of numbers, dense or CSR, that may share memory with X."""
+    """X as a checked table of numbers, dense or CSR, that may share its memory. `what` is "X" or "Q"."""
     is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
     rows: Any = X if is_sparse else _as_numbers(X, what)
     if rows.ndim != 2:
@@ -23,7 +23,7 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     if is_sparse:
         check_sparse(metric)
         rows = sparse.csr_array(X)
-        rows.check_format()  # kernels trust its column numbers
+        rows.check_format()  # Kernels trust its column numbers.
         rows = rows if X.format == "csr" and rows.has_canonical_format else _summed(rows, X)
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
@@ -61,7 +61,7 @@ def check_scale(rows: Any, metric: Metric, n_jobs: int | None) -> None:
 
 
 def column_names(X: Any) -> list[Any] | None:
-    """Those of a frame, or None."""
+    """The column names of a frame, or None for other input."""
     if hasattr(type(X), "column_names"):  # an Arrow table, whose `columns` are the values
         return list(X.column_names)
     names: Any = getattr(X, "columns", None)
@@ -113,21 +113,24 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
 
 
 def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan: bool = False) -> bool:
+    """Whether every value lies within ±largest. NaN does not, unless it is allowed."""
     if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
-        return True  # a single query, for which NumPy's overhead would be most of the time
+        return True  # For a single query, NumPy's overhead would be most of the time.
 
     def is_fine(span: slice) -> bool:
-        block = values[span] if values.itemsize > 2 else values[span].astype(np.float32)  # far quicker
+        # NumPy compares float32 far faster than float16.
+        block = values[span] if values.itemsize > 2 else values[span].astype(np.float32)
         if allows_nan:  # `fmax` would forget its maximum at a signalling NaN, such as R's NA
             return not (np.abs(block) > min(largest, float(np.finfo(block.dtype).max))).any()
         top, bottom = block.max(initial=0), block.min(initial=0)
         return -largest <= float(bottom) <= float(top) <= largest
 
-    threads = thread_count(n_jobs) if values.nbytes > _WORTH_THREADS else 1
+    threads = thread_count(n_jobs) if values.nbytes > _THREADS_FROM_BYTES else 1
     return all(run(is_fine, row_spans(values, 2**17), threads))
 
 
 def _refuse_values(rows: Any, what: str, metric: Metric) -> None:
+    """Raise an error that names the first value out of range, and its place."""
     cells = rows.tocoo() if sparse.issparse(rows) else None
     values = rows if cells is None else cells.data
     bad = (np.abs(values) > np.float64(metric.largest_value)) | (np.isnan(values) & (not metric.allows_nan))
@@ -140,13 +143,14 @@ def _refuse_values(rows: Any, what: str, metric: Metric) -> None:
 
 
 def storage_type(dtype: np.dtype) -> type:
-    """The smallest type of the kernels that holds every value."""
+    """The smallest of uint8, float32 and float64 in which to store values of this type."""
     if dtype in (np.bool_, np.uint8):
         return np.uint8
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
 def check_k(k: Any, visible: int, queries: int) -> int:
+    """Return k as an int, if that many of the `visible` rows can be listed for each of the queries."""
     if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 1:
         raise ValueError(f"k must be a whole number of at least 1, got {k!r}.")
     if k > visible:
@@ -164,6 +168,7 @@ def check_result_size(neighbors: int) -> None:
 
 
 def as_radius(radius: Any, queries: int) -> np.ndarray:
+    """A float64 array of one radius, or of one for each query."""
     radii = _one_or_each(_as_numbers(radius, "radius"), "radius", queries).astype(np.float64)
     if not (radii >= 0).all():
         raise ValueError(f"radius must be 0 or more, got {radii[~(radii >= 0)][0]}.")
@@ -171,6 +176,7 @@ def as_radius(radius: Any, queries: int) -> np.ndarray:
 
 
 def as_groups(values: Any, what: str, length: int) -> np.ndarray:
+    """An int64 array of one group number, or of one for each of `length` rows."""
     array = np.asarray(values)
     if array.dtype.kind not in "iub":
         raise ValueError(f"{what} must hold whole numbers, not {array.dtype.name}.")

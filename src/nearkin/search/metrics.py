@@ -1,7 +1,7 @@
 """One record for each metric. No other file branches on a metric's name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, Literal
@@ -23,40 +23,51 @@ MetricName = Literal[
     "sokalsneath", "sqeuclidean", "yule",
 ]  # fmt: skip
 
-_ROUNDING = 1 + 2.0**-18
+_ROUNDING = 1 + 2.0**-18  # the least stretch, which covers the rounding of a formula
 _LARGEST_DISTANCE, _SMALLEST_DISTANCE = 1e307, 1e-300
 _LARGEST_LONGITUDE = 8 * np.pi  # A path may go round the globe a few times; more than that shows degrees.
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A reference formula, and the norm, if any, that can filter for it.
+    """How to compute a distance, what input it accepts, and how a tree or a scan can filter for it.
 
-    Under the `view`, the norm orders rows as the formula does, to within a factor of `stretch`, and
-    `reach` turns a radius into a distance under the norm.
+    A name and a formula are enough: such a metric is searched exhaustively. A tree or a scan also needs a
+    `norm` that, between rows mapped by the `view`, orders them as the formula does, to within a factor of
+    `stretch`.
     """
 
     name: str
-    formula: Callable[..., float] | None = None
+    formula: Callable[..., float] | None = None  # from `kernels.metrics.distances`
     norm: Norm | None = None
     aliases: tuple[str, ...] = ()
-    parameters: tuple[str, ...] = ()
-    sparse: bool = False
-    allows_nan: bool = False
-    scalable: bool = False  # angles, yes-or-no columns and counts lose their meaning when scaled
-    gap_power: float = 2.0  # of each column's gap; where there is none, squares give a fair picture
-    largest_value: float = 1e300  # beyond it, a distance could overflow
-    least_scale: float = 0.0  # if all values of a table are smaller, its distances underflow
-    reach: Callable[[np.ndarray], np.ndarray] = np.asarray
-    check: Callable[[Any], None] | None = None
-    configure: Callable[..., "Metric"] | None = None
-    w: np.ndarray = field(default_factory=lambda: np.empty(0))
-    p: float = 0.0
-    view: View | None = None
-    stretch: float = _ROUNDING
     function: Callable[..., float] | None = None  # the user's own, in place of a formula
 
+    # Parameters. `configure(record, X, **metric_params)` returns the record for the training rows X.
+    keywords: tuple[str, ...] = ()  # that `metric_params` may hold
+    configure: Callable[..., "Metric"] | None = None
+    parameters: tuple = ()  # the formula's last argument, which `configure` sets
+
+    # Filtering.
+    view: View | None = None
+    stretch: float = _ROUNDING
+    reach: Callable[[np.ndarray], np.ndarray] = np.asarray  # turns a radius into a distance under the norm
+
+    # Input.
+    sparse: bool = False  # whether it takes sparse rows
+    allows_nan: bool = False
+    largest_value: float = 1e300  # Beyond this, a distance could overflow.
+    least_scale: float = 0.0  # If all values of a table are below this, its distances underflow.
+    check: Callable[[Any], None] | None = None  # raises for any other rows that it cannot take
+
+    # What `nearkin.fit` needs to know.
+    scalable: bool = False  # Columns may be standardised, which angles, booleans and counts may not.
+    gap_power: float = (
+        2.0  # `explain` splits a distance among the columns by this power of their differences.
+    )
+
     def mapped(self, rows: np.ndarray) -> np.ndarray:
+        """The rows as the filter sees them."""
         return self.view.map(read_only(rows)) if self.view else rows
 
 
@@ -72,8 +83,8 @@ def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) 
             f"Unknown metric {metric!r}. Use a function or one of: {', '.join(sorted(METRICS))}."
         )
     record = METRICS[metric]
-    if unknown := sorted(set(parameters) - set(record.parameters)):
-        known = " and ".join(record.parameters) or "none"
+    if unknown := sorted(set(parameters) - set(record.keywords)):
+        known = " and ".join(record.keywords) or "none"
         raise ValueError(f"Metric {metric!r} has no parameter {unknown[0]!r}; it takes {known}.")
     return record
 
@@ -85,14 +96,14 @@ def _minkowski(metric: Metric, X: Any, p: float = 2, w: Any = None) -> Metric:
     if w is None and plain:
         return METRICS[plain]
     if sparse.issparse(X):
-        return replace(metric, sparse=False)
+        return replace(metric, sparse=False)  # which the index then refuses
     p, width = float(p), X.shape[1]
     w = np.ones(width) if w is None else _numbers("w", w, (width,))
     if (w < 0).any():
         raise ValueError("w cannot contain negative weights.")
     if p == np.inf:
         return _weighted(metric, X, (w > 0) * 1.0, p)
-    counted = w[w > w.max() * 1e-16]  # any lighter weight is lost in the sum
+    counted = w[w > w.max() * 1e-16]  # Any lighter weight is lost in the sum.
     if len(counted) and np.abs(np.log10([*counted, len(counted)])).max() > 300 * p and p < 1:
         raise ValueError(
             f"With p={p:g}, distances would overflow or underflow: the number of columns and each weight, to "
@@ -111,42 +122,50 @@ def _seuclidean(metric: Metric, X: Any, V: Any = None) -> Metric:
 
 
 def _weighted(metric: Metric, X: Any, factors: np.ndarray, p: float) -> Metric:
-    """Any p lies within width ** |1/p − 1/r| of the r-norm, so the nearest of r = 1, 2 and ∞ filters."""
-    metric = _limited(replace(metric, w=factors, p=p, sparse=False), p)
+    """The record for the p-norm of the differences times `factors`.
+
+    The p-norm is within a factor of width ** |1/p − 1/r| of the r-norm, so it is filtered by the closest of
+    r = 1, 2 and ∞. Below p = 0.5, that factor is too large to rule rows out.
+    """
+    metric = replace(metric, parameters=distances.MinkowskiParameters(factors, p), sparse=False)
+    metric = _with_value_limits(metric, factors, p)
     if p < 0.5:
         return metric
     gap, _, norm = min(
         (abs(1 / p - 1 / r), r, n) for r, n in ((1, ABSOLUTES), (2, SQUARES), (np.inf, LARGEST))
     )
     metric = replace(metric, norm=norm, stretch=X.shape[1] ** gap * _ROUNDING)
-    return metric if (factors == 1).all() else _viewed(metric, Linear(X, factors))
+    return metric if (factors == 1).all() else _with_view(metric, Linear(X, factors))
 
 
 def _mahalanobis(metric: Metric, X: Any, V: Any = None, VI: Any = None) -> Metric:
-    shape, subtracting = (X.shape[1], X.shape[1]), 0
+    shape, negative_rows = (X.shape[1], X.shape[1]), 0
     if VI is not None:
-        factors, subtracting = covariance.root(_numbers("VI", VI, shape))
+        factors, negative_rows = covariance.root(_numbers("VI", VI, shape))
     elif V is not None:
         factors = covariance.inverse_root(_numbers("V", V, shape))
     else:
         factors = covariance.whitening(X)
-    metric = _limited(replace(metric, w=factors.ravel(), p=float(subtracting)), 1.0)
-    return metric if subtracting else _viewed(replace(metric, norm=SQUARES), Linear(X, factors))
+    parameters = distances.MahalanobisParameters(factors.ravel(), negative_rows)
+    metric = _with_value_limits(replace(metric, parameters=parameters), parameters.factors, 1.0)
+    # An indefinite matrix gives no norm, so nothing can filter for it.
+    return metric if negative_rows else _with_view(replace(metric, norm=SQUARES), Linear(X, factors))
 
 
-def _limited(metric: Metric, p: float) -> Metric:
-    """Narrow the range of values to where the p-norm of their gaps times `w` stays in range."""
-    factor = float(np.abs(metric.w).max())
+def _with_value_limits(metric: Metric, factors: np.ndarray, p: float) -> Metric:
+    """Accept only values for which the p-norm of differences times `factors` fits in a float64."""
+    factor = float(np.abs(factors).max())
     if not factor:
         return metric
-    terms = float(((np.abs(metric.w) / factor) ** p).sum())
+    terms = float(((np.abs(factors) / factor) ** p).sum())
     largest = min(metric.largest_value, _LARGEST_DISTANCE / factor / terms ** (1 / p))
     return replace(
         metric, largest_value=largest, least_scale=_SMALLEST_DISTANCE / factor if factor < 1 else 0.0
     )
 
 
-def _viewed(metric: Metric, view: Linear) -> Metric:
+def _with_view(metric: Metric, view: Linear) -> Metric:
+    """Filter through the view, or not at all if the mapped rows would overflow."""
     return replace(metric, norm=None) if view.overflows else replace(metric, view=view)
 
 
@@ -164,14 +183,17 @@ def _angular(metric: Metric, X: Any, *, centred: bool = False) -> Metric:
 
 
 def _hamming(metric: Metric, X: Any) -> Metric:
+    """The norm counts the columns that differ, and the distance is their fraction."""
     return replace(metric, reach=partial(np.multiply, X.shape[1]))
 
 
 def _cosine_chord(radius: np.ndarray) -> np.ndarray:
+    """The Euclidean distance between unit vectors at this cosine distance."""
     return np.sqrt(2 * radius)
 
 
 def _arc_chord(radius: np.ndarray) -> np.ndarray:
+    """The Euclidean distance between points of the unit sphere that are this many radians apart."""
     return 2 * np.sin(np.minimum(radius, np.pi) / 2)
 
 
@@ -202,11 +224,6 @@ def _square(metric: Metric, X: Any) -> Metric:
     return metric
 
 
-def _boolean(name: str, above: tuple[float, float], below: tuple[float, float, float]) -> Metric:
-    """The weights of columns where (one, neither) row is true, over those of (both, one, neither)."""
-    return Metric(name, distances.boolean, w=np.array([*above, *below], np.float64))
-
-
 _scalable = partial(Metric, scalable=True)
 _ALL = (
     _scalable("euclidean", distances.euclidean, SQUARES, ("l2",), sparse=True),
@@ -221,9 +238,16 @@ _ALL = (
     ),
     _scalable("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True, gap_power=1.0),
     _scalable("chebyshev", distances.chebyshev, LARGEST, ("infinity",), gap_power=np.inf),
-    _scalable("minkowski", distances.minkowski, None, ("p",), ("p", "w"), sparse=True, configure=_minkowski),
-    Metric("seuclidean", distances.minkowski, parameters=("V",), configure=_seuclidean),
-    Metric("mahalanobis", distances.mahalanobis, parameters=("V", "VI"), configure=_mahalanobis),
+    _scalable(
+        "minkowski",
+        distances.minkowski,
+        aliases=("p",),
+        keywords=("p", "w"),
+        sparse=True,
+        configure=_minkowski,
+    ),
+    Metric("seuclidean", distances.minkowski, keywords=("V",), configure=_seuclidean),
+    Metric("mahalanobis", distances.mahalanobis, keywords=("V", "VI"), configure=_mahalanobis),
     _scalable("cosine", distances.cosine, SQUARES, sparse=True, reach=_cosine_chord, configure=_angular),
     _scalable(
         "correlation",
@@ -247,11 +271,11 @@ _ALL = (
     _scalable("nan_euclidean", distances.nan_euclidean, allows_nan=True),
     Metric("precomputed", sparse=True, check=_check_not_negative, configure=_square),
     Metric("yule", distances.yule),
-    _boolean("jaccard", (1, 0), (1, 1, 0)),
-    _boolean("dice", (1, 0), (2, 1, 0)),
-    _boolean("sokalsneath", (2, 0), (1, 2, 0)),
-    _boolean("rogerstanimoto", (2, 0), (1, 2, 1)),
-    _boolean("sokalmichener", (2, 0), (1, 2, 1)),
-    _boolean("russellrao", (1, 1), (1, 1, 1)),
+    Metric("jaccard", distances.jaccard),
+    Metric("dice", distances.dice),
+    Metric("sokalsneath", distances.sokalsneath),
+    Metric("rogerstanimoto", distances.rogerstanimoto),
+    Metric("sokalmichener", distances.rogerstanimoto),
+    Metric("russellrao", distances.russellrao),
 )
 METRICS = {name: metric for metric in _ALL for name in (metric.name, *metric.aliases)}

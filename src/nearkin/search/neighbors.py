@@ -14,7 +14,8 @@ class Neighbors:
     """Query i has `rows[offsets[i]:offsets[i + 1]]`, nearer first, then by row number.
 
     An undefined distance is NaN and comes last; its row is a real one, but must not vote.
-    A search with a radius also notes its `k` (0 for none) and the index's `row_count`, for `table`.
+    A search with a radius may give short answers. It sets `k` (0 for no limit) and the index's `row_count`,
+    so that `table` can pad them.
     """
 
     distances: np.ndarray
@@ -66,7 +67,7 @@ class Neighbors:
         return distances, rows
 
     def within_radius(self, k: int, row_count: int) -> Self:
-        """The answer of a search that had a radius: it may be short, and holds no undefined distance."""
+        """Mark these as the result of a radius search, and drop NaN distances, which lie within no radius."""
         distances, rows, offsets = self.distances, self.rows, self.offsets
         if len(undefined := np.flatnonzero(np.isnan(distances))):
             distances, rows = np.delete(distances, undefined), np.delete(rows, undefined)

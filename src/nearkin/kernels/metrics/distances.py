@@ -1,9 +1,11 @@
 """The reference distance of each metric: every reported number comes from one of these.
 
-A formula takes two rows, an array `w` and a number `p`; most ignore the last two. NaN means undefined.
+A formula takes a training row, a query, and the metric's parameters as a named tuple, which is empty for
+most. It returns NaN where the distance is undefined.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -14,6 +16,19 @@ from nearkin.kernels.metrics.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS
 from nearkin.kernels.metrics.trigonometry import any_arc, short_arc
 
 Row = np.ndarray
+
+
+class MinkowskiParameters(NamedTuple):
+    w: np.ndarray  # the factor of each column's difference, which is scikit-learn's weight to the power 1 / p
+    p: float  # the power of the norm
+
+
+class MahalanobisParameters(NamedTuple):
+    """A square matrix L, flattened, for which LᵀSL is the inverse covariance. S is a diagonal of signs."""
+
+    factors: np.ndarray
+    negative_rows: int  # how many signs, from the first on, are −1; none unless the matrix is indefinite
+
 
 # A sum of squares between these has lost nothing to overflow or underflow, nor has a product of two.
 _TINY, _HUGE = 1e-140, 1e140
@@ -104,28 +119,29 @@ def _root(squares: float, x: Row, q: Row | float) -> float:
 
 
 @step
-def euclidean(x: Row, q: Row, w: Row, p: float) -> float:
+def euclidean(x: Row, q: Row, parameters: tuple) -> float:
     return _root(_squares(x, q), x, q)
 
 
 @step
-def sqeuclidean(x: Row, q: Row, w: Row, p: float) -> float:
+def sqeuclidean(x: Row, q: Row, parameters: tuple) -> float:
     return _squares(x, q)
 
 
 @step
-def manhattan(x: Row, q: Row, w: Row, p: float) -> float:
+def manhattan(x: Row, q: Row, parameters: tuple) -> float:
     return _absolutes(x, q)
 
 
 @step
-def chebyshev(x: Row, q: Row, w: Row, p: float) -> float:
+def chebyshev(x: Row, q: Row, parameters: tuple) -> float:
     return _largest(x, q)
 
 
 @step
-def minkowski(x: Row, q: Row, w: Row, p: float) -> float:
-    """Of the differences times `w`. Dividing by the largest keeps any power in range."""
+def minkowski(x: Row, q: Row, parameters: MinkowskiParameters) -> float:
+    """The p-norm of the differences times `w`. Dividing them by the largest keeps any power in range."""
+    w, p = parameters
     if p == 1:
         return _weighted_absolutes(x, q, w)
     if p == 2:
@@ -144,12 +160,14 @@ def minkowski(x: Row, q: Row, w: Row, p: float) -> float:
 
 
 @step
-def _projected_squares(x: Row, q: Row, w: Row, p: float, scale: float) -> tuple[float, float]:
+def _projected_squares(
+    x: Row, q: Row, parameters: MahalanobisParameters, scale: float
+) -> tuple[float, float]:
     """The sums of the squares that add and of those that subtract."""
     added, subtracted, width = 0.0, 0.0, len(x)
     for axis in range(width):
-        along = _projection(x, q, w[axis * width : (axis + 1) * width]) * scale
-        if axis >= p:
+        along = _projection(x, q, parameters.factors[axis * width : (axis + 1) * width]) * scale
+        if axis >= parameters.negative_rows:
             added += along * along
         else:
             subtracted += along * along
@@ -157,18 +175,17 @@ def _projected_squares(x: Row, q: Row, w: Row, p: float, scale: float) -> tuple[
 
 
 @step
-def mahalanobis(x: Row, q: Row, w: Row, p: float) -> float:
-    """`w` holds the rows of a matrix L with LᵀL = VI. If VI is indefinite, the first p rows subtract."""
-    added, subtracted = _projected_squares(x, q, w, p, 1.0)
+def mahalanobis(x: Row, q: Row, parameters: MahalanobisParameters) -> float:
+    added, subtracted = _projected_squares(x, q, parameters, 1.0)
     if _TINY < added + subtracted < _HUGE or _largest(x, q) == 0:
         return math.sqrt(added - subtracted)
     scale = _RESCALE if added + subtracted < 1 else 1 / _RESCALE
-    added, subtracted = _projected_squares(x, q, w, p, scale)
+    added, subtracted = _projected_squares(x, q, parameters, scale)
     return math.sqrt(added - subtracted) / scale
 
 
 @step
-def nan_euclidean(x: Row, q: Row, w: Row, p: float) -> float:
+def nan_euclidean(x: Row, q: Row, parameters: tuple) -> float:
     squares, present = _present(x, q)
     if present == 0:
         return math.nan
@@ -236,12 +253,12 @@ def _angle(x: Row, q: Row, centred: bool) -> float:
 
 
 @step
-def cosine(x: Row, q: Row, w: Row, p: float) -> float:
+def cosine(x: Row, q: Row, parameters: tuple) -> float:
     return _angle(x, q, False)
 
 
 @step
-def correlation(x: Row, q: Row, w: Row, p: float) -> float:
+def correlation(x: Row, q: Row, parameters: tuple) -> float:
     return _angle(x, q, True)
 
 
@@ -251,17 +268,17 @@ def _short_arc(x: Memory, q: Memory) -> Value:
 
 
 @step
-def haversine(x: Row, q: Row, w: Row, p: float) -> float:
+def haversine(x: Row, q: Row, parameters: tuple) -> float:
     return any_arc(_short_arc(x, q))
 
 
 @step
-def hamming(x: Row, q: Row, w: Row, p: float) -> float:
+def hamming(x: Row, q: Row, parameters: tuple) -> float:
     return _mismatches(x, q) / len(x)
 
 
 @step
-def canberra(x: Row, q: Row, w: Row, p: float) -> float:
+def canberra(x: Row, q: Row, parameters: tuple) -> float:
     return _ratios(x, q)
 
 
@@ -271,22 +288,51 @@ def _share(part: float, whole: float) -> float:
 
 
 @step
-def braycurtis(x: Row, q: Row, w: Row, p: float) -> float:
+def braycurtis(x: Row, q: Row, parameters: tuple) -> float:
     gaps, sizes = _gaps_and_sizes(x, q)
     return _share(gaps, sizes)
 
 
 @step
-def boolean(x: Row, q: Row, w: Row, p: float) -> float:
-    """A ratio of the columns where both rows are true, one is, and neither is; `w` weighs the three."""
+def _contingency(x: Row, q: Row) -> tuple[float, float, float]:
+    """Count the columns in which both rows are true, just one is, and neither is."""
     both, in_x, in_q = _truths(x, q)
     one = in_x + in_q - 2 * both
-    neither = len(x) - both - one
-    return _share(w[0] * one + w[1] * neither, w[2] * both + w[3] * one + w[4] * neither)
+    return both, one, len(x) - both - one
 
 
 @step
-def yule(x: Row, q: Row, w: Row, p: float) -> float:
+def jaccard(x: Row, q: Row, parameters: tuple) -> float:
+    both, one, _ = _contingency(x, q)
+    return _share(one, both + one)
+
+
+@step
+def dice(x: Row, q: Row, parameters: tuple) -> float:
+    both, one, _ = _contingency(x, q)
+    return _share(one, 2 * both + one)
+
+
+@step
+def sokalsneath(x: Row, q: Row, parameters: tuple) -> float:
+    both, one, _ = _contingency(x, q)
+    return _share(2 * one, both + 2 * one)
+
+
+@step
+def rogerstanimoto(x: Row, q: Row, parameters: tuple) -> float:
+    both, one, neither = _contingency(x, q)
+    return _share(2 * one, both + 2 * one + neither)
+
+
+@step
+def russellrao(x: Row, q: Row, parameters: tuple) -> float:
+    both, one, neither = _contingency(x, q)
+    return _share(one + neither, both + one + neither)
+
+
+@step
+def yule(x: Row, q: Row, parameters: tuple) -> float:
     both, in_x, in_q = _truths(x, q)
     crossed = (in_x - both) * (in_q - both)
     return _share(2 * crossed, both * (len(x) - in_x - in_q + both) + crossed)

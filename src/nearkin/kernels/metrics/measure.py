@@ -19,12 +19,12 @@ def all_pairs(formula: Compiled) -> Compiled:
     """A kernel that fills table[query, row], a cache-sized panel of rows at a time."""
 
     @kernel_for(formula.__name__)
-    def all_pairs(X: Array, Q: Array, w: Array, p: float, table: Array) -> None:
+    def all_pairs(X: Array, Q: Array, parameters: tuple, table: Array) -> None:
         panel = 1 + 8192 // X.shape[1]
         for start in range(0, len(X), panel):
             for query in range(len(Q)):
                 for row in range(start, start + panel if start + panel < len(X) else len(X)):
-                    table[query, row] = formula(X[row], Q[query], w, p)
+                    table[query, row] = formula(X[row], Q[query], parameters)
 
     return all_pairs
 
@@ -39,7 +39,7 @@ def listed_pairs(formula: Compiled) -> Compiled:
         return _listed_arcs
 
     @kernel_for(formula.__name__)
-    def listed_pairs(X: Array, Q: Array, w: Array, p: float, rows: Array, offsets: Array, out: Array) -> None:
+    def listed_pairs(X: Array, Q: Array, parameters: tuple, rows: Array, offsets: Array, out: Array) -> None:
         passes = _passes(X, len(rows), len(Q))
         for turn in range(passes):
             low, high = turn * len(X) // passes, (turn + 1) * len(X) // passes
@@ -48,7 +48,7 @@ def listed_pairs(formula: Compiled) -> Compiled:
                     if passes == 1 and pair + _AHEAD < len(rows):
                         prefetch_row(X[rows[pair + _AHEAD] & POSITION])
                     if low <= rows[pair] & POSITION < high:
-                        out[pair] = formula(X[rows[pair] & POSITION], Q[query], w, p)
+                        out[pair] = formula(X[rows[pair] & POSITION], Q[query], parameters)
 
     return listed_pairs
 
@@ -62,7 +62,7 @@ def _passes(X: Array, pairs: int, queries: int) -> int:
 
 
 @kernel
-def _listed_arcs(X: Array, Q: Array, w: Array, p: float, rows: Array, offsets: Array, out: Array) -> None:
+def _listed_arcs(X: Array, Q: Array, parameters: tuple, rows: Array, offsets: Array, out: Array) -> None:
     """`haversine` for several pairs at once, since a single one waits on a long chain of products."""
     for query in range(len(Q)):
         for pair in range(offsets[query], offsets[query + 1]):
@@ -98,8 +98,7 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
         X: Csr,
         Q: Csr,
         width: int,
-        w: Array,
-        p: float,
+        parameters: tuple,
         rows: Array,
         offsets: Array,
         out: Array,
@@ -111,7 +110,7 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
                 if pair + _AHEAD < len(rows):
                     _prefetch_sparse(X, rows[pair + _AHEAD], rows[pair + _AHEAD // 2])
                 used = _squeeze(X, rows[pair], Q, query, width, pair_rows, slots)
-                out[pair] = formula(pair_rows[0, :used], pair_rows[1, :used], w, p)
+                out[pair] = formula(pair_rows[0, :used], pair_rows[1, :used], parameters)
                 for column in range(used):
                     pair_rows[0, column] = pair_rows[1, column] = 0.0
 

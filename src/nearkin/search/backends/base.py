@@ -101,7 +101,7 @@ class Backend(ABC):
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         metric, distances = self.metric, np.empty(len(rows))
-        listed_pairs(metric.formula)(X, Q, metric.w, metric.p, rows, offsets, distances)
+        listed_pairs(metric.formula)(X, Q, metric.parameters, rows, offsets, distances)
         return distances
 
 

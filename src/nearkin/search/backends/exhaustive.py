@@ -33,7 +33,7 @@ class Exhaustive(Backend):
 
     def _table(self, Q: Any) -> np.ndarray:
         metric, table = self.metric, np.empty((len(Q), len(self.data)))
-        all_pairs(metric.formula)(self.data, Q, metric.w, metric.p, table)
+        all_pairs(metric.formula)(self.data, Q, metric.parameters, table)
         return table
 
 
