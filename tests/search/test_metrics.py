@@ -145,9 +145,7 @@ def test_mahalanobis_refuses_a_column_that_follows_from_the_others():
 
 def test_mahalanobis_has_the_same_bits_on_any_number_of_blas_threads():
     code = """
-        from typing import get_args
-
-import numpy as np, nearkin
+        import numpy as np, nearkin
         X = np.random.default_rng(0).normal(size=(700, 300))
         matrix = X[:300] + X[:300].T
         definite = matrix + 99 * np.eye(300)
