@@ -7,6 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sklearn.neighbors import VALID_METRICS as VALID_METRICS
+    from sklearn.neighbors import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
+    from sklearn.neighbors import BallTree as BallTree
+    from sklearn.neighbors import KDTree as KDTree
+    from sklearn.neighbors import KernelDensity as KernelDensity
+    from sklearn.neighbors import NearestCentroid as NearestCentroid
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
+    from sklearn.neighbors import sort_graph_by_row_values as sort_graph_by_row_values
+
+    from nearkin import plots as plots
     from nearkin.estimators import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
@@ -21,6 +31,8 @@ if TYPE_CHECKING:
     from nearkin.estimators import kneighbors_graph as kneighbors_graph
     from nearkin.estimators import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.search import Index as Index
+    from nearkin.search import Neighbors as Neighbors
+    from nearkin.upgrading import upgrade_pickle as upgrade_pickle
     from nearkin.workflow import Model as Model
     from nearkin.workflow import Similarity as Similarity
     from nearkin.workflow import fit as fit
@@ -45,11 +57,11 @@ _PUBLIC = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ],
-    "search": ["Index"],
+    "search": ["Index", "Neighbors"],
+    "upgrading": ["upgrade_pickle"],
     "workflow": ["Model", "Similarity", "fit", "load", "neighbors"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
-__all__ = list(_HOME)
 
 # The rest of sklearn.neighbors is passed on as it is, so that swapping the import breaks no program.
 _FROM_SCIKIT_LEARN = (
@@ -64,7 +76,7 @@ _FROM_SCIKIT_LEARN = (
 )
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name == "plots":
         return import_module("nearkin.plots")
     if name in _FROM_SCIKIT_LEARN:
@@ -75,5 +87,9 @@ def __getattr__(name: str) -> Any:
     return value
 
 
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+    __getattr__, __all__ = _load, list(_HOME)
+
+
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOME})

@@ -34,12 +34,14 @@ def signal_in_mid_write(folder, model, name, handler):
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(stop, handler),
+        env=os.environ | {"TMPDIR": str(folder)},  # The pipe's copy must go too.
     )
     with source.open("w") as pipe:  # while it is open, the command cannot finish
         pipe.write("longitude,latitude\n" + "-100,40\n" * 5000)
         pipe.flush()
-        while process.poll() is None and not any(path.stat().st_size for path in folder.glob(".*.csv")):
+        while process.poll() is None and not any(folder.glob("tmp*/in.csv")):
             time.sleep(0.02)
+        assert any(folder.glob(".*.csv"))
         process.send_signal(stop)
     messages = process.communicate()[1].strip()
     assert sorted(folder.iterdir()) == [source, output]

@@ -28,3 +28,6 @@ __all__ = [
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = "nearkin"  # Pickles name this, which stays when files move.

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators import metric as metrics
+from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.search import METRICS, Index, Neighbors
 from nearkin.search.cluster import is_dask
 
@@ -40,7 +41,7 @@ def on_dask(module: str) -> Any:
     return import_module(f"nearkin.estimators.cluster.{module}")
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):
+class NeighborsBase(MultiOutputMixin, VersionedEstimator):
     """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = SEARCH_PARAMETERS

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
+from sklearn.base import MultiOutputMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin import rules
 from nearkin.estimators.base import on_dask, tag_input
 from nearkin.estimators.folds import Fold, HoldOut
+from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.estimators.voting import WeightsAreNotRepeats, check_row_weights, check_targets
 from nearkin.search.cluster import is_dask
 
 _DEFAULT_LARGEST_K = 30
 
 
-class GridSearch(MultiOutputMixin, BaseEstimator):
+class GridSearch(MultiOutputMixin, VersionedEstimator):
     """What `KNeighborsClassifierCV` and `KNeighborsRegressorCV` share."""
 
     _estimator: ClassVar[type]

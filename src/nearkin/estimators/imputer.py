@@ -6,13 +6,14 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, MissingValues, StrOptions
 from sklearn.utils.validation import FLOAT_DTYPES, check_is_fitted, validate_data
 
 from nearkin import rules
+from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.estimators.voting import RADIUS_WEIGHTS
 from nearkin.search import METRICS, Index, Neighbors
 from nearkin.search.execution.threads import spans
@@ -20,7 +21,7 @@ from nearkin.search.execution.threads import spans
 _BLOCK = 1 << 20  # neighbours held at once
 
 
-class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
     """Fill each missing cell with the mean of that column over the nearest training rows that have it.
 
     Where no such row shares a column with the query, the cell gets the column's mean.

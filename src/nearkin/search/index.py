@@ -1,7 +1,8 @@
 """The index: rows in, exact neighbours out."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,7 @@ from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.metrics import find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.planner.plan import plan
+from nearkin.search.storage import with_version, without_version
 
 _QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would show
 
@@ -23,7 +25,8 @@ class Index:
     """An exact nearest-neighbour index over its own copy of the rows.
 
     Neighbours come nearer first, then by row number, with the same bits whatever the back end or
-    thread count. An index is immutable, pickles, and serves many threads at once.
+    thread count. An index is immutable, and serves many threads at once. It pickles as its rows and options,
+    and loading builds it again for the processor at hand.
 
     Parameters
     ----------
@@ -42,6 +45,7 @@ class Index:
         Threads. By default, every core that the process may use, capped by `OMP_NUM_THREADS`.
     """
 
+    __module__ = "nearkin"  # Pickles name this, which stays when files move.
     sharded = False
     _columns: list[Any] | None = None  # of a frame
 
@@ -83,6 +87,25 @@ class Index:
         self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
         self._named = metric if callable(metric) else record.name
         self._columns = checks.column_names(X)
+        self._options = {
+            "metric": metric,
+            "metric_params": deepcopy(parameters) if self._metric.formula else dict(parameters),
+            "backend": backend,
+            "usual_k": usual_k,
+            "n_jobs": n_jobs,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return with_version({"rows": self.data, "columns": self._columns, **self._options})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options = without_version(state)
+        rows, columns = options.pop("rows"), options.pop("columns")
+        Index.__init__(self, rows, **options)
+        self._columns = columns
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
     @property
     def shape(self) -> tuple[int, int]:

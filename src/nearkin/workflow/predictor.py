@@ -53,7 +53,7 @@ class Predictor:
     """Predicts from arrays of values, as a Schema gives them."""
 
     def __init__(self, rows: Rows, space: Space, settings: Settings, n_jobs: int | None = None) -> None:
-        self.rows, self.space, self.settings = rows, space, settings
+        self.rows, self.space, self.settings, self.n_jobs = rows, space, settings, n_jobs
         self.index = Index(space.points(rows.values), settings.metric, n_jobs=n_jobs)
 
     def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:

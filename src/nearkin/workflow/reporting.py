@@ -1,8 +1,7 @@
 """Gather from a Model the plain data that its pictures, its report and its notebook summary are made of."""
 
 from dataclasses import replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,9 @@ from nearkin.figures.scores import ColumnWeights, ScoreByK
 from nearkin.figures.subject import Subject
 from nearkin.figures.text import number, percent
 from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
-from nearkin.tables import Table, atomic_write
+from nearkin.tables import Table
 from nearkin.workflow import wording
-
-if TYPE_CHECKING:
-    from nearkin.workflow.model import Model
+from nearkin.workflow.fitted import Fitted
 
 _POINTS = 4_000  # at most in a picture, whatever the size of the table
 _GRID_STEPS = 200
@@ -26,21 +23,20 @@ _SUSPECTS = 1_000
 _MISTAKE_COLUMNS = 6
 
 
-def write_report(model: "Model", path: str | PathLike[str]) -> None:
-    with atomic_write(path, model.sources) as draft:
-        subject = replace(subject_of(model), max_points=_POINTS)
-        contrast = Contrast.measure(model.predictor.index)
-        answer = _answer(model, *[contrast.note] * contrast.is_weak)
-        pictures = [*_pictures(subject, model.summary), contrast]
-        page = report_page(answer, pictures, _mistakes(model, subject), __version__)
-        draft.write_text(page, encoding="utf-8")
+def report_html(model: Fitted) -> str:
+    """Return the whole report as one page."""
+    subject = replace(subject_of(model), max_points=_POINTS)
+    contrast = Contrast.measure(model.predictor.index)
+    answer = _answer(model, *[contrast.note] * contrast.is_weak)
+    pictures = [*_pictures(subject, model.summary), contrast]
+    return report_page(answer, pictures, _mistakes(model, subject), __version__)
 
 
-def summary_html(model: "Model") -> str:
+def summary_html(model: Fitted) -> str:
     return notebook_summary(_answer(model))
 
 
-def subject_of(model: "Model", table: Table | None = None) -> Subject:
+def subject_of(model: Fitted, table: Table | None = None) -> Subject:
     """The rows of `table`, or else the training rows with their held-out predictions."""
     schema, training = model.schema, model.training
     if table is None:
@@ -68,7 +64,7 @@ def score_picture(scores: list[tuple[str, int, Any]], choice: tuple[str, int], s
     return ScoreByK(curves, choice, wording.measure(scoring))
 
 
-def _answer(model: "Model", *cautions: str) -> Answer:
+def _answer(model: Fitted, *cautions: str) -> Answer:
     summary, actual = model.summary, model.training.targets[model.held_out.rows]
     if summary["task"] == "classification":
         outcome = f"is right {percent(np.mean(model.held_out.predictions == actual))} of the time"
@@ -97,7 +93,7 @@ def _pictures(subject: Subject, summary: dict[str, Any]) -> list[Picture]:
     return pictures
 
 
-def _mistakes(model: "Model", subject: Subject) -> Mistakes:
+def _mistakes(model: Fitted, subject: Subject) -> Mistakes:
     """Of the rows that scored worst, those that the final settings miss by most, or most surely."""
     training, predictor, rows = model.training, model.predictor, model.held_out.rows
     misses = _misses(subject, rows, model.held_out.predictions)

@@ -65,12 +65,6 @@ class Inverted(Backend):
         self.cost = 2000 + rows / 4 + X.nnz / 30
         self.largest_block = int(np.clip(6e8 / (rows + X.nnz), 1, 1024))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_copies" in state:
-            vars(self).update(state)
-        else:  # an older pickle, whose postings have another form
-            Inverted.__init__(self, state["data"], state["metric"], threads=1)
-
     def as_queries(self, Q: Any) -> Any:
         return canonical(Q, np.float64)
 

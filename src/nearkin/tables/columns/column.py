@@ -81,9 +81,6 @@ class Column:
             fields["convention"] = {"number": mark, "date": order}.get(fields["kind"], EITHER)
         return cls(**fields)
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(vars(self.from_dict(fields)))
-
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Return the column `name` of a table as `read_columns` would."""
         return read_columns(table, {name: self})[name]

@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,11 +17,11 @@ class TooLargeError(ValueError):
     """The archive would unpack to more than the limits allow."""
 
 
-def pack(path: Path, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def pack(file: BinaryIO, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Write the archive. It holds no date, so the same content gives the same bytes."""
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     _check_sizes(len(text), len(text) + sum(128 + 8 * array.size for array in arrays.values()))
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_DOCUMENT, "w") as member:
             member.write(text)
         for name, array in arrays.items():

@@ -1,8 +1,7 @@
 """What a model file holds, and the checks on loading it. docs/model-file.md has the format."""
 
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +10,7 @@ from nearkin import rules
 from nearkin.search.execution.threads import thread_count
 from nearkin.tables import Encoder, Schema
 from nearkin.workflow import wording
+from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.options import checked_count, checked_metric, checked_name
 from nearkin.workflow.predictor import Predictor, Settings
 from nearkin.workflow.rows import Rows
@@ -23,28 +23,20 @@ from nearkin.workflow.validation.nested import HeldOut
 FORMAT = "nearkin-model"
 VERSION = 2
 
-Parts = tuple[Schema, Predictor, Calibration, HeldOut, dict[str, Any]]
 
-
-def write(
-    path: Path,
-    schema: Schema,
-    predictor: Predictor,
-    calibration: Calibration,
-    held_out: HeldOut,
-    summary: dict[str, Any],
-) -> None:
+def write(file: BinaryIO, fitted: Fitted) -> None:
     """Write the parts of a model."""
+    predictor = fitted.predictor
     rows, space, slopes = predictor.rows, predictor.space, predictor.space.slopes
     check_size("model's index", _index_bytes(rows, space))
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "schema": schema.to_dict(),
+        "schema": fitted.schema.to_dict(),
         "encoder": space.encoder.to_dict(),
         "settings": asdict(predictor.settings),
-        "calibration": asdict(calibration),
-        "summary": summary,
+        "calibration": asdict(fitted.calibration),
+        "summary": fitted.summary,
         "ids": None if rows.ids is None else rows.ids.tolist(),
     }
     arrays = {
@@ -56,32 +48,29 @@ def write(
         "slope_values": slopes.data,
         "slope_ramps": slopes.indices,
         "slope_offsets": slopes.indptr,
-        **{f"held_out_{name}": array for name, array in held_out._asdict().items()},
+        **{f"held_out_{name}": array for name, array in fitted.held_out._asdict().items()},
     }
-    pack(path, document, arrays)
+    pack(file, document, arrays)
 
 
-def read(path: Path, n_jobs: int | None) -> Parts:
-    """Read the parts of a model, or raise a ValueError that says why not."""
-    thread_count(n_jobs)  # a wrong n_jobs is not the file's fault
-    with path.open("rb") as file:
-        try:
-            archive = Archive(file)
-            document = archive.document()
-            _require(document["format"] == FORMAT, "the format's name")
-            version = checked_count("version", document["version"])
-            if version <= VERSION:
-                return _parts(archive, document, n_jobs)
-        except (TooLargeError, MemoryError) as error:
-            raise ValueError(f"{path.name} is too large to load. {error}".strip()) from None
-        except Exception as error:  # zipfile, zlib, json and NumPy each fail in ways of their own
-            raise ValueError(
-                f"{path.name} is not a nearkin model, or is damaged ({str(error)[:200]})."
-            ) from error
-    raise ValueError(f"{path.name} has format version {version}, from a newer nearkin. Upgrade to open it.")
+def read(file: BinaryIO, name: str, n_jobs: int | None) -> Fitted:
+    """Read the parts of a model, or raise a ValueError that says why the file of this name holds none."""
+    thread_count(n_jobs)  # A wrong n_jobs is not the file's fault.
+    try:
+        archive = Archive(file)
+        document = archive.document()
+        _require(document["format"] == FORMAT, "the format's name")
+        version = checked_count("version", document["version"])
+        if version <= VERSION:
+            return _parts(archive, document, n_jobs)
+    except (TooLargeError, MemoryError) as error:
+        raise ValueError(f"{name} is too large to load. {error}".strip()) from None
+    except Exception as error:  # zipfile, zlib, json and NumPy each fail in ways of their own.
+        raise ValueError(f"{name} is not a nearkin model, or is damaged ({str(error)[:200]}).") from error
+    raise ValueError(f"{name} has format version {version}, from a newer nearkin. Upgrade to open it.")
 
 
-def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Parts:
+def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fitted:
     schema = Schema.from_dict(document["schema"])
     rows = _rows(archive, schema, document["ids"])
     space = _space(archive, schema, Encoder.from_dict(document["encoder"]))
@@ -91,7 +80,7 @@ def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Pa
     scored = _positions(archive, "held_out_rows", len(rows), None)
     held_out = HeldOut(scored, _targets(archive, "held_out_predictions", rows.classes, len(scored)))
     predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
-    return schema, predictor, calibration, held_out, _summary(document["summary"], rows.classes)
+    return Fitted(schema, predictor, calibration, held_out, _summary(document["summary"], rows.classes))
 
 
 def _index_bytes(rows: Rows, space: Space) -> int:
