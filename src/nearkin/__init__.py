@@ -6,6 +6,8 @@ Names load on first use, so that `import nearkin` costs nothing and `Index` need
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nearkin.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from sklearn.neighbors import VALID_METRICS as VALID_METRICS
     from sklearn.neighbors import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
@@ -38,8 +40,6 @@ if TYPE_CHECKING:
     from nearkin.workflow import fit as fit
     from nearkin.workflow import load as load
     from nearkin.workflow import neighbors as neighbors
-
-__version__ = "0.1.0.dev0"
 
 _PUBLIC = {
     "estimators": [

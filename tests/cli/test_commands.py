@@ -177,3 +177,9 @@ def test_an_error_is_one_line_and_changes_no_file(run, cities_model, command, me
     assert (result.code, result.out) == (1, "")
     assert re.fullmatch(rf"Error: .*{re.escape(message)}.*\n", result.err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("command", ["", "fit", "predict", "evaluate", "explain", "neighbors", "plot"])
+def test_help_names_no_python_type(run, command):
+    shown = run(f"{command} --help").out
+    assert "--help" in shown and not re.search(r"<\w+>", shown)

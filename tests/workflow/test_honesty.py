@@ -37,8 +37,8 @@ def test_a_shuffled_quantity_explains_nothing_and_says_so():
 def test_each_scored_row_is_predicted_by_a_whole_tuning_that_never_saw_it(shops, monkeypatch):
     tune, runs = tuning.Tuner.tune, []
 
-    def recording(self, rows, pace):
-        runs.append((rows.lines, tuned := tune(self, rows, pace)))
+    def recording(self, rows, tracker):
+        runs.append((rows.lines, tuned := tune(self, rows, tracker)))
         return tuned
 
     monkeypatch.setattr(tuning.Tuner, "tune", recording)

@@ -5,7 +5,7 @@ import pytest
 
 from nearkin.workflow.spaces import trend
 from nearkin.workflow.spaces.curves import starting_curves
-from nearkin.workflow.spaces.softloss import Batch, gradient, padded
+from nearkin.workflow.spaces.loss import Batch, gradient, padded
 
 
 def log_of_loss(logs, rows, targets, nearest):

@@ -9,9 +9,10 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import nearkin
 from nearkin.cli import terminal
@@ -24,14 +25,25 @@ from nearkin.cli.predict import predict
 
 _STOP_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")  # Windows has no SIGHUP, and alone has SIGBREAK
 
+
+class _PlainHelp:
+    """Typer would list --help as if it took a value, `<bool>`."""
+
+    def get_help_option(self, context: Any) -> Any:
+        option = super().get_help_option(context)  # type: ignore[misc]
+        option.metavar = ""
+        return option
+
+
 app = typer.Typer(
+    cls=type("Group", (_PlainHelp, TyperGroup), {}),
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (fit, predict, evaluate, explain, neighbors, plot):
-    app.command(no_args_is_help=True)(command)
+    app.command(cls=type("Command", (_PlainHelp, TyperCommand), {}), no_args_is_help=True)(command)
 
 
 def _show_version(asked: bool) -> None:

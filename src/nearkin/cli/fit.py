@@ -67,6 +67,7 @@ def fit(
     """Tune a model on a table, and score it on rows that it has not seen."""
     from nearkin import tables, workflow
     from nearkin.cli.summary import print_summary
+    from nearkin.workflow.options import checked_metric
 
     outputs = [
         tables.check_output(path, tables.find_files(file)).resolve() for path in (model, report) if path
@@ -85,7 +86,7 @@ def fit(
             group=group,
             k=ks,
             weights=names(weights),
-            metric=names(metric),
+            metric=None if metric is None else [checked_metric(name) for name in names(metric) or ()],
             scale=names(scale and scale.replace("-", "")),
             reduce=reduce,
             column_weights=not equal_columns,

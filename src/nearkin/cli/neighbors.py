@@ -50,6 +50,7 @@ def neighbors(
     from nearkin.cli.batches import deliver, with_notes_printed
     from nearkin.cli.cluster import connect
     from nearkin.tables.wording import listing
+    from nearkin.workflow.options import checked_metric
 
     inputs = [*tables.find_files(file), *(tables.find_files(query) if query else ())]
     jobs = 1 if scheduler or workers else jobs
@@ -63,7 +64,9 @@ def neighbors(
         with terminal.progress(f"Reading {file.name}"):
             table = with_notes_printed(tables.read(file, **reading))
             columns = {"use": use, "drop": drop, "categorical": categorical}
-            similarity = workflow.Similarity(table, metric=metric, scale=scale, n_jobs=jobs, **columns)
+            similarity = workflow.Similarity(
+                table, metric=checked_metric(metric), scale=scale, n_jobs=jobs, **columns
+            )
         asked = reading | {"sheet": None, "missing": None}
         batches = [table] if query is None else similarity.schema.read_batches(query, **asked)
         deliver(batches, work, output, inputs, "Searching", apply)

@@ -17,13 +17,13 @@ import numpy as np
 
 from nearkin.figures.borders import BorderSource
 from nearkin.figures.curse import PAIRS, Contrast, Curse
+from nearkin.figures.labelled import Names
 from nearkin.figures.picture import show
 from nearkin.figures.scores import ColumnWeights
-from nearkin.figures.subject import Names
 from nearkin.plots.estimators import search_scores
 from nearkin.plots.sources import Source
 from nearkin.workflow.options import checked_count
-from nearkin.workflow.reporting import subject_of, sweep_picture
+from nearkin.workflow.reporting import labelled_rows, sweep_picture
 
 __all__ = [
     "column_weights",
@@ -130,7 +130,7 @@ def scatter_matrix(
     -------
     array of Axes
     """
-    return show(Source(source, data, target, options).subject().scatter_matrix(columns, color), ax)
+    return show(Source(source, data, target, options).labelled().scatter_matrix(columns, color), ax)
 
 
 def scores(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
@@ -148,7 +148,7 @@ def confusion(source: Any, data: Any = None, target: Any = None, *, ax: Any = No
 
     The arguments are as in `map`. A Model's own rows are predicted while held out.
     """
-    return show(Source(source, data, target, options).subject().confusion(), ax)
+    return show(Source(source, data, target, options).labelled().confusion(), ax)
 
 
 def predicted(source: Any, data: Any = None, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
@@ -156,7 +156,7 @@ def predicted(source: Any, data: Any = None, target: Any = None, *, ax: Any = No
 
     The arguments are as in `map`. A Model's own rows are predicted while held out.
     """
-    return show(Source(source, data, target, options).subject().predicted(), ax)
+    return show(Source(source, data, target, options).labelled().predicted(), ax)
 
 
 def column_weights(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
@@ -164,7 +164,7 @@ def column_weights(source: Any, target: Any = None, *, ax: Any = None, **options
 
     `source` is a Model, or a table with its `target`.
     """
-    return show(ColumnWeights(subject_of(Source(source, None, target, options).model()).weights), ax)
+    return show(ColumnWeights(labelled_rows(Source(source, None, target, options).model()).weights), ax)
 
 
 def curse(dimensions: int = 100, *, pairs: int = PAIRS, seed: int = 0, ax: Any = None) -> Any:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.figures.labelled import LabelledRows
 from nearkin.figures.scores import ScoreByK
-from nearkin.figures.subject import Subject
 from nearkin.tables import Column, Table
 from nearkin.workflow.reporting import score_picture
 
 
-def estimator_subject(estimator: Any, table: Table, target: str) -> Subject:
+def estimator_rows(estimator: Any, table: Table, target: str) -> LabelledRows:
     """The rows of a table of numbers, whose other columns are the estimator's inputs."""
     from sklearn.utils.validation import check_is_fitted  # slow to import, and only needed here
 
@@ -40,7 +40,7 @@ def estimator_subject(estimator: Any, table: Table, target: str) -> Subject:
         return as_floats((estimator if k is None else _with_k(estimator, k)).predict(X)).reshape(len(rows))
 
     k = next(iter(_named(estimator.get_params(), "n_neighbors").values()), None)
-    return Subject(columns, values, column, as_floats(truth), predict, k)
+    return LabelledRows(columns, values, column, as_floats(truth), predict, k)
 
 
 def search_scores(search: Any) -> ScoreByK:

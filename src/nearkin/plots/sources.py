@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.figures.borders import BorderSource
+from nearkin.figures.labelled import LabelledRows, Names
 from nearkin.figures.picture import Picture
-from nearkin.figures.subject import Names, Subject
-from nearkin.plots.estimators import estimator_subject
+from nearkin.plots.estimators import estimator_rows
 from nearkin.search import Index
 from nearkin.tables import Table, decide, read
 from nearkin.tables.files.reading import READ_OPTIONS
 from nearkin.tables.wording import count, listing
 from nearkin.workflow import Model, Similarity, fit
-from nearkin.workflow.reporting import subject_of
+from nearkin.workflow.reporting import labelled_rows
 
 _COLUMN_OPTIONS = ("use", "drop", "categorical", "task")
 
@@ -41,37 +41,37 @@ class Source:
             _refuse(self.options, "The model is already fitted, so this plot")
         _refuse(self.options.keys() - signature(fit).parameters, "This plot")
 
-    def subject(self) -> Subject:
+    def labelled(self) -> LabelledRows:
         """The rows with their predictions; a table is fitted first."""
         if self.is_table:
-            return subject_of(self.model())
+            return labelled_rows(self.model())
         if isinstance(self.given, Model):
-            return subject_of(
+            return labelled_rows(
                 self.given, None if self.data is None else self.given.schema.read(self.data, **self.reading)
             )
-        return estimator_subject(self.given, *self._labelled)
+        return estimator_rows(self.given, *self._table_and_target)
 
-    def rows(self, columns: Names | None) -> Subject:
+    def rows(self, columns: Names | None) -> LabelledRows:
         """The rows alone, for which nothing need be fitted."""
         if not self.is_table:
-            return self.subject()
-        table, target = self._labelled
+            return self.labelled()
+        table, target = self._table_and_target
         options = {name: self.options[name] for name in _COLUMN_OPTIONS if name in self.options}
         if columns is not None:
             options["use"] = columns
-        return Subject.of_table(decide(table, target, **options), table)
+        return LabelledRows.of_table(decide(table, target, **options), table)
 
     def model(self, **options: Any) -> Model:
         if isinstance(self.given, Model):
             return self.given
         if not self.is_table:
             raise ValueError(f"This plot needs a Model or a table, not a {type(self.given).__name__}.")
-        return fit(*self._labelled, **self.options | options)
+        return fit(*self._table_and_target, **self.options | options)
 
     def regions(self, columns: Names | None, ks: list[int], borders: BorderSource | None) -> Picture:
         """A table gets plain kNN on the two columns alone, so that the picture shows all that it does."""
         if not self.is_table:
-            return self.subject().regions(columns, ks, borders)
+            return self.labelled().regions(columns, ks, borders)
         rows = self.rows(columns)
         pair = rows.pair(columns)
         names = [rows.columns[i].name for i in pair]
@@ -82,7 +82,7 @@ class Source:
         model = self.model(**plain | self.options | chosen)
         left_out = len(model.schema.decisions) - 2
         rest = f"Fitted on these two columns alone, without the other {left_out}." * bool(left_out)
-        return replace(subject_of(model).regions(names, ks, borders), rest=rest)
+        return replace(labelled_rows(model).regions(names, ks, borders), rest=rest)
 
     def index(self) -> Index:
         """The rows as distances are measured between them."""
@@ -96,7 +96,7 @@ class Source:
         return Similarity(table, **self.options | {"drop": drop}).index
 
     @cached_property
-    def _labelled(self) -> tuple[Table, str]:
+    def _table_and_target(self) -> tuple[Table, str]:
         """The table and the name of its target, which is added as a column if it came apart."""
         if self.data is None or self.target is None:
             needs = "a target: a column's name, or one value a row" if self.is_table else "its X and y"

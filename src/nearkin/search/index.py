@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from nearkin.search.cluster import is_dask
 from nearkin.search.execution.batches import search_nearest
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
-from nearkin.search.metrics import find_metric
+from nearkin.search.metrics import MetricName, find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.planner.plan import plan
 from nearkin.search.storage import with_version, without_version
@@ -59,10 +59,10 @@ class Index:
     def __init__(
         self,
         X: Any,
-        metric: str | Callable[..., float] = "euclidean",
+        metric: MetricName | Callable[..., float] = "euclidean",
         *,
         metric_params: dict[str, Any] | None = None,
-        backend: str = "auto",
+        backend: Literal["auto", "tree", "scan", "exhaustive"] = "auto",
         usual_k: int = 10,
         n_jobs: int | None = None,
     ) -> None:

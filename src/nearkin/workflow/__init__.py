@@ -1,10 +1,12 @@
 """From a table to a model: tune it, score it honestly, use it, explain it and store it.
 
-fitting      `fit`, which calls rows, repeats, validation, scoring, notices and calibration
-tuning       the one procedure that chooses a space (by a contest) and then k and a weighting (by sweeping)
-space        from values to points; scaling makes the fixed spaces, and learning the learned one
-model        `Model`, on top of predictor, explaining, reporting and store
-similarity   the most similar rows, with no target
+fitting       `fit`, the whole procedure
+spaces/       from a row's values to a point: fixed scalings, and learned weights
+tuning/       choose a space, and then k and the weighting
+validation/   repeat all of tuning without each fold, to score it; copies, intervals and cautions
+fitted        the parts of a model, on top of predictor and explaining
+model         `Model`, which adds queries (reading later tables), storage/ and reporting
+similarity    the most similar rows, with no target
 """
 
 from nearkin.workflow.fitting import fit

@@ -80,7 +80,7 @@ class Fitted:
 
     @cached_property
     def _usual_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """Training's range and half of it again each way. Distance overlooks a light column."""
+        """Training's range, widened by half each way. It catches far values in columns of little weight."""
         low, high = np.fmin.reduce(self.training.values), np.fmax.reduce(self.training.values)
         reach = np.where([bool(column.levels) for column in self.schema.columns], np.inf, (high - low) / 2)
         return low - reach, high + reach

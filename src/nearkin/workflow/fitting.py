@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nearkin.search.metrics import MetricName
 from nearkin.tables import Encoder, Schema, Table, decide, group_codes, read
 from nearkin.tables.columns.deciding import LEFT_OUT, Names
 from nearkin.tables.wording import without_quote
@@ -16,7 +17,7 @@ from nearkin.workflow.model import Model
 from nearkin.workflow.options import Options, checked_options
 from nearkin.workflow.rows import Rows, by_appearance, canonical_order
 from nearkin.workflow.tuning.measures import measure_named
-from nearkin.workflow.tuning.pace import Progress
+from nearkin.workflow.tuning.progress import Progress
 from nearkin.workflow.tuning.tuner import Tuned, Tuner
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut, validate
@@ -39,7 +40,7 @@ def fit(
     missing: Any = None,
     k: int | Iterable[int] | None = None,
     weights: str | Iterable[str] | None = None,
-    metric: str | Iterable[str] | None = None,
+    metric: MetricName | list[MetricName] | tuple[MetricName, ...] | None = None,
     scale: str | Iterable[str] | None = None,
     reduce: int | None = None,
     column_weights: bool = True,

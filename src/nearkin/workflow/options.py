@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 from nearkin import rules
 from nearkin.search import METRICS
+from nearkin.search.metrics import MetricName
 from nearkin.workflow.places import DEGREES
 from nearkin.workflow.spaces.scaling import SCALINGS
 
@@ -22,7 +23,7 @@ class Options:
 
     ks: tuple[int, ...] | None
     weightings: tuple[str, ...]
-    metrics: tuple[str, ...]
+    metrics: tuple[MetricName, ...]
     scales: tuple[str, ...]
     reduce: int | None
     tie_break: str
@@ -30,7 +31,7 @@ class Options:
     n_jobs: int | None
 
     def grid(self, others: int, usual_ks: Iterable[int]) -> tuple[list[int], list[str]]:
-        """The ks and weightings to try on rows with so many others. A fold may be too small for a k."""
+        """Return the ks and weightings to try, when each held-out row has `others` rows to choose from."""
         weightings = [name for name in self.weightings if rules.search_size(1, name) <= others] or ["uniform"]
         if self.ks is None:
             return [k for k in usual_ks if k <= max(1, others // 2)], weightings
@@ -94,9 +95,10 @@ def checked_count(option: str, count: Any, least: int = 1) -> int:
     return int(count)
 
 
-def checked_metric(name: Any) -> str:
+def checked_metric(name: Any) -> MetricName:
     """The main name of a metric that measures a table's rows."""
-    return METRICS[checked_name("metric", name, [name for name in METRICS if name != "precomputed"])].name
+    record = METRICS[checked_name("metric", name, [name for name in METRICS if name != "precomputed"])]
+    return cast(MetricName, record.name)
 
 
 def _several(option: str, given: Any, default: Iterable[Any]) -> list[Any]:

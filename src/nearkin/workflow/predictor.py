@@ -9,6 +9,7 @@ import numpy as np
 from nearkin import rules
 from nearkin.search import Index, Neighbors
 from nearkin.search.execution.threads import spans
+from nearkin.search.metrics import MetricName
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.space import Space
 
@@ -23,7 +24,7 @@ class Settings:
 
     k: int
     weights: str
-    metric: str
+    metric: MetricName
     scale: str
     tie_break: str
     reduce: int | None = None

@@ -55,7 +55,7 @@ class Rows:
 
     @property
     def others(self) -> int:
-        """How many rows outside its own group every row can count on."""
+        """The fewest rows outside any one group, which may be the neighbours of its held-out rows."""
         return len(self) - int(np.bincount(self.groups).max())
 
     def folds(self, count: int) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.search import Index, Neighbors
+from nearkin.search.metrics import MetricName
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.columns.deciding import Names
 from nearkin.tables.files.reading import READ_OPTIONS
@@ -48,7 +49,7 @@ class Similarity:
         use: Names = (),
         drop: Names = (),
         categorical: Names = (),
-        metric: str = "euclidean",
+        metric: MetricName = "euclidean",
         scale: str | None = None,
         n_jobs: int | None = None,
         **reading: Any,
@@ -120,7 +121,9 @@ def _check_count(k: int, available: int) -> None:
         raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
 
 
-def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> pl.DataFrame:
+def neighbors(
+    table: Any, query: Any = None, *, k: int = 5, metric: MetricName = "euclidean", **options: Any
+) -> pl.DataFrame:
     """Return the k rows of `table` most like each row of `query`, or with none, like each of its own.
 
     The options are those of `Similarity`, and the result is that of `Similarity.neighbors`.
@@ -128,4 +131,4 @@ def neighbors(table: Any, query: Any = None, *, k: int = 5, **options: Any) -> p
     reading = {
         name: options[name] for name in READ_OPTIONS if name in options and name not in ("sheet", "missing")
     }
-    return Similarity(table, **options).neighbors(query, k, **reading)
+    return Similarity(table, metric=metric, **options).neighbors(query, k, **reading)

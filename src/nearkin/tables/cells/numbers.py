@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.tables.cells.conventions import Parsed
 from nearkin.tables.cells.labels import as_text, spellings, suits_polars
 
-LARGEST = 1e100  # sums of squares of anything larger could overflow
+MAX_SIZE = 1e100  # sums of squares of anything larger could overflow
 
 _NO_NUMBER = re.compile(r"(?i)[-—–.]{1,3}|n/?a|n\.a\.|nan|none|null|missing")
 _NUMERAL = r"^[^\p{L}:]*\d(\.?[eE][-+]?\d+)?[^\p{L}:]*$"  # a quick first test
@@ -34,7 +34,7 @@ def parse_numbers(cells: pl.Series, unit: str = "") -> Parsed:
     else:
         first, second = _parse_text(cells, unit)
     filled = ~(np.isnan(first) & np.isnan(second))
-    first, second = (np.where(np.abs(way) > LARGEST, np.nan, way + 0.0) for way in (first, second))  # no -0
+    first, second = (np.where(np.abs(way) > MAX_SIZE, np.nan, way + 0.0) for way in (first, second))  # no -0
     return Parsed(first, second, filled)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from nearkin.tables.columns import identifiers
 from nearkin.tables.columns.inputs import Verdict, as_category, decide_input, labels_of
-from nearkin.tables.columns.measures import Measure, read_measures
+from nearkin.tables.columns.quantities import Quantity, read_quantities
 from nearkin.tables.columns.schema import Decision, Schema
 from nearkin.tables.columns.target import decide_target
 from nearkin.tables.forks import require_threads
@@ -64,11 +64,13 @@ def decide(
     if target is not None and table.is_text and len(table.columns) == 1:
         raise ValueError(table.describe_one_column())
     left_out = (dropped | (set(table.columns) - used - categories if used else set())) - {target}
-    measures = read_measures(table, set(table.columns) - left_out - (categories - {target}) - {group}, target)
+    quantities = read_quantities(
+        table, set(table.columns) - left_out - (categories - {target}) - {group}, target
+    )
     goal = Verdict(None, "")
     if target is not None:
         task = task or ("classification" if target in categories else None)
-        goal = decide_target(table, target, measures.get(target), task)
+        goal = decide_target(table, target, quantities.get(target), task)
 
     verdicts = {}
     for name in (name for name in table.columns if name != target):
@@ -79,7 +81,7 @@ def decide(
         elif name in categories:
             verdicts[name] = as_category(table, name, labels_of(table, name, table.codes(name)), "as asked")
         else:
-            verdicts[name] = decide_input(table, name, measures.get(name), keep=name in used)
+            verdicts[name] = decide_input(table, name, quantities.get(name), keep=name in used)
 
     columns = tuple(verdict.column for verdict in verdicts.values() if verdict.column)
     if not columns:
@@ -96,18 +98,18 @@ def decide(
     )
     ids = [name for name, verdict in verdicts.items() if verdict.is_id]
     id_name = max(ids, key=identifiers.is_named_as_id, default=None)
-    kept = [measures[c.name] for c in (*columns, goal.column) if c and c.name in measures and c.missing]
+    kept = [quantities[c.name] for c in (*columns, goal.column) if c and c.name in quantities and c.missing]
     notes = _describe_codes(kept) if table.missing is None else ()
     return Schema(
         columns, goal.column, goal.reason, id_name, decisions, tuple(table.columns), table.has_header, notes
     )
 
 
-def _describe_codes(measures: list[Measure]) -> tuple[str, ...]:
-    if not (coded := [measure.column for measure in measures if measure.coded]):
+def _describe_codes(quantities: list[Quantity]) -> tuple[str, ...]:
+    if not (coded := [quantity.column for quantity in quantities if quantity.coded]):
         return ()
     codes = " or ".join(sorted({code for column in coded for code in column.missing}, key=float))
-    cells = count(sum(measure.coded for measure in measures), "cell")
+    cells = count(sum(quantity.coded for quantity in quantities), "cell")
     return (
         f"Read {codes} as missing in {cells} of {listing([column.name for column in coded], 4)}: it is "
         "frequent and far outside the other values. If it is a real value, give --missing none.",

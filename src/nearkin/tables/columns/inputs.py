@@ -11,7 +11,7 @@ from nearkin.tables.cells.labels import are_among, as_text, find_levels, is_plai
 from nearkin.tables.cells.numbers import find_unit, parse_numbers
 from nearkin.tables.columns import identifiers
 from nearkin.tables.columns.column import Column, describe_strays
-from nearkin.tables.columns.measures import Measure
+from nearkin.tables.columns.quantities import Quantity
 from nearkin.tables.limits import MAX_CATEGORIES
 from nearkin.tables.table import Table
 from nearkin.tables.wording import count, quote
@@ -25,14 +25,14 @@ class Verdict(NamedTuple):
     is_id: bool = False
 
 
-def decide_input(table: Table, name: str, measure: Measure | None, keep: bool) -> Verdict:
+def decide_input(table: Table, name: str, quantity: Quantity | None, keep: bool) -> Verdict:
     """Decide a column; with `keep`, looking like an id or free text does not drop it."""
     if not is_plain(table.frame[name]):
         return Verdict(None, "holds lists, records or bytes")
-    if measure is None:
+    if quantity is None:
         return _decide_text(table, name, keep, _describe_mixture(table, name))
 
-    column, present, strays = measure.column, measure.present, measure.strays
+    column, present, strays = quantity.column, quantity.present, quantity.strays
     if len(strays) <= len(present) and (not len(present) or present[0] == present[-1]):
         if len(present) and present[0] == 1:  # perhaps a tick box
             return _decide_text(table, name, keep)
@@ -43,7 +43,7 @@ def decide_input(table: Table, name: str, measure: Measure | None, keep: bool) -
             return Verdict(None, reason, is_id=True)
         if identifiers.are_codes(name, present):
             return _decide_text(table, name, keep, "named as a code")
-    measure.check()
+    quantity.check()
     show = show_date if column.kind == "date" else _show_number
     facts = [f"{show(present[0])} to {show(present[-1])}" + (f" ({column.unit})" if column.unit else "")]
     if missing := len(table) - len(present) - len(strays):

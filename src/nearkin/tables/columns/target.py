@@ -9,24 +9,26 @@ from nearkin.tables.cells.labels import as_text, find_levels, label_key
 from nearkin.tables.columns import identifiers
 from nearkin.tables.columns.column import Column, describe_strays
 from nearkin.tables.columns.inputs import Verdict, describe_merging, join_facts, labels_of
-from nearkin.tables.columns.measures import FEW_VALUES, Measure
+from nearkin.tables.columns.quantities import FEW_VALUES, Quantity
 from nearkin.tables.limits import MAX_CLASSES
 from nearkin.tables.table import Table
 from nearkin.tables.wording import count, quote
 
 
-def decide_target(table: Table, name: str, measure: Measure | None, task: str | None) -> Verdict:
+def decide_target(table: Table, name: str, quantity: Quantity | None, task: str | None) -> Verdict:
     """Return the target as a category for classification, or as a number for regression."""
-    if measure is None or measure.column.kind == "date":
-        if task == "regression" or (measure and task is None):
+    if quantity is None or quantity.column.kind == "date":
+        if task == "regression" or (quantity and task is None):
             held = (
-                "dates" if measure else f"text such as {quote(as_text(table.frame[name]).drop_nulls().max())}"
+                "dates"
+                if quantity
+                else f"text such as {quote(as_text(table.frame[name]).drop_nulls().max())}"
             )
             raise ValueError(f"The target {quote(name)} holds {held}, but regression needs numbers.")
         return _as_classes(table, name, table.codes(name), "")
 
-    measure.check()
-    column, present, strays = measure.column, measure.present, measure.strays
+    quantity.check()
+    column, present, strays = quantity.column, quantity.present, quantity.strays
     distinct = np.unique(present)
     is_whole = bool((distinct == np.round(distinct)).all())
     is_few = len(distinct) <= FEW_VALUES and len(present) >= 2 * len(distinct)

@@ -62,13 +62,13 @@ def _curve(column: np.ndarray, pieces: int) -> np.ndarray:
     ranking = np.diff(ranks) / np.interp(ordered, knots, ranks).std()
     tamed = ordered.clip(usual[0], usual[-1])
     standardising = np.diff(knots.clip(usual[0], usual[-1])) / tamed.std()
-    # The outer pieces run on for their own width and no more, lest a steep one fling a new value away.
+    # The outer pieces extend by their own width only, so a steep one cannot put a new value far away.
     ends = np.hstack([knots[0] - widths[0], knots[1:-1], knots[-1] + widths[-1]])
     return np.stack([ends[:-1], ends[1:], (ranking + standardising) / 2 / widths])
 
 
 def _without_outliers(ordered: np.ndarray) -> np.ndarray:
-    """A stray 9999 must not flatten the piece that it would share with ordinary values."""
+    """Drop values far beyond the 5th and 95th percentiles, which would flatten the outer pieces."""
     low, high = ordered[len(ordered) // 20], ordered[-1 - len(ordered) // 20]
     reach = 4 * (high - low) or np.inf
     return ordered[(ordered >= low - reach) & (ordered <= high + reach)]

@@ -1,12 +1,13 @@
 """Learn how much each column counts, by gradient descent on a soft leave-one-out loss.
 
 The Manhattan distance between rows is a weighted sum of their gaps on each ramp and on the trend. Each weight
-is a column's factor times the ramp's own, both pulled toward 1, so a column is weighed as a whole first, and
-bent only where the rows insist. Neighbours are found afresh as the weights move.
+is the product of a factor for its column and a factor for its ramp. A penalty pulls both toward 1, and the
+ramp's more strongly, so a column's curve bends only where many rows gain by it. Neighbours are searched again
+as the weights move.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,17 +16,17 @@ from nearkin.search import Index
 from nearkin.tables import Encoder
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.curves import starting_curves, varying
+from nearkin.workflow.spaces.loss import Batch, gradient, padded
 from nearkin.workflow.spaces.scaling import scaled
-from nearkin.workflow.spaces.softloss import Batch, gradient, padded
 from nearkin.workflow.spaces.space import Space, features_of, sources_of
 from nearkin.workflow.spaces.trend import fit_trend
 
-METRIC = "manhattan"
+METRIC: Final = "manhattan"
 Indexer = Callable[[np.ndarray], Index]  # indexes points under that metric
 
 _ROUNDS = 8
-_COLUMN_PULL = 6.0
-_RAMP_PULL = 14.0
+_COLUMN_PENALTY = 6.0
+_RAMP_PENALTY = 14.0
 _TREND_CLASSES = 32
 _SHARPNESS = 5.0
 _LEAST_SHARPNESS = 2.0
@@ -46,7 +47,11 @@ THOROUGH = Effort(300, 80, 4, 0.25)
 
 
 class _Terms(NamedTuple):
-    """The terms of the distance. A row is a neighbour at `known`, and asks from `left_out`."""
+    """Each row's coordinate on each term of the distance, and the axis and column of each term.
+
+    A row has the coordinates `known` as a neighbour. As a query it has `left_out`, in which the trend was
+    fitted without it, so that its own target cannot choose its neighbours.
+    """
 
     known: np.ndarray
     left_out: np.ndarray
@@ -59,7 +64,7 @@ class _Terms(NamedTuple):
 
 
 def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> Space:
-    """The space in which these rows best predict each other; a standardised one if they teach nothing."""
+    """Return the space in which these rows best predict each other, or the standard one if none varies."""
     features = features_of(encoder, rows.values, np.arange(len(sources_of(encoder))))
     outcomes = _outcomes(rows)
     if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
@@ -84,7 +89,7 @@ def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> 
 
 
 def _outcomes(rows: Rows) -> np.ndarray:
-    """The standardised target, or a centred indicator for each common class (of two, one says it all)."""
+    """The standardised target, or a centred indicator for each common class (one, if there are two)."""
     if not rows.classes:
         return (rows.targets[:, None] - rows.targets.mean()) / (rows.targets.std() or 1)
     counts = np.bincount(rows.targets)
@@ -95,10 +100,10 @@ def _outcomes(rows: Rows) -> np.ndarray:
 
 
 def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, index_of: Indexer) -> np.ndarray:
-    """The weight of each term. The parameters are logarithms: the columns', the terms', the sharpness."""
+    """Return each term's weight. Descent moves the logarithms of the factors and of the sharpness."""
     columns = terms.column.max() + 1
-    pull = np.repeat([_COLUMN_PULL, _RAMP_PULL, 0], [columns, len(terms.column), 1]) / len(rows)
-    logs = np.zeros(len(pull))
+    penalty = np.repeat([_COLUMN_PENALTY, _RAMP_PENALTY, 0], [columns, len(terms.column), 1]) / len(rows)
+    logs = np.zeros(len(penalty))
     adam = _Adam(_ROUNDS * effort.steps, effort.first_step)
     size = min(len(rows), int(effort.rows * np.clip(len(rows) / 3000, 1, 4)))
     count = min(effort.neighbors, max(3, rows.others // 3))
@@ -108,16 +113,16 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
         return np.exp(logs[terms.column] + logs[columns:-1])
 
     for start in range(0, _ROUNDS * size, size):
-        asking = (start + np.arange(size)) % len(rows)
+        batch_rows = (start + np.arange(size)) % len(rows)
         axes = terms.axes(weights()).astype(np.float32)
         index = index_of((terms.known @ axes).astype(np.float64))
-        queries = (terms.left_out[asking] @ axes).astype(np.float64)
-        found = index.nearest(queries, count, groups=rows.groups, skip=rows.groups[asking])
-        batch = Batch.of(left_out, known, targets, asking, found.table()[1])
+        queries = (terms.left_out[batch_rows] @ axes).astype(np.float64)
+        found = index.nearest(queries, count, groups=rows.groups, skip=rows.groups[batch_rows])
+        batch = Batch.of(left_out, known, targets, batch_rows, found.table()[1])
         for _ in range(effort.steps):
             by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
             slope = np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness])
-            logs -= adam.step(slope + pull * logs)
+            logs -= adam.step(slope + penalty * logs)
             logs[-1] = max(logs[-1], np.log(_LEAST_SHARPNESS / _SHARPNESS))
     return weights()
 

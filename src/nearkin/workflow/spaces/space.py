@@ -45,10 +45,10 @@ class Ramps(NamedTuple):
 
     def heights(self, features: np.ndarray) -> np.ndarray:
         """The value of every ramp for each row."""
-        return self.climb(features.take(self.feature, axis=1))
+        return self.apply(features.take(self.feature, axis=1))
 
-    def climb(self, inputs: np.ndarray) -> np.ndarray:
-        """The same from each ramp's own feature, in place."""
+    def apply(self, inputs: np.ndarray) -> np.ndarray:
+        """Turn a table with each ramp's feature into the ramps' values, in place."""
         np.clip(inputs, self.low, self.high, out=inputs)
         inputs -= self.origin
         return inputs
@@ -90,7 +90,7 @@ class Space:
     def _heights(self, values: np.ndarray) -> np.ndarray:
         if self._is_straight:
             return self.encoder.transform(values) - self.ramps.origin
-        return self.ramps.climb(features_of(self.encoder, values, self.ramps.feature))
+        return self.ramps.apply(features_of(self.encoder, values, self.ramps.feature))
 
     @cached_property
     def _is_straight(self) -> bool:

@@ -11,9 +11,9 @@ from nearkin.tables import Column
 from nearkin.workflow.options import Options
 from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.tuning.contest import Contest
 from nearkin.workflow.tuning.measures import Measure
-from nearkin.workflow.tuning.pace import Pace
+from nearkin.workflow.tuning.progress import ProgressTracker
+from nearkin.workflow.tuning.selection import SpaceSelection
 from nearkin.workflow.tuning.sweeping import Sweep, Trial, View
 
 STEPS = 4  # how many steps `Tuner.tune` reports
@@ -39,19 +39,19 @@ class Tuner:
     options: Options
     measure: Measure
 
-    def tune(self, rows: Rows, pace: Pace) -> Tuned:
+    def tune(self, rows: Rows, tracker: ProgressTracker) -> Tuned:
         """Choose a space on a sample of the rows, then k and the weighting among all of them."""
         sample = rows.head(_SAMPLE_ROWS)
         if len(rows) < _SAMPLE_ROWS + _SWEPT_ROWS or not sample.others:
             sample = rows
-        contest = Contest(sample, self.columns, self.options, self.measure, pace)
-        fixed = contest.fixed()
-        pace.step()
-        best = max(filter(None, [fixed, contest.learned()]), key=lambda entry: entry.merit)
-        pace.step()
-        space = best.predictor.space if best is fixed else contest.relearn()
+        selection = SpaceSelection(sample, self.columns, self.options, self.measure, tracker)
+        fixed = selection.fixed()
+        tracker.step()
+        best = max(filter(None, [fixed, selection.learned()]), key=lambda candidate: candidate.score)
+        tracker.step()
+        space = best.predictor.space if best is fixed else selection.relearn()
         predictor = Predictor(rows, space, best.predictor.settings, self.options.n_jobs)
-        pace.step()
+        tracker.step()
         # A learned space flatters the rows that it came from, so sweep rows past the sample, or the folds'.
         unseen = best is fixed or sample is not rows
         views = [View(predictor, rows.take(slice(-_SWEPT_ROWS, None)))] if unseen else best.views
@@ -60,5 +60,5 @@ class Tuner:
         trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.measure)]
         chosen = sweep.best(trials, self.measure)
         predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
-        pace.step()
+        tracker.step()
         return Tuned(predictor, trials, len(sweep.truth))

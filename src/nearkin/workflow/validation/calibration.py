@@ -15,7 +15,7 @@ _DISTANCE_ROWS = 2_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """An interval reaches `width` * (spread + `floor`) each way. With no row within `far`, a row is far."""
+    """The 90% interval is ± `width` × (spread + `floor`). A row is far if no training row is within `far`."""
 
     width: float
     floor: float

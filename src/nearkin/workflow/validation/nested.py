@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.search.execution import threads
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.tuning.pace import Pace, Progress
+from nearkin.workflow.tuning.progress import Progress, ProgressTracker
 from nearkin.workflow.tuning.tuner import STEPS, Tuned, Tuner
 
 _FOLDS = 5
@@ -35,20 +35,20 @@ def validate(rows: Rows, tuner: Tuner, test_size: float | None, progress: Progre
     """Tune once on all rows, and once without each fold (or the test rows) to score the procedure."""
     masks = rows.folds(_FOLDS) if test_size is None else [_test_rows(rows, test_size)]
     scored = [np.flatnonzero(mask)[: _SCORED_ROWS // len(masks)] for mask in masks]
-    pace = Pace((len(masks) + 1) * STEPS, progress)
+    tracker = ProgressTracker((len(masks) + 1) * STEPS, progress)
     tuned: list[Tuned] = []
     forecasts: dict[int, Forecast] = {}
 
     def work(fold: int | None) -> None:
-        with pace:
+        with tracker:
             if fold is None:
-                tuned.append(tuner.tune(rows, pace))
+                tuned.append(tuner.tune(rows, tracker))
             else:
-                predictor = tuner.tune(rows.take(~masks[fold]), pace).predictor
+                predictor = tuner.tune(rows.take(~masks[fold]), tracker).predictor
                 forecasts[fold] = predictor.forecast(rows.values[scored[fold]], tuner.measure.of_shares)
 
     at_once = threads.thread_count(tuner.options.n_jobs)
-    with pace:
+    with tracker:
         threads.run(work, [None, *range(len(masks))], min(at_once, 2) if len(rows) > _LARGE else at_once)
     forecast = Forecast.concatenate([forecasts[fold] for fold in range(len(masks))])
     method = f"{len(masks)}-fold nested cross-validation" if test_size is None else "a held-out test set"

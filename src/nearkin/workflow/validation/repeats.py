@@ -33,14 +33,14 @@ def join_copies(rows: Rows) -> tuple[Rows, list[str]]:
 
 
 def _shuffling_gives(rows: Rows, repeats: int) -> bool:
-    """Shuffling each column on its own parts true copies. Are half as many rows equal even then?"""
+    """Whether half as many rows are equal after each column is shuffled, which would separate true copies."""
     rng = np.random.default_rng(0)
     shuffled = fingerprints([rng.permutation(column) for column in rows.values.T])
     return 2 * (len(rows) - len(np.unique(shuffled))) >= repeats
 
 
 def _one_number_names(rows: Rows, records: int) -> bool:
-    """Does one finely measured column tell most records apart? Shuffling would keep its repeats."""
+    """Whether one finely measured column tells most records apart, so that shuffling keeps its repeats."""
     for column in rows.values.T:
         steps = np.diff(np.unique(column[~np.isnan(column)]))
         # Most values that the column's precision allows are unused, so a new row would bring a new one.
@@ -50,7 +50,7 @@ def _one_number_names(rows: Rows, records: int) -> bool:
 
 
 def _twins_disagree(rows: Rows, record: np.ndarray) -> bool:
-    """Copies share their target. Do equal rows differ in it a quarter as often as any two rows do?"""
+    """Whether equal rows differ in their target a quarter as often as any two rows. Copies never would."""
     order = np.argsort(record, kind="stable")
     twins = np.diff(record[order]) == 0
     differing = np.diff(rows.targets[order])[twins] != 0

@@ -73,7 +73,7 @@ def _interval(scored: Rows, answers: np.ndarray, measure: Measure) -> tuple[floa
     if not np.isfinite(score):
         return np.nan, np.nan
     ends = [score, *np.nanquantile([score, *scores], [0.025, 0.975])]
-    if measure.name == "accuracy":  # resampling sees no doubt at all in 17 right of 17
+    if measure.name == "accuracy":  # Resampling would give 17 right of 17 an interval of no width.
         ends += _wilson(score, len(scored))
     return min(ends), max(ends)
 

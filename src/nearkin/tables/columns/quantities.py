@@ -20,7 +20,7 @@ from nearkin.tables.table import Table
 FEW_VALUES = 12  # no more different numbers than this may well be labels
 
 
-class Measure(NamedTuple):
+class Quantity(NamedTuple):
     """A column of numbers or dates: its values in order, its unread rows, and its cells that are codes."""
 
     column: Column
@@ -35,7 +35,7 @@ class Measure(NamedTuple):
             self.tally.check(self.column.name, self.column.convention)
 
 
-def read_measures(table: Table, names: Collection[str], target: str | None) -> dict[str, Measure]:
+def read_quantities(table: Table, names: Collection[str], target: str | None) -> dict[str, Quantity]:
     """Read those of `names` that hold numbers or dates. Other columns of text may show the conventions."""
     columns, parsed = {}, {}
     for name in table.columns:
@@ -45,21 +45,23 @@ def read_measures(table: Table, names: Collection[str], target: str | None) -> d
     tallies = tally_columns(table, columns, parsed)
     conventions = choose_conventions(tallies, table)
 
-    measures = {}
+    quantities = {}
     for name in (name for name in columns if name in names):
         column = replace(columns[name], convention=conventions.get(name, EITHER), missing=table.codes(name))
         present = np.sort(parsed[name].under(column.convention))
         present, strays = present[~np.isnan(present)], parsed.pop(name).strays(column.convention)
-        measures[name] = Measure(column, present, strays, 0, tallies.get(name))
-    numbers = {name: one.present for name, one in measures.items() if one.column.kind == "number"}
+        quantities[name] = Quantity(column, present, strays, 0, tallies.get(name))
+    numbers = {name: one.present for name, one in quantities.items() if one.column.kind == "number"}
     codes = find_codes(numbers) if table.missing is None else {}
-    return {name: _without_codes(one, codes.get(name, one.column.missing)) for name, one in measures.items()}
+    return {
+        name: _without_codes(one, codes.get(name, one.column.missing)) for name, one in quantities.items()
+    }
 
 
-def _without_codes(measure: Measure, codes: tuple[str, ...]) -> Measure:
-    column = replace(measure.column, missing=codes)
-    is_code = column.are_codes(measure.present, codes, column.convention)
-    return measure._replace(column=column, present=measure.present[~is_code], coded=int(is_code.sum()))
+def _without_codes(quantity: Quantity, codes: tuple[str, ...]) -> Quantity:
+    column = replace(quantity.column, missing=codes)
+    is_code = column.are_codes(quantity.present, codes, column.convention)
+    return quantity._replace(column=column, present=quantity.present[~is_code], coded=int(is_code.sum()))
 
 
 def _find_kind(table: Table, name: str, is_target: bool) -> tuple[Column, Parsed] | None:

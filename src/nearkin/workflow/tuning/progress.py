@@ -6,8 +6,8 @@ from collections.abc import Callable
 Progress = Callable[[str, int, int], None]
 
 
-class Pace:
-    """Counts the steps of all folds. Once a `with` block of it fails, each stops at its next `check`."""
+class ProgressTracker:
+    """Counts the steps of all folds. If one fails in a `with` block, the others raise at a `check`."""
 
     def __init__(self, total: int, progress: Progress | None) -> None:
         self._done, self._total, self._progress = -1, total, progress

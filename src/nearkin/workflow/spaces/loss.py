@@ -15,7 +15,7 @@ _SMOOTHING = 0.05  # added to the right class's share, so that one hopeless row 
 
 
 class Batch(NamedTuple):
-    """Rows that ask, the rows that they may have as neighbours, which those are, and how the targets compare.
+    """The queries of one step, the training rows, each query's nearest, and how their targets compare.
 
     Rows are `padded`. `agreement` is boolean for classes (the same one?), and otherwise the difference.
     """
@@ -31,13 +31,13 @@ class Batch(NamedTuple):
         queries: np.ndarray,
         known: np.ndarray,
         targets: np.ndarray,
-        asking: np.ndarray,
+        batch_rows: np.ndarray,
         nearest: np.ndarray,
     ) -> Self:
-        """Compare each row of `queries[asking]` with its rows of `known[nearest]`."""
-        theirs, own = targets[nearest], targets[asking, None]
+        """Compare each row of `queries[batch_rows]` with its rows of `known[nearest]`."""
+        theirs, own = targets[nearest], targets[batch_rows, None]
         agreement = theirs == own if targets.dtype.kind == "i" else (theirs - own).astype(np.float32)
-        return cls(queries[asking], known, nearest, agreement)
+        return cls(queries[batch_rows], known, nearest, agreement)
 
 
 def padded(terms: np.ndarray) -> np.ndarray:
@@ -56,9 +56,11 @@ def gradient(batch: Batch, weights: np.ndarray, sharpness: float) -> tuple[np.nd
     exponents = distances / unit
     votes = np.exp(exponents.min(axis=1, keepdims=True) - exponents)
     votes /= votes.sum(axis=1, keepdims=True)
-    verdict = (votes * batch.agreement).sum(axis=1, keepdims=True)
+    vote_mean = (votes * batch.agreement).sum(axis=1, keepdims=True)
 
-    by_exponent = _by_verdict(verdict, batch.agreement.dtype == bool) * votes * (verdict - batch.agreement)
+    by_exponent = (
+        _loss_slope(vote_mean, batch.agreement.dtype == bool) * votes * (vote_mean - batch.agreement)
+    )
     by_sharpness = (by_exponent * exponents).sum(axis=1, keepdims=True)
     by_local = -by_sharpness / unit / float(sharpness)
     by_distance = by_exponent / unit + (by_local + _BLEND * by_local.mean()) / batch.nearest.shape[1]
@@ -66,10 +68,10 @@ def gradient(batch: Batch, weights: np.ndarray, sharpness: float) -> tuple[np.nd
     return by_weight[: len(weights)] * weights, float(by_sharpness.sum())
 
 
-def _by_verdict(verdict: np.ndarray, of_classes: bool) -> np.ndarray:
-    """The verdict is the right class's share, under log loss, or the error, under squared loss."""
+def _loss_slope(vote_mean: np.ndarray, of_classes: bool) -> np.ndarray:
+    """The loss's derivative by the vote's mean: the right class's share (log loss) or the error (squared)."""
     if of_classes:
-        losses, slopes = -np.log((verdict + _SMOOTHING) / (1 + _SMOOTHING)), -1 / (verdict + _SMOOTHING)
+        losses, slopes = -np.log((vote_mean + _SMOOTHING) / (1 + _SMOOTHING)), -1 / (vote_mean + _SMOOTHING)
     else:
-        losses, slopes = verdict**2, 2 * verdict
+        losses, slopes = vote_mean**2, 2 * vote_mean
     return slopes / (losses.sum() + 1e-3 * len(losses))

@@ -30,7 +30,7 @@ _HELD_OUT = "Each row was held out when it was predicted."
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class LabelledRows:
     """Rows in the terms of `Schema.values` and `Schema.targets`.
 
     `predict(values, k)` answers in the same terms. Where the rows are a model's own, so that `predict` would

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search import Index
+from nearkin.search.metrics import MetricName
 from nearkin.tables import Column, Encoder
 from nearkin.workflow.options import LEARNED, Options
 from nearkin.workflow.predictor import Predictor, Settings
@@ -15,7 +16,7 @@ from nearkin.workflow.spaces import learning
 from nearkin.workflow.spaces.scaling import reduced, scaled
 from nearkin.workflow.spaces.space import Space
 from nearkin.workflow.tuning.measures import Measure, steadier
-from nearkin.workflow.tuning.pace import Pace
+from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.sweeping import Sweep, View
 
 _FOLDS = 3
@@ -28,31 +29,36 @@ _MANY_LEVELS = 1_000
 _COMPONENTS = (8, 16, 32, 64)
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     """A space's score at its best k, and the views on which that was measured."""
 
-    merit: float
+    score: float
     views: list[View]
 
     @property
     def predictor(self) -> Predictor:
-        """Holds the entry's space and settings."""
+        """Holds the candidate's space and settings."""
         return self.views[0].predictor
 
 
-class Contest:
-    """Judges spaces by leave-one-out on the rows of up to three folds."""
+class SpaceSelection:
+    """Scores candidate spaces by leave-one-out, on the rows of up to three folds."""
 
     def __init__(
-        self, rows: Rows, columns: Sequence[Column], options: Options, measure: Measure, pace: Pace
+        self,
+        rows: Rows,
+        columns: Sequence[Column],
+        options: Options,
+        measure: Measure,
+        tracker: ProgressTracker,
     ) -> None:
-        self._rows, self._options, self._measure, self._pace = rows, options, steadier(measure), pace
+        self._rows, self._options, self._measure, self._tracker = rows, options, steadier(measure), tracker
         self._encoder = Encoder.fit(columns, rows.values)
         folds = rows.folds(_FOLDS)
         self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
         self._checked = [np.flatnonzero(fold)[:_MOST_IN_A_FOLD] for fold in self._folds]
 
-    def fixed(self) -> Entry | None:
+    def fixed(self) -> Candidate | None:
         """The best scaling under the first metric, then the best reduction of it, then the best metric."""
         first, *other_metrics = self._options.metrics
         scales = [scale for scale in self._options.scales if scale != LEARNED]
@@ -65,15 +71,21 @@ class Contest:
             scales, other_metrics = scales[:1], []
         elif not numeric.any():
             scales = scales[:1]
-        best = _best(self._enter(scaled(self._encoder, values, s), self._settings(s, first)) for s in scales)
+        best = _best(
+            self._candidate(scaled(self._encoder, values, s), self._settings(s, first)) for s in scales
+        )
         if counts := self._component_counts():
             spaces, settings = reduced(best.predictor.space, values, counts), best.predictor.settings
-            rivals = [self._enter(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces]
+            rivals = [
+                self._candidate(space, replace(settings, reduce=space.slopes.shape[0])) for space in spaces
+            ]
             best = _best(rivals if self._options.reduce else [best, *rivals])
         space, settings = best.predictor.space, best.predictor.settings
-        return _best([best, *(self._enter(space, replace(settings, metric=name)) for name in other_metrics)])
+        return _best(
+            [best, *(self._candidate(space, replace(settings, metric=name)) for name in other_metrics)]
+        )
 
-    def learned(self) -> Entry | None:
+    def learned(self) -> Candidate | None:
         """Learned weights, judged only on rows that had no part in learning them."""
         scales, metrics = self._options.scales, self._options.metrics
         if LEARNED not in scales or (len(self._rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
@@ -83,34 +95,34 @@ class Contest:
         for fold, checked in zip(self._folds, self._checked, strict=True):
             space = self._learn(self._rows.take(~fold), learning.QUICK)
             views.append(self._view(space, settings, checked))
-        return self._judge(views)
+        return self._scored(views)
 
     def relearn(self) -> Space:
-        """Learn the weights from all the rows, once they are confirmed."""
+        """Learn the weights again from all the rows, after the learned space has won."""
         return self._learn(self._rows, learning.THOROUGH)
 
     def _learn(self, rows: Rows, effort: learning.Effort) -> Space:
         return learning.learned(self._encoder, rows, effort, self._index)
 
     def _index(self, points: np.ndarray) -> Index:
-        self._pace.check()
+        self._tracker.check()
         return Index(
             points, learning.METRIC, usual_k=learning.THOROUGH.neighbors, n_jobs=self._options.n_jobs
         )
 
-    def _enter(self, space: Space, settings: Settings) -> Entry:
-        return self._judge([self._view(space, settings, np.concatenate(self._checked))])
+    def _candidate(self, space: Space, settings: Settings) -> Candidate:
+        return self._scored([self._view(space, settings, np.concatenate(self._checked))])
 
     def _view(self, space: Space, settings: Settings, checked: np.ndarray) -> View:
-        self._pace.check()
+        self._tracker.check()
         return View(Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked))
 
-    def _judge(self, views: list[View]) -> Entry:
+    def _scored(self, views: list[View]) -> Candidate:
         ks, weightings = self._options.grid(self._rows.others, _KS)
         trials = Sweep(views, ks).trials(weightings[-1], self._measure)
-        return Entry(max((trial.score for trial in trials), default=-np.inf), views)
+        return Candidate(max((trial.score for trial in trials), default=-np.inf), views)
 
-    def _settings(self, scale: str, metric: str) -> Settings:
+    def _settings(self, scale: str, metric: MetricName) -> Settings:
         options = self._options
         return Settings(1, "uniform", metric, scale, options.tie_break, None, scale == LEARNED, options.seed)
 
@@ -121,5 +133,5 @@ class Contest:
         return [count for count in _COMPONENTS if is_wide and 2 * count <= len(self._encoder.source)]
 
 
-def _best(entries: Iterable[Entry]) -> Entry:
-    return max(entries, key=lambda entry: entry.merit)
+def _best(candidates: Iterable[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.score)
