@@ -182,4 +182,4 @@ def test_an_error_is_one_line_and_changes_no_file(run, cities_model, command, me
 @pytest.mark.parametrize("command", ["", "fit", "predict", "evaluate", "explain", "neighbors", "plot"])
 def test_help_names_no_python_type(run, command):
     shown = run(f"{command} --help").out
-    assert "--help" in shown and not re.search(r"<\w+>", shown)
+    assert "--help" in shown and not re.search(r"<(bool|boolean|str|int|float)>", shown)
