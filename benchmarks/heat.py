@@ -36,7 +36,7 @@ class Heat:
         self._sample = np.random.default_rng(0).permutation(queries)[:CHECKED_QUERIES]
         self._answers: list[tuple[Entry, Found]] = []
 
-    def __enter__(self) -> "Heat":
+    def __enter__(self) -> Heat:
         self._folder = tempfile.TemporaryDirectory()
         self._path = Path(self._folder.name) / "workload.pickle"
         with self._path.open("wb") as file:

@@ -72,7 +72,7 @@ def upgrade_pickle(path: str | os.PathLike[str]) -> Any:
 class _Part:
     """Stands for any private class, function or constant of the old search, and keeps its attributes."""
 
-    def __new__(cls, *fields: Any) -> "_Part":
+    def __new__(cls, *fields: Any) -> _Part:
         return super().__new__(cls)
 
 

@@ -55,7 +55,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Apply]:
             yield _spread
         except KilledWorker:
             raise OSError("Workers died several times on the same rows. They may lack memory.") from None
-        except (CancelledError, CommClosedError):
+        except CancelledError, CommClosedError:
             raise OSError("The Dask scheduler went away, or cancelled the job.") from None
 
 

@@ -84,7 +84,7 @@ def _as_line(positions: list[Any]) -> np.ndarray:
         line = np.array(positions, dtype=float)
         if line.shape[1:] == (2,) and np.isfinite(line).all():
             return line
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError("a position is not a pair of finite numbers")
 

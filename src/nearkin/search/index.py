@@ -49,7 +49,7 @@ class Index:
     sharded = False
     _columns: list[Any] | None = None  # of a frame
 
-    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Index":
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Index:
         if is_dask(X):
             from nearkin.search.cluster.sharded import ShardedIndex
 

@@ -45,7 +45,7 @@ class Metric:
 
     # Parameters. `configure(record, X, **metric_params)` returns the record for the training rows X.
     keywords: tuple[str, ...] = ()  # that `metric_params` may hold
-    configure: Callable[..., "Metric"] | None = None
+    configure: Callable[..., Metric] | None = None
     parameters: tuple = ()  # the formula's last argument, which `configure` sets
 
     # Filtering.

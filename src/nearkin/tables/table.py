@@ -106,7 +106,7 @@ class Table:
             advice = f"Its columns are {listing(self.columns, 30)}."
         raise ValueError(f"There is no column {quote(wanted)} in {self.name}. {advice}")
 
-    def take(self, rows: ArrayLike) -> "Table":
+    def take(self, rows: ArrayLike) -> Table:
         """Return the rows at the given positions, or where a mask is true."""
         positions = np.arange(len(self))[np.asarray(rows)] if np.size(rows) else np.arange(0)
         return replace(self, frame=self.frame[positions], lines=self.lines[positions])

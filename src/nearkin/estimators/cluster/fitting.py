@@ -25,11 +25,11 @@ class Tally(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray) -> "Tally":
+    def of(cls, column: np.ndarray) -> Tally:
         return cls(*np.unique(column, return_counts=True))
 
     @classmethod
-    def add(cls, *tallies: "Tally") -> "Tally":
+    def add(cls, *tallies: Tally) -> Tally:
         values, counts = map(np.concatenate, zip(*tallies, strict=True))
         distinct, which = np.unique(values, return_inverse=True)
         return cls(distinct, np.bincount(which, counts))
@@ -143,6 +143,6 @@ def _with_weights(targets: np.ndarray, weights: Any) -> np.ndarray:
 
 
 def _with_class_numbers(y: np.ndarray, weights: Any, classes: list, factors: list) -> np.ndarray:
-    numbers = list(map(np.searchsorted, classes, y.reshape(len(y), -1).T))
-    by_class = np.prod(list(map(np.take, factors, numbers)), axis=0)
+    numbers = list(map(np.searchsorted, classes, y.reshape(len(y), -1).T, strict=True))
+    by_class = np.prod(list(map(np.take, factors, numbers, strict=True)), axis=0)
     return _with_weights(np.column_stack(numbers), by_class * np.asarray(weights, np.float64))

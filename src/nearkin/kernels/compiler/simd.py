@@ -32,13 +32,13 @@ class Value:
         self.kind = raw.type.element if self.lanes else raw.type
         self.is_float = not isinstance(self.kind, ir.IntType)
 
-    def _new(self, raw: Any) -> "Value":
+    def _new(self, raw: Any) -> Value:
         return Value(self.builder, raw)
 
     def _typed(self, kind: ir.Type) -> ir.Type:
         return ir.VectorType(kind, self.lanes) if self.lanes else kind
 
-    def like(self, other: Any) -> "Value":
+    def like(self, other: Any) -> Value:
         """A number, a list of numbers or a value, with the type and lanes of this one."""
         if isinstance(other, Value):
             return other.to(self.kind).spread(self.lanes)
@@ -46,13 +46,13 @@ class Value:
             other = [other] * self.lanes
         return self._new(self.raw.type(other))
 
-    def spread(self, lanes: int) -> "Value":
+    def spread(self, lanes: int) -> Value:
         if self.lanes or not lanes:
             return self
         one = self.builder.insert_element(ir.VectorType(self.kind, 1)(ir.Undefined), self.raw, I32(0))
         return self._new(one).shuffle([0] * lanes)
 
-    def shuffle(self, picks: Iterable[int], other: "Value | None" = None) -> "Value":
+    def shuffle(self, picks: Iterable[int], other: Value | None = None) -> Value:
         """Pick lanes from this vector followed by the other."""
         picks = list(picks)
         order = ir.VectorType(I32, len(picks))(picks)
@@ -60,10 +60,10 @@ class Value:
             self.builder, self.builder.shuffle_vector(self.raw, (other or self).raw, order), self.signed
         )
 
-    def __getitem__(self, lane: int) -> "Value":
+    def __getitem__(self, lane: int) -> Value:
         return self._new(self.builder.extract_element(self.raw, I32(lane)))
 
-    def to(self, kind: ir.Type) -> "Value":
+    def to(self, kind: ir.Type) -> Value:
         """Convert each lane's value."""
         if kind == self.kind:
             return self
@@ -74,13 +74,13 @@ class Value:
             name = ("fpext" if wider else "fptrunc") if self.is_float else "sitofp" if signed else "uitofp"
         return self._new(getattr(self.builder, name)(self.raw, self._typed(kind)))
 
-    def view(self, kind: ir.Type, signed: bool = True) -> "Value":
+    def view(self, kind: ir.Type, signed: bool = True) -> Value:
         """Read the same bits as another type; a vector of truths becomes a bit mask."""
         lanes = max(self.lanes, 1) * _width(self.kind) // _width(kind)
         target = ir.VectorType(kind, lanes) if lanes > 1 else kind
         return Value(self.builder, self.builder.bitcast(self.raw, target), signed)
 
-    def call(self, name: str, *others: "Value", kind: ir.Type | None = None) -> "Value":
+    def call(self, name: str, *others: Value, kind: ir.Type | None = None) -> Value:
         """Call an LLVM intrinsic whose result has the size of this value."""
         operands = [self.raw, *(other.raw for other in others)]
         result = (self.view(kind) if kind else self).raw.type
@@ -88,17 +88,17 @@ class Value:
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
         return self._new(self.builder.call(function, operands))
 
-    def math(self, name: str, *others: Any) -> "Value":
+    def math(self, name: str, *others: Any) -> Value:
         """Call a floating-point intrinsic, such as sqrt, on each lane."""
         suffix = (f"v{self.lanes}" if self.lanes else "") + f"f{_width(self.kind)}"
         return self.call(f"{name}.{suffix}", *map(self.like, others))
 
-    def _arithmetic(self, on_integers: str, on_floats: str, other: Any) -> "Value":
+    def _arithmetic(self, on_integers: str, on_floats: str, other: Any) -> Value:
         this = self.spread(getattr(other, "lanes", 0))
         emit = getattr(self.builder, on_floats if self.is_float else on_integers)
         return self._new(emit(this.raw, this.like(other).raw))
 
-    def _compare(self, operator: str, other: Any) -> "Value":
+    def _compare(self, operator: str, other: Any) -> Value:
         emit = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
         return self._new(emit(operator, self.raw, self.like(other).raw))
 
@@ -116,33 +116,33 @@ class Value:
     equals = partialmethod(_compare, "==")
     differs = partialmethod(_compare, "!=")
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> Value:
         return self.math("fabs")
 
-    def lowest_bit(self) -> "Value":
+    def lowest_bit(self) -> Value:
         """The position of the lowest set bit."""
         return self._new(self.builder.cttz(self.raw, ir.IntType(1)(1)))
 
-    def bit_count(self) -> "Value":
+    def bit_count(self) -> Value:
         return self._new(self.builder.ctpop(self.raw))
 
-    def where(self, condition: "Value", otherwise: Any) -> "Value":
+    def where(self, condition: Value, otherwise: Any) -> Value:
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
-    def max(self, other: Any) -> "Value":
+    def max(self, other: Any) -> Value:
         """A quiet NaN gives `other`, as in `min`. On Arm a signalling one can give NaN.
 
         Arithmetic makes only quiet ones, so clamp a float that is built from bits before it is a float.
         """
         return self.where(self > other, other)
 
-    def min(self, other: Any) -> "Value":
+    def min(self, other: Any) -> Value:
         return self.where(self < other, other)
 
-    def any(self) -> "Value":
+    def any(self) -> Value:
         return self.view(ir.IntType(self.lanes)).differs(0)
 
-    def reduce(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+    def reduce(self, combine: Callable[[Value, Value], Value]) -> Value:
         """Combine neighbouring lanes, then neighbouring pairs, and so on."""
         value = self
         while value.lanes > 1:
@@ -243,7 +243,7 @@ def when(condition: Value, then: Compiled, otherwise: Compiled) -> Any:
         return Value(builder, merged)
 
     first, second = ends[0][0], ends[1][0]
-    return list(map(merge, first, second)) if isinstance(first, list) else merge(first, second)
+    return list(map(merge, first, second, strict=False)) if isinstance(first, list) else merge(first, second)
 
 
 def in_pieces(size: Value, widths: list[int], move: Callable[[Value, int], None]) -> list[Value]:

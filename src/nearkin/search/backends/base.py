@@ -24,7 +24,7 @@ class Request(NamedTuple):
     skip: np.ndarray | None  # the group that a query may not see (−1 for none); None for its own number
     by_row: bool = False  # the order of a radius search
 
-    def take(self, queries: np.ndarray) -> "Request":
+    def take(self, queries: np.ndarray) -> Request:
         skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
         radius = self.radius[queries] if len(self.radius) > 1 else self.radius
         return Request(self.k, radius, self.groups, skip, self.by_row)
@@ -79,11 +79,11 @@ class Backend(ABC):
         """The numbers of these queries, in the order that is fastest to search."""
         return np.arange(span.start, span.stop)
 
-    def for_batch(self, queries: int, k: int) -> "Backend":
+    def for_batch(self, queries: int, k: int) -> Backend:
         """The same rows, in the form that is quickest for this many queries."""
         return self
 
-    def on_threads(self, threads: int) -> "Backend":
+    def on_threads(self, threads: int) -> Backend:
         """The same rows, with each k search shared among threads if it can be. For very few queries."""
         return self
 

@@ -21,7 +21,7 @@ _FAN_IN = 8
 class Graph:
     """A task graph under construction, on top of the tasks behind some `Blocks`."""
 
-    def __init__(self, *sources: "Blocks") -> None:
+    def __init__(self, *sources: Blocks) -> None:
         self.tasks = {key: task for source in sources for key, task in source.tasks.items()}
         self._token = uuid4().hex
 
@@ -38,7 +38,7 @@ class Graph:
             parts = [self.add(function, *arguments, *parts[start : start + _FAN_IN]) for start in starts]
         return parts[0]
 
-    def blocks(self, results: list[TaskRef], sizes: Sequence[Any]) -> "Blocks":
+    def blocks(self, results: list[TaskRef], sizes: Sequence[Any]) -> Blocks:
         return Blocks(self.tasks, [result.key for result in results], sizes)
 
 
@@ -49,7 +49,7 @@ class Blocks(DaskMethodsMixin):
         self.tasks, self.keys, self.sizes = dict(tasks), keys, tuple(sizes)
 
     @classmethod
-    def of(cls, X: Any) -> "Blocks":
+    def of(cls, X: Any) -> Blocks:
         """The chunks of a Dask array or the partitions of a frame, as arrays. Other input is one block."""
         if not is_dask(X):
             graph, array = Graph(), _as_array(X)
@@ -64,7 +64,7 @@ class Blocks(DaskMethodsMixin):
     def refs(self) -> list[TaskRef]:
         return [TaskRef(key) for key in self.keys]
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Blocks:
         """`function(block, *arguments)` of each block. Other `Blocks` go along, or repeat their only one."""
         graph = Graph(self, *(argument for argument in arguments if isinstance(argument, Blocks)))
         columns = [self.refs, *(self._alongside(argument) for argument in arguments)]
@@ -75,14 +75,14 @@ class Blocks(DaskMethodsMixin):
         graph = Graph(self)
         return graph.blocks([graph.reduce(function, self.refs)], [nan]).compute()[0]
 
-    def measured(self) -> "Blocks":
+    def measured(self) -> Blocks:
         """The same blocks with known sizes. Those that must be read for that are kept on the workers."""
         if not any(map(isnan, self.sizes)):
             return self
         kept = self.persist()
         return Blocks(kept.tasks, kept.keys, kept.map(_count_rows).compute())
 
-    def recut(self, sizes: Sequence[int]) -> "Blocks":
+    def recut(self, sizes: Sequence[int]) -> Blocks:
         """The same rows in blocks of other sizes."""
         graph, refs, results = Graph(self), self.refs, []
         starts, at = [0, *accumulate(self.sizes)], 0

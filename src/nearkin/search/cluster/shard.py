@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     numbers: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Groups":
+    def of(cls, values: np.ndarray) -> Groups:
         return cls(*np.unique(values.reshape(len(values)), return_inverse=True))
 
     def find(self, names: np.ndarray) -> np.ndarray:

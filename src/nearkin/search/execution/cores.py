@@ -49,6 +49,6 @@ def _quota_in(folder: Path, *files: str) -> int | None:
     """The files hold the time allowed in each period, then the period. "max" and −1 mean no limit."""
     try:
         allowed, period = (int(word) for name in files for word in (folder / name).read_text().split())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return -(-allowed // period) if allowed > 0 and period > 0 else None

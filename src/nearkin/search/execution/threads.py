@@ -3,15 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 
 from nearkin.search.execution.cores import core_count
 from nearkin.search.execution.pool import shared_pool
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -53,7 +49,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def run(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+def run[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
     """Return `work` of each task. The caller is one of the threads, so nested calls cannot deadlock."""
     if threads == 1 or len(tasks) < 2:
         return [work(task) for task in tasks]

@@ -33,7 +33,7 @@ class Encoder:
     parts: tuple[float | tuple[int, ...], ...]
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> "Encoder":
+    def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> Encoder:
         """Learn the medians and levels from some rows of `Schema.values`, in any order."""
         each = zip(columns, values.T, _medians(values).tolist(), strict=True)
         return cls(tuple(_levels(cells) if column.levels else median for column, cells, median in each))
@@ -76,7 +76,7 @@ class Encoder:
         return {"parts": [list(part) if isinstance(part, tuple) else part for part in self.parts]}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Encoder":
+    def from_dict(cls, data: dict[str, Any]) -> Encoder:
         """Rebuild an encoder from `to_dict`'s data, raising ValueError if that is damaged."""
         try:
             parts = [

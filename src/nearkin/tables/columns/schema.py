@@ -139,7 +139,7 @@ class Schema:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Schema":
+    def from_dict(cls, data: dict[str, Any]) -> Schema:
         """Rebuild a schema from `to_dict`'s data, raising ValueError if that is damaged."""
         try:
             return cls(

@@ -27,11 +27,11 @@ class Grid(NamedTuple):
         columns = [column[part].to_list() for column in self.cells]
         return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
 
-    def take(self, rows: slice | NDArray[np.intp]) -> "Grid":
+    def take(self, rows: slice | NDArray[np.intp]) -> Grid:
         """Return some rows."""
         return Grid(self.cells[rows], self.lines[rows], self.sizes[rows])
 
-    def join(self, below: "Grid") -> "Grid":
+    def join(self, below: Grid) -> Grid:
         """Return these rows and those below them."""
         cells = pl.concat([self.cells, below.cells], how="diagonal")
         return Grid(cells, np.append(self.lines, below.lines), np.append(self.sizes, below.sizes))

@@ -95,7 +95,7 @@ class Space:
     @cached_property
     def _is_straight(self) -> bool:
         straight = Ramps.straight(np.zeros(len(self.encoder.source)))
-        return all(map(np.array_equal, self.ramps[:3], straight))
+        return all(map(np.array_equal, self.ramps[:3], straight[:3], strict=True))
 
     @cached_property
     def _is_diagonal(self) -> bool:
