@@ -26,7 +26,7 @@ from distributed import Client, get_task_stream, wait
 from benchmarks import machine
 from benchmarks.stopwatch import timed
 from nearkin import Index
-from nearkin.cli.cluster import local_cluster
+from nearkin.cluster.client import local_cluster
 
 K, COLUMNS, ROUNDS = 10, 64, 3
 MEMORY_LIMIT = 1_500_000_000
@@ -41,7 +41,7 @@ def warm_cluster(workers: int, **options: Any) -> Iterator[Client]:
     """One-thread workers that have loaded the compiled code."""
 
     def warm_up() -> None:
-        from nearkin.search.cluster.sharded import ShardedIndex  # noqa: F401
+        from nearkin.cluster.index.sharded import ShardedIndex  # noqa: F401
 
         rows = np.random.default_rng(0).standard_normal((20_000, COLUMNS), dtype=np.float32)
         Index(rows, n_jobs=1).query(rows[:100])

@@ -8,7 +8,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="session")
 def cluster():
-    from nearkin.cli.cluster import local_cluster
+    from nearkin.cluster.client import local_cluster
 
     with local_cluster(workers=2, threads=1) as started:
         yield started

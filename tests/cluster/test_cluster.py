@@ -28,7 +28,7 @@ from sklearn.model_selection import ShuffleSplit
 import nearkin
 from nearkin import Index
 from nearkin.cli import main
-from nearkin.estimators.cluster import tuning
+from nearkin.cluster.estimators import tuning
 
 UNEVEN = (70, 0, 2, 400, 1, 127)  # with an empty chunk, and two that are smaller than k
 rng = np.random.default_rng(0)
@@ -478,7 +478,7 @@ class TestCommands:
         assert message.endswith(" has 3.9.\n")
 
     def test_an_unreachable_scheduler(self, run, monkeypatch):
-        monkeypatch.setattr("nearkin.cli.cluster.CONNECT_SECONDS", 0.2)
+        monkeypatch.setattr("nearkin.cluster.client.CONNECT_SECONDS", 0.2)
         with socket.socket() as reserved:
             reserved.bind(("127.0.0.1", 0))
             address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

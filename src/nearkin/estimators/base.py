@@ -1,7 +1,6 @@
 """The one place where an estimator checks its rows, builds its `Index` and searches it."""
 
 from collections.abc import Callable
-from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -13,10 +12,10 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nearkin.dispatch import is_dask
 from nearkin.estimators import metric as metrics
 from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.search import METRICS, Index, Neighbors
-from nearkin.search.cluster import is_dask
 
 SEARCH_PARAMETERS: dict[str, list] = {
     "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
@@ -34,11 +33,6 @@ _PLAIN_TYPES = frozenset({int, float, str, bool, type(None)})
 def constraints(*, without: str, **more: list) -> dict[str, list]:
     """What scikit-learn checks the parameters against: those of a search but one, and more."""
     return {name: allowed for name, allowed in SEARCH_PARAMETERS.items() if name != without} | more
-
-
-def on_dask(module: str) -> Any:
-    """A module of `estimators.cluster`, which imports Dask and so waits until it is needed."""
-    return import_module(f"nearkin.estimators.cluster.{module}")
 
 
 class NeighborsBase(MultiOutputMixin, VersionedEstimator):

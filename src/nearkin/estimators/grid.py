@@ -13,11 +13,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import rules
-from nearkin.estimators.base import on_dask, tag_input
+from nearkin.dispatch import is_dask, on_dask
+from nearkin.estimators.base import tag_input
 from nearkin.estimators.folds import Fold, HoldOut
 from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.estimators.voting import WeightsAreNotRepeats, check_row_weights, check_targets
-from nearkin.search.cluster import is_dask
 
 _DEFAULT_LARGEST_K = 30
 
@@ -75,7 +75,7 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         for metric, weighting in product(metrics, weightings):
             self._model(metric=metric, weights=weighting)._validate_params()
         if is_dask(X):
-            held_out = on_dask("tuning").ShardedHoldOut(self, X, y, groups, sample_weight)
+            held_out = on_dask("estimators").ShardedHoldOut(self, X, y, groups, sample_weight)
             score, refit = held_out.scores, held_out.refit
         else:
             rows = self._model(metric=metrics[0])._training_rows(X)

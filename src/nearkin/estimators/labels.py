@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin import rules
-from nearkin.estimators.base import on_dask
+from nearkin.dispatch import on_dask
 from nearkin.estimators.voting import ScoresOnDask, Voter
 
 TIE_PARAMETERS: dict[str, list] = {
@@ -50,7 +50,7 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         With X=None, each training row is predicted from the others.
         """
         if self._needs_dask(X):
-            return on_dask("answering").predict_classes(self, X)
+            return on_dask("estimators").predict_classes(self, X)
         labels = [
             self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
         ]
@@ -62,7 +62,7 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         With X=None, each training row is predicted from the others.
         """
         if self._needs_dask(X):
-            return on_dask("answering").predict_shares(self, X)
+            return on_dask("estimators").predict_shares(self, X)
         tables = self._poll(X, self._shares)
         for output, shares in enumerate(tables):
             if np.add.reduce(shares, None) < len(shares) - 0.5:  # a row adds up to 1 if anybody votes

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from nearkin.estimators.base import NeighborsBase, on_dask
+from nearkin.dispatch import is_dask, on_dask
+from nearkin.estimators.base import NeighborsBase
 from nearkin.search import Neighbors
-from nearkin.search.cluster import is_dask
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -37,7 +37,7 @@ class KNeighborsMixin(NeighborsBase):
             Training row numbers.
         """
         if self._needs_dask(X):
-            table = on_dask("answering").kneighbors(self, X, self._count(n_neighbors))
+            table = on_dask("estimators").kneighbors(self, X, self._count(n_neighbors))
         else:
             table = self._nearest(self._query_rows(X), self._count(n_neighbors)).table()
         return table if return_distance else table[1]
@@ -93,7 +93,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             raise ValueError("return_distance must be True if sort_results is True.")
         radius = self.radius if radius is None else radius
         if self._needs_dask(X):
-            ragged = on_dask("answering").radius_neighbors(self, X, radius, sort_results)
+            ragged = on_dask("estimators").radius_neighbors(self, X, radius, sort_results)
         else:
             Q, fields = self._query_rows(X), ("distances", "rows") if return_distance else ("rows",)
             ragged = self._index._ragged(Q, radius, fields, by_row=not sort_results)
@@ -171,7 +171,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X: an array, frame or sparse matrix of shape (rows, columns). y is ignored."""
         if is_dask(X):
-            return on_dask("fitting").fit(self, X)
+            return on_dask("estimators").fit(self, X)
         self._build(self._training_rows(X))
         return self
 

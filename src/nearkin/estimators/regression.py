@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from nearkin import rules
-from nearkin.estimators.base import constraints, on_dask
+from nearkin.dispatch import on_dask
+from nearkin.estimators.base import constraints
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, ScoresOnDask, Voter
 
 
@@ -38,7 +39,7 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
             Their weighted standard deviation about the mean. Only with `return_std`.
         """
         if self._needs_dask(X):
-            return on_dask("answering").predict_means(self, X, return_std)
+            return on_dask("estimators").predict_means(self, X, return_std)
         summaries = [rules.means, rules.spreads] if return_std else [rules.means]
         answers = self._poll(X, lambda ballots: [summary(ballots, self._y) for summary in summaries])
         if np.count_nonzero(np.isnan(answers[0])):

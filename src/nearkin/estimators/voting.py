@@ -11,10 +11,10 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from nearkin import rules
-from nearkin.estimators.base import NeighborsBase, on_dask
+from nearkin.dispatch import is_dask, on_dask
+from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.nearest import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.search import Neighbors
-from nearkin.search.cluster import is_dask
 from nearkin.search.execution.threads import run, spans, thread_count
 
 K_WEIGHTS = [StrOptions(set(rules.WEIGHTINGS)), callable, None]
@@ -51,7 +51,7 @@ class ScoresOnDask:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier's predictions for X, or the R² of a regressor's."""
         if is_dask(X) or (X is None and is_dask(y)):
-            return on_dask("answering").score(self, X, y, sample_weight)
+            return on_dask("estimators").score(self, X, y, sample_weight)
         return super().score(X, y, sample_weight)  # type: ignore[misc]
 
 
@@ -77,7 +77,7 @@ class Voter(NeighborsBase):
             A factor for each row's votes. It does not change who the neighbours are.
         """
         if is_dask(X):
-            return on_dask("fitting").fit(self, X, y, sample_weight)
+            return on_dask("estimators").fit(self, X, y, sample_weight)
         X = self._training_rows(X)
         y = check_targets(self, X, y)
         self._row_weights = check_row_weights(sample_weight, len(y))

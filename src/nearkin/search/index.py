@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy import sparse
 
+from nearkin.dispatch import is_dask, on_dask
 from nearkin.search import checks
 from nearkin.search.backends.base import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Request
-from nearkin.search.cluster import is_dask
 from nearkin.search.execution.batches import search_nearest
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
@@ -49,12 +49,8 @@ class Index:
     sharded = False
     _columns: list[Any] | None = None  # of a frame
 
-    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Index:
-        if is_dask(X):
-            from nearkin.search.cluster.sharded import ShardedIndex
-
-            return object.__new__(ShardedIndex)
-        return object.__new__(cls)
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Index":
+        return object.__new__(on_dask("index").ShardedIndex if is_dask(X) else cls)
 
     def __init__(
         self,
@@ -128,6 +124,17 @@ class Index:
         rows = self._backend.data
         return rows.copy() if sparse.issparse(rows) else read_only(rows[:].astype(self._dtype, copy=False))
 
+    @property
+    def feature_names(self) -> list[Any] | None:
+        """The column names of the training rows, or None if they were not a frame."""
+        return None if self._columns is None else list(self._columns)
+
+    def with_n_jobs(self, n_jobs: int | None) -> "Index":
+        """An index that shares these rows, and searches them on another number of threads."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _n_jobs=n_jobs)
+        return twin
+
     def __repr__(self) -> str:
         return f"Index({self.shape[0]} × {self.shape[1]}, metric={self.metric!r}, backend={self.backend!r})"
 
@@ -137,9 +144,7 @@ class Index:
         With Q=None, each training row is searched against the others. A Dask Q gets lazy Dask arrays.
         """
         if type(Q) is not np.ndarray and is_dask(Q):
-            from nearkin.search.cluster import queries
-
-            return queries.query(self, Q, k)
+            return on_dask("index").query(self, Q, k)
         found = self._nearest(Q, k, None, None, None)
         return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
 
@@ -150,25 +155,30 @@ class Index:
         A Dask Q gets lazy Dask arrays.
         """
         if type(Q) is not np.ndarray and is_dask(Q):
-            from nearkin.search.cluster import queries
-
-            return queries.query_radius(self, Q, radius)
+            return on_dask("index").query_radius(self, Q, radius)
         return self._ragged(Q, radius, ("distances", "rows"), by_row=False)
 
     def nearest(
-        self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
+        self,
+        Q: Any,
+        k: int,
+        *,
+        groups: Any = None,
+        skip: Any = None,
+        radius: Any = None,
+        keep_nan: bool = False,
     ) -> Neighbors:
         """`query` as `Neighbors`, with a choice of the rows that each query may see.
 
         `groups` gives each training row a number from 0 up (by default its row number), and query i sees no
         row of the group `skip[i]`. With Q=None, each row skips its own group. With a `radius`, a query has
-        only as many neighbours, up to k, as lie within it.
+        only as many neighbours, up to k, as lie within it. With `keep_nan`, rows at an undefined distance
+        lie within an infinite radius, so that the answers of several indexes can be merged.
         """
         found = self._nearest(Q, k, groups, skip, radius)
-        return found if radius is None else found.within_radius(k, self._shape[0])
+        return found if radius is None or keep_nan else found.within_radius(k, self._shape[0])
 
     def _nearest(self, Q: Any, k: int, groups: Any, skip: Any, radius: Any) -> Neighbors:
-        """Here undefined distances fill up the answer under an infinite radius too, as a shard needs."""
         visible = self._shape[0] - (Q is None and skip is None and radius is None)
         Q, request = self._prepare(Q, ANY_DISTANCE if radius is None else radius, groups, skip)
         count = Q.shape[0]
@@ -202,13 +212,10 @@ class Index:
 
     def _checked(self, Q: Any, n_jobs: int | None) -> Any:
         rows = checks.as_rows(Q, "Q", self._metric, n_jobs)
-        self._check_columns(Q, rows.shape[1])
-        return rows
-
-    def _check_columns(self, Q: Any, width: int) -> None:
-        checks.check_width(width, self._shape[1])
+        checks.check_width(rows.shape[1], self._shape[1])
         if self._columns is not None:
             checks.check_names(checks.column_names(Q), self._columns)
+        return rows
 
     def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
         rows = self._shape[0]

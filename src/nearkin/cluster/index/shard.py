@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from nearkin.cluster.index.merge import Found, merge
 from nearkin.search import checks
-from nearkin.search.cluster.merge import Found, merge
 from nearkin.search.index import Index
 from nearkin.search.neighbors import Neighbors
 
@@ -37,7 +37,10 @@ class Groups(NamedTuple):
 
 
 class Shard:
-    """Searches on one thread, since Dask runs a task on each of a worker's."""
+    """The rows from number `start` on, indexed, with a row of `carried` numbers (such as targets) for each.
+
+    It searches on one thread, since Dask runs a task on each of a worker's threads.
+    """
 
     def __init__(self, rows: Any, carried: np.ndarray | None, start: int, settings: dict[str, Any]) -> None:
         try:
@@ -72,7 +75,9 @@ class Shard:
         if so_far is not None:
             radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.thresholds(k))
         if k:
-            local = self.index._nearest(Q, min(k, self.size), numbers, skip, radius)
+            local = self.index.nearest(
+                Q, min(k, self.size), groups=numbers, skip=skip, radius=radius, keep_nan=True
+            )
         else:
             local = self.index.within(Q, radius, groups=numbers, skip=skip)
         neighbors = Neighbors(local.distances, local.rows + self.start, local.offsets)
@@ -83,7 +88,7 @@ class Shard:
 
 
 def _bytes_in(index: Index) -> int:
-    """Pickling finds every array, and copies none."""
+    """The memory that an index holds. Pickling with buffers finds every array, and copies none."""
     arrays: list[pickle.PickleBuffer] = []
     rest = cloudpickle.dumps(index, protocol=5, buffer_callback=arrays.append)
     return len(rest) + sum(array.raw().nbytes for array in arrays)

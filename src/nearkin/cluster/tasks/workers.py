@@ -9,16 +9,16 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
-from nearkin.search.cluster.blocks import Blocks, Graph
+from nearkin.cluster.tasks.blocks import Blocks, Graph
 
 try:
     import distributed
 
-    from nearkin.search.cluster.placement import Placement
+    from nearkin.cluster.tasks.placement import Placement
 except ImportError:
     raise ImportError("Searching on Dask needs an extra: pip install 'nearkin[dask]'") from None
 
-_SHARED: WeakKeyDictionary[Any, tuple[Any, Blocks]] = WeakKeyDictionary()
+_BROADCASTS: WeakKeyDictionary[Any, tuple[Any, Blocks]] = WeakKeyDictionary()
 
 
 def current_client() -> Any:
@@ -27,8 +27,8 @@ def current_client() -> Any:
     return client if isinstance(client, distributed.Client) else None
 
 
-def guide_scheduler() -> bool:
-    """Have the cluster place our tasks well. False if there is no cluster."""
+def register_placement() -> bool:
+    """Install the `Placement` plugin on the scheduler, and return whether there is a cluster."""
     if client := current_client():
         client.register_plugin(Placement())
     return client is not None
@@ -45,7 +45,7 @@ def warn_client(message: str) -> None:
     distributed.warn(message, stacklevel=2)
 
 
-def share(value: Any, owner: Any, version: Any = None) -> Blocks:
+def broadcast(value: Any, owner: Any, version: Any = None) -> Blocks:
     """A single block that holds a copy of `value`, sent once for as long as `owner` lives.
 
     It is the result of a task, which the scheduler can run again, where scattered data would die with its
@@ -53,13 +53,13 @@ def share(value: Any, owner: Any, version: Any = None) -> Blocks:
     """
     client = current_client()
     stamp = (client and client.id, version)
-    known, block = _SHARED.get(owner, (None, None))
+    known, block = _BROADCASTS.get(owner, (None, None))
     if block is None or known != stamp or not is_held(block):
-        guide_scheduler()
+        register_placement()
         graph, pickled = Graph(), np.frombuffer(cloudpickle.dumps(value), np.uint8)
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             block = graph.blocks([graph.add(_load_model, pickled)], [1]).persist()
-        _SHARED[owner] = stamp, block
+        _BROADCASTS[owner] = stamp, block
     return block
 
 

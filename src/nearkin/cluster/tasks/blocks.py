@@ -13,9 +13,9 @@ from dask.task_spec import Task, TaskRef
 from dask.utils import funcname
 from scipy import sparse
 
-from nearkin.search.cluster import is_dask
+from nearkin.dispatch import is_dask
 
-_FAN_IN = 8
+_FAN_IN = 8  # results that one task of a reduction combines
 
 
 class Graph:
@@ -64,10 +64,13 @@ class Blocks(DaskMethodsMixin):
     def refs(self) -> list[TaskRef]:
         return [TaskRef(key) for key in self.keys]
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> Blocks:
-        """`function(block, *arguments)` of each block. Other `Blocks` go along, or repeat their only one."""
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+        """`function(block, *arguments)` of each block.
+
+        An argument that is `Blocks` gives each call its matching block, or its only block to every call.
+        """
         graph = Graph(self, *(argument for argument in arguments if isinstance(argument, Blocks)))
-        columns = [self.refs, *(self._alongside(argument) for argument in arguments)]
+        columns = [self.refs, *(self._for_each_block(argument) for argument in arguments)]
         return graph.blocks([graph.add(function, *row) for row in zip(*columns, strict=True)], self.sizes)
 
     def reduce(self, function: Callable[..., Any]) -> Any:
@@ -75,14 +78,14 @@ class Blocks(DaskMethodsMixin):
         graph = Graph(self)
         return graph.blocks([graph.reduce(function, self.refs)], [nan]).compute()[0]
 
-    def measured(self) -> Blocks:
-        """The same blocks with known sizes. Those that must be read for that are kept on the workers."""
+    def with_sizes(self) -> "Blocks":
+        """The same blocks with known sizes. If they must be read to be counted, the workers keep them."""
         if not any(map(isnan, self.sizes)):
             return self
         kept = self.persist()
         return Blocks(kept.tasks, kept.keys, kept.map(_count_rows).compute())
 
-    def recut(self, sizes: Sequence[int]) -> Blocks:
+    def rechunk(self, sizes: Sequence[int]) -> "Blocks":
         """The same rows in blocks of other sizes."""
         graph, refs, results = Graph(self), self.refs, []
         starts, at = [0, *accumulate(self.sizes)], 0
@@ -98,18 +101,18 @@ class Blocks(DaskMethodsMixin):
             results.append(graph.add(join, *parts) if parts else graph.add(_cut, refs[0], 0, 0))
         return graph.blocks(results, sizes)
 
-    def beside(self, values: Any, name: str) -> Any:
-        """One value for each of these rows, cut as they are. A single value, or None, stays as it is."""
+    def align(self, values: Any, name: str) -> Any:
+        """Cut `values`, one for each row, into blocks of these sizes. One value or None stays as it is."""
         if not isinstance(values, Blocks):
             if not is_dask(values) and np.ndim(values) == 0:
                 return values
             values = Blocks.of(values)
-        values, sizes = values.measured(), self.measured().sizes
+        values, sizes = values.with_sizes(), self.with_sizes().sizes
         if sum(values.sizes) != sum(sizes):
             raise ValueError(f"{name} has {sum(values.sizes):,} values, but there are {sum(sizes):,} rows.")
-        return values.recut(sizes)
+        return values.rechunk(sizes)
 
-    def _alongside(self, argument: Any) -> list:
+    def _for_each_block(self, argument: Any) -> list:
         each = argument.refs if isinstance(argument, Blocks) else [argument]
         return each * len(self.keys) if len(each) == 1 else each
 

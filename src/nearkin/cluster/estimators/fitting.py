@@ -9,13 +9,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from nearkin.cluster.index.columns import column_count
+from nearkin.cluster.index.merge import Found
+from nearkin.cluster.index.sharded import ShardedIndex
+from nearkin.cluster.tasks.blocks import Blocks, join
+from nearkin.dispatch import is_dask
 from nearkin.estimators.voting import check_row_weights, check_targets
 from nearkin.search import Neighbors
-from nearkin.search.cluster import is_dask
-from nearkin.search.cluster.blocks import Blocks, join
-from nearkin.search.cluster.merge import Found
-from nearkin.search.cluster.queries import check_table
-from nearkin.search.cluster.sharded import ShardedIndex
 
 
 class Tally(NamedTuple):
@@ -45,7 +45,7 @@ def fit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
 
 def stand_in(X: Any) -> Any:
     """One row with the columns of X, for scikit-learn's checks of their number and names."""
-    row = np.zeros((1, check_table(X, "X")))
+    row = np.zeros((1, column_count(X, "X")))
     return type(X._meta)(row, columns=X.columns) if hasattr(X, "columns") else row
 
 
@@ -70,10 +70,10 @@ def with_voters(light: Any, found: Found) -> tuple[Any, Neighbors]:
 
 def target_blocks(model: Any, y: Any) -> Blocks:
     """y in blocks that are checked, not empty, and kept on the workers."""
-    blocks = Blocks.of(y if is_dask(y) else check_targets(model, y, y)).measured()
+    blocks = Blocks.of(y if is_dask(y) else check_targets(model, y, y)).with_sizes()
     if not sum(blocks.sizes):
         raise ValueError("y has no rows.")
-    return blocks.recut([size for size in blocks.sizes if size]).map(_checked, type(model)()).persist()
+    return blocks.rechunk([size for size in blocks.sizes if size]).map(_checked, type(model)()).persist()
 
 
 def tally_classes(y: Blocks) -> list[Tally]:
@@ -95,7 +95,7 @@ def class_factors(class_weight: Any, tallies: list[Tally]) -> list[np.ndarray]:
 def _learn(model: Any, y: Any, sample_weight: Any) -> Blocks:
     """Teach the model from a digest of y. Return, for each row, its targets as numbers and its weight."""
     y = target_blocks(model, y)
-    weights = y.beside(1.0 if sample_weight is None else sample_weight, "sample_weight")
+    weights = y.align(1.0 if sample_weight is None else sample_weight, "sample_weight")
     extremes = weights.map(_extremes).reduce(join) if isinstance(weights, Blocks) else [weights]
     model._row_weights = None
     check_row_weights(extremes, len(extremes))

@@ -11,23 +11,25 @@ from dask.task_spec import TaskRef
 from dask.utils import parse_bytes
 from scipy import sparse
 
+from nearkin.cluster.index.columns import check_columns, column_count
+from nearkin.cluster.index.merge import Found, merge, stack
+from nearkin.cluster.index.shard import Groups, Queries, Shard
+from nearkin.cluster.tasks.blocks import Blocks, Graph
+from nearkin.cluster.tasks.outputs import RAGGED_META, answers, table_meta
+from nearkin.cluster.tasks.workers import is_held, register_placement, thread_total
+from nearkin.dispatch import is_dask
 from nearkin.search import checks
-from nearkin.search.cluster import is_dask
-from nearkin.search.cluster.blocks import Blocks, Graph
-from nearkin.search.cluster.merge import Found, merge, stack
-from nearkin.search.cluster.outputs import RAGGED_FORM, answers, table_form
-from nearkin.search.cluster.queries import check_table
-from nearkin.search.cluster.shard import Groups, Queries, Shard
-from nearkin.search.cluster.workers import guide_scheduler, is_held, thread_total
 from nearkin.search.execution.block import in_row_order
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
 from nearkin.search.neighbors import Neighbors
 
-# Where the blocks of queries are ours to choose: neighbours in one, and the guess for a radius search.
-_BLOCK_NEIGHBORS, _IN_A_RADIUS = 2**21, 128
-_FEWEST_QUERIES = 8192
-_ROUTES_FOR_A_THREAD = 4
+# These size the blocks of queries that do not come in Dask chunks.
+_BLOCK_NEIGHBORS = 2**21  # the most that one block should find
+_IN_A_RADIUS = 128  # a guess at the neighbours of one radius query
+_FEWEST_QUERIES = 8192  # in a block; with fewer, scheduling costs more than searching
+
+_ROUTES_FOR_A_THREAD = 4  # chains of tasks that should be ready for each thread, so that none idles
 
 
 class ShardedIndex(Index):
@@ -59,20 +61,32 @@ class ShardedIndex(Index):
         n_jobs: int | None = None,
         carried: Blocks | None = None,
     ) -> None:
-        self._metric = find_metric(metric, metric_params or {})
-        _check_shardable(self._metric, metric_params or {})
-        width, rows = check_table(X, "X"), Blocks.of(X).measured()
-        self._shape = (sum(rows.sizes), width)
-        if 0 in self._shape:
-            raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self._shape}.")
-        self._named = metric if callable(metric) else self._metric.name
-        self._columns = checks.column_names(X)
-        self._on_cluster = guide_scheduler()
-        rows = rows.recut(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
+        self._metric_record = find_metric(metric, metric_params or {})
+        _check_shardable(self._metric_record, metric_params or {})
+        width, rows = column_count(X, "X"), Blocks.of(X).with_sizes()
+        self._total_shape = (sum(rows.sizes), width)
+        if 0 in self.shape:
+            raise ValueError(f"X has no {'rows' if width else 'columns'}: its shape is {self.shape}.")
+        self._given_metric = metric if callable(metric) else self._metric_record.name
+        self._feature_names = checks.column_names(X)
+        self._on_cluster = register_placement()
+        rows = rows.rechunk(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
-        self._persisted = _index_shards(rows, rows.beside(carried, "y"), settings).persist()
+        self._persisted = _index_shards(rows, rows.align(carried, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._total_shape
+
+    @property
+    def metric(self) -> str | Callable[..., float]:
+        return self._given_metric
+
+    @property
+    def feature_names(self) -> list[Any] | None:
+        return None if self._feature_names is None else list(self._feature_names)
 
     @property
     def backend(self) -> str:
@@ -87,20 +101,27 @@ class ShardedIndex(Index):
     @property
     def data(self) -> Any:
         """The training rows, as a Dask array of floats."""
-        return answers(self._shards.map(Shard.rows), _dense, form=np.empty((0, self.shape[1])), lazy=True)
+        return answers(self._shards.map(Shard.rows), _dense, meta=np.empty((0, self.shape[1])), lazy=True)
 
     def query(self, Q: Any = None, k: int = 10) -> Any:
-        return answers(self.search(Q, k), Found.table, form=table_form(k), lazy=Q is None or is_dask(Q))
+        return answers(self.search(Q, k), Found.table, meta=table_meta(k), lazy=Q is None or is_dask(Q))
 
     def query_radius(self, Q: Any, radius: Any) -> Any:
         found = self.search(Q, None, radius)
-        return answers(found, Found.ragged, form=RAGGED_FORM, lazy=Q is None or is_dask(Q))
+        return answers(found, Found.ragged, meta=RAGGED_META, lazy=Q is None or is_dask(Q))
 
     def nearest(
-        self, Q: Any, k: int, *, groups: Any = None, skip: Any = None, radius: Any = None
+        self,
+        Q: Any,
+        k: int,
+        *,
+        groups: Any = None,
+        skip: Any = None,
+        radius: Any = None,
+        keep_nan: bool = False,
     ) -> Neighbors:
         found = stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
-        return found if radius is None else found.within_radius(k, self.shape[0])
+        return found if radius is None or keep_nan else found.within_radius(k, self.shape[0])
 
     def within(
         self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
@@ -117,17 +138,17 @@ class ShardedIndex(Index):
     def search(
         self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
     ) -> Blocks:
-        """A lazy `Found` for each block of queries: `nearest`, or `within` if k is None."""
+        """A lazy `Found` for each block of queries: what `nearest` finds, or `within` if k is None."""
         shards, capped = self._shards, k is None or radius is not None
         k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not capped), 1)
         rows = self._query_blocks(Q, k or _IN_A_RADIUS)
-        groups = shards.beside(groups, "groups")
+        groups = shards.align(groups, "groups")
         if Q is None and skip is None:
             skip = shards.map(Shard.row_numbers) if groups is None else groups
-        radius = rows.beside(radius if capped else np.inf, "radius")
+        radius = rows.align(radius if capped else np.inf, "radius")
         if not isinstance(radius, Blocks):
             checks.as_radius(radius, 1)
-        queries = rows.map(_ask, radius, rows.beside(skip, "skip"))
+        queries = rows.map(_as_queries, radius, rows.align(skip, "skip"))
         found = _visit(shards, None if groups is None else groups.map(Groups.of), queries, k)
         return found if capped or skip is None else found.map(_check_enough, k)
 
@@ -142,17 +163,22 @@ class ShardedIndex(Index):
 
     def _query_blocks(self, Q: Any, neighbors: int) -> Blocks:
         if is_dask(Q):
-            self._check_columns(Q, check_table(Q, "Q"))
+            check_columns(self, Q, column_count(Q, "Q"))
             return Blocks.of(Q)
-        rows = self._shards.map(Shard.rows) if Q is None else Blocks.of(self._checked(Q, 1))
+        rows = self._shards.map(Shard.rows) if Q is None else Blocks.of(self._local_queries(Q))
         busy = max(sum(rows.sizes) / (_ROUTES_FOR_A_THREAD * thread_total()), _FEWEST_QUERIES)
         most = min(busy, ceil(_BLOCK_NEIGHBORS / neighbors))
-        return rows.recut([part for size in rows.sizes for part in _split(size, max(ceil(size / most), 1))])
+        return rows.rechunk([part for size in rows.sizes for part in _split(size, max(ceil(size / most), 1))])
+
+    def _local_queries(self, Q: Any) -> Any:
+        rows = checks.as_rows(Q, "Q", self._metric_record, 1)
+        check_columns(self, Q, rows.shape[1])
+        return rows
 
     def __getstate__(self) -> Any:
         if self._on_cluster:
             raise TypeError("An index in shards lives on its cluster, and cannot be pickled. Fit it again.")
-        return super().__getstate__()
+        return vars(self)
 
 
 def _visit(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
@@ -190,7 +216,7 @@ def _index_shards(rows: Blocks, carried: Blocks | None, settings: dict[str, Any]
 
 
 def _shard_sizes(chunks: tuple[int, ...], row_bytes: int) -> list[int]:
-    """Every query pays for every shard, so small chunks are joined, into equal shares for the threads."""
+    """Every query pays for every shard, so small chunks are joined, and divided evenly among the threads."""
     chunks, threads = tuple(filter(None, chunks)), thread_total()
     largest = parse_bytes(dask.config.get("array.chunk-size")) / 2  # indexing needs room for copies
     count = threads * ceil(sum(chunks) * row_bytes / largest / threads)
@@ -215,7 +241,7 @@ def _dense(rows: Any) -> np.ndarray:
     return rows.toarray() if sparse.issparse(rows) else rows
 
 
-def _ask(rows: Any, radius: Any, skip: Any) -> Queries:
+def _as_queries(rows: Any, radius: Any, skip: Any) -> Queries:
     return Queries(rows, radius, None if skip is None else np.resize(skip, rows.shape[0]))
 
 

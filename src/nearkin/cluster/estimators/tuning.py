@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from nearkin import rules
-from nearkin.estimators.cluster.fitting import (
+from nearkin.cluster.estimators.fitting import (
     Tally,
     class_factors,
     tally_classes,
@@ -15,10 +15,10 @@ from nearkin.estimators.cluster.fitting import (
     with_voters,
     without_rows,
 )
+from nearkin.cluster.index.merge import Found, stack
+from nearkin.cluster.tasks.blocks import Blocks, join
+from nearkin.dispatch import is_dask
 from nearkin.estimators.folds import Fold, HoldOut, is_leave_out
-from nearkin.search.cluster import is_dask
-from nearkin.search.cluster.blocks import Blocks, join
-from nearkin.search.cluster.merge import Found, stack
 
 _FETCHED = 2**20  # a fold with no more neighbours than this is scored on the client
 _LARGEST_GROUPS = 1024
@@ -51,8 +51,8 @@ class ShardedHoldOut:
         self.rows = sum(self._y.sizes)
         if sample_weight is not None and not is_dask(sample_weight) and np.ndim(sample_weight) == 0:
             sample_weight = np.broadcast_to(sample_weight, self.rows)
-        self._weights = self._y.beside(sample_weight, "sample_weight")
-        self._groups, self._split = self._y.beside(groups, "groups"), None
+        self._weights = self._y.align(sample_weight, "sample_weight")
+        self._groups, self._split = self._y.align(groups, "groups"), None
         if is_leave_out(search.cv):
             self.room = self.rows - (1 if groups is None else _largest_group(self._groups))
             return
@@ -94,7 +94,7 @@ class ShardedHoldOut:
 
 
 def _fold(model: Any, found: Blocks, size: int, y: Any, weights: Any) -> ShardedFold:
-    return ShardedFold(model, found, size, found.beside(y, "y"), found.beside(weights, "sample_weight"))
+    return ShardedFold(model, found, size, found.align(y, "y"), found.align(weights, "sample_weight"))
 
 
 def _fetched(blocks: Blocks | None) -> Any:

@@ -8,17 +8,13 @@ from collections import Counter
 from typing import Any
 
 import distributed
-from dask.utils import typename
-
-from nearkin.search.cluster.shard import Shard
 
 _BUILDS_SHARD, _LOADS_MODEL = "Shard", "load_model"  # as `Graph.add` names those tasks
-_SHARD_TYPE = typename(Shard)
-_STEPS_TO_INPUT = 4  # a block is converted, cut and joined
+_STEPS_TO_INPUT = 4  # tasks to look back through: a block may be converted, cut and joined on its way
 
 
 class Placement(distributed.SchedulerPlugin):
-    """Search a shard where it lies, and give every worker its share of the shards and of a model's queries.
+    """Search a shard where it lies, and spread new shards and a model's queries evenly over the workers.
 
     Left alone, the scheduler copies a shard to whichever worker has the shorter queue, and keeps the copies.
     Yet where the input lies on a few workers, it leaves the others idle rather than move a large model.
@@ -31,12 +27,12 @@ class Placement(distributed.SchedulerPlugin):
         new = [task for task in map(scheduler.tasks.get, tasks) if task and not task.worker_restrictions]
         for task in new:
             for needed in task.dependencies:
-                if needed.type == _SHARD_TYPE and needed.who_has:
+                if needed.prefix.name == _BUILDS_SHARD and needed.who_has:
                     _prefer(task, needed.who_has)
-        _spread([task for task in new if _needs_a_share(task)], list(scheduler.running))
+        _spread([task for task in new if _should_spread(task)], list(scheduler.running))
 
 
-def _needs_a_share(task: Any) -> bool:
+def _should_spread(task: Any) -> bool:
     is_ours = task.prefix.name == _BUILDS_SHARD or any(map(_is_model, task.dependencies))
     return is_ours and not task.who_has
 
@@ -46,7 +42,10 @@ def _is_model(task: Any) -> bool:
 
 
 def _spread(tasks: list, workers: list) -> None:
-    """Each stays with its input until that worker has its share. Unread input is Dask's to place."""
+    """Balance tasks by the workers' threads, moving as few as possible away from their input.
+
+    Tasks whose input is not yet in memory are left for Dask to place.
+    """
     held = [(task, holder) for task in tasks if (holder := _holder_of_input(task)) in workers]
     threads, loads, moved = sum(worker.nthreads for worker in workers), Counter[Any](), []
     for task, holder in held:
