@@ -132,7 +132,7 @@ class Index:
     def with_n_jobs(self, n_jobs: int | None) -> "Index":
         """An index that shares these rows, and searches them on another number of threads."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _n_jobs=n_jobs)
+        vars(twin).update(vars(self), _n_jobs=n_jobs, _options=self._options | {"n_jobs": n_jobs})
         return twin
 
     def __repr__(self) -> str:

@@ -88,7 +88,7 @@ class Shard:
 
 
 def _bytes_in(index: Index) -> int:
-    """The memory that an index holds. Pickling with buffers finds every array, and copies none."""
+    """The memory that an index holds. Pickling its attributes finds every array, and copies none."""
     arrays: list[pickle.PickleBuffer] = []
-    rest = cloudpickle.dumps(index, protocol=5, buffer_callback=arrays.append)
+    rest = cloudpickle.dumps(vars(index), protocol=5, buffer_callback=arrays.append)
     return len(rest) + sum(array.raw().nbytes for array in arrays)

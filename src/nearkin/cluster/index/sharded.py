@@ -180,6 +180,9 @@ class ShardedIndex(Index):
             raise TypeError("An index in shards lives on its cluster, and cannot be pickled. Fit it again.")
         return vars(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
 
 def _visit(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
     """Send each block of queries to every shard.
