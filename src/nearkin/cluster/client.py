@@ -32,7 +32,7 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[None]:
             yield
         except KilledWorker:
             raise OSError("Workers died several times on the same rows. They may lack memory.") from None
-        except (CancelledError, CommClosedError):
+        except CancelledError, CommClosedError:
             raise OSError("The Dask scheduler went away, or cancelled the job.") from None
 
 

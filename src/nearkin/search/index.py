@@ -49,7 +49,7 @@ class Index:
     sharded = False
     _columns: list[Any] | None = None  # of a frame
 
-    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Index":
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Index:
         return object.__new__(on_dask("index").ShardedIndex if is_dask(X) else cls)
 
     def __init__(
@@ -129,7 +129,7 @@ class Index:
         """The column names of the training rows, or None if they were not a frame."""
         return None if self._columns is None else list(self._columns)
 
-    def with_n_jobs(self, n_jobs: int | None) -> "Index":
+    def with_n_jobs(self, n_jobs: int | None) -> Index:
         """An index that shares these rows, and searches them on another number of threads."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _n_jobs=n_jobs, _options=self._options | {"n_jobs": n_jobs})

@@ -40,7 +40,7 @@ def predict_classes(model: Any, X: Any) -> Any:
     Q, outputs = _checked(model, X), model._outputs
     labels = [classes for classes, _ in outputs]
     if outliers := getattr(model, "outlier_label_", None):
-        labels = list(map(np.append, labels, outliers))
+        labels = list(map(np.append, labels, outliers, strict=True))
     meta = np.empty((0, len(outputs)) if model.outputs_2d_ else 0, np.result_type(*labels))
     return _poll(model, Q, "predict", meta=meta)
 

@@ -233,7 +233,7 @@ def _split(total: int, count: int) -> list[int]:
 def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
     if metric.formula is None and metric.function is None:
         raise ValueError(f"Metric {metric.name!r} does not work on a Dask collection. Compute it first.")
-    if "V" in metric.parameters and all(value is None for value in parameters.values()):
+    if "V" in metric.keywords and all(value is None for value in parameters.values()):
         raise ValueError(
             f"On a Dask collection, metric {metric.name!r} needs metric_params={{'V': ...}}: the variances "
             "or covariance of all the rows, which no shard knows."

@@ -64,7 +64,7 @@ class Blocks(DaskMethodsMixin):
     def refs(self) -> list[TaskRef]:
         return [TaskRef(key) for key in self.keys]
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Blocks:
         """`function(block, *arguments)` of each block.
 
         An argument that is `Blocks` gives each call its matching block, or its only block to every call.
@@ -78,14 +78,14 @@ class Blocks(DaskMethodsMixin):
         graph = Graph(self)
         return graph.blocks([graph.reduce(function, self.refs)], [nan]).compute()[0]
 
-    def with_sizes(self) -> "Blocks":
+    def with_sizes(self) -> Blocks:
         """The same blocks with known sizes. If they must be read to be counted, the workers keep them."""
         if not any(map(isnan, self.sizes)):
             return self
         kept = self.persist()
         return Blocks(kept.tasks, kept.keys, kept.map(_count_rows).compute())
 
-    def rechunk(self, sizes: Sequence[int]) -> "Blocks":
+    def rechunk(self, sizes: Sequence[int]) -> Blocks:
         """The same rows in blocks of other sizes."""
         graph, refs, results = Graph(self), self.refs, []
         starts, at = [0, *accumulate(self.sizes)], 0
