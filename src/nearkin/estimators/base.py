@@ -119,7 +119,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
             rows = np.asarray(X) if type(X) is list else X
         else:
             rows = X.to_numpy() if hasattr(X, "to_numpy") and _columns(X) == names.tolist() else None
-        if _is_plain(rows) and rows.shape[1] == self.n_features_in_:
+        if _is_plain(rows) and rows.shape[-1] == self.n_features_in_:
             return self._with_nan(rows)
         if sparse.issparse(X):
             metrics.check_sparse_query(self.algorithm, self._fitted_sparse)

@@ -26,7 +26,6 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
     """What `KNeighborsClassifierCV` and `KNeighborsRegressorCV` share."""
 
     _estimator: ClassVar[type]
-    _quick_scores: ClassVar[tuple[str, ...]]  # names in `rules.SCORES`; the first is the default
 
     def __init__(
         self,
@@ -142,26 +141,30 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
             warnings.warn(f"{limit} Larger ones score NaN.", stacklevel=4)
         return [int(k) for k in ks]
 
+    def _scorer(self) -> rules.Scorer | None:
+        """Our own scorer for `scoring`, or None to ask scikit-learn's.
+
+        Its scorers of probabilities, or of a positive class, have conventions for labels that ours lack.
+        """
+        task = "classification" if is_classifier(self) else "regression"
+        for scorer in rules.SCORES.values():
+            if scorer.task == task and self.scoring in (None, scorer.name):
+                return None if scorer.needs_shares or scorer.positive is not None else scorer
+        return None
+
     def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
         """The score of each k and weighting, in the order of `cv_results_`."""
-        scores, size = np.full((len(ks), len(weightings)), np.nan), fold.found.offsets[1]
-        name = self._quick_scores[0] if self.scoring is None else self.scoring
-        for column, weighting in enumerate(weightings):
-            possible = [rules.search_size(k, weighting) <= size for k in ks]
-            tried = np.compress(possible, ks).tolist()
-            if name in self._quick_scores and fold.y.ndim == 1:
-                truth, predictions, answered = self._sweep(fold, weighting, tried)
-                scores[possible, column] = [
-                    rules.SCORES[name](truth, predicted, fold.row_weights) if complete else np.nan
-                    for predicted, complete in zip(predictions, answered, strict=True)
-                ]
-            else:
-                scores[possible, column] = [self._ask_scorer(fold, k, weighting) for k in tried]
-        return scores.ravel()
-
-    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
-        """The truth and each k's predictions for `rules.SCORES`, and whether each k answered every row."""
-        raise NotImplementedError
+        if (scorer := self._scorer()) and fold.y.ndim == 1:
+            truth = fold.model._encoded(fold.y)
+            grid = rules.Grid(weightings, ks, scorer)
+            return grid.scores(fold.model._vote(), fold.found, truth, fold.row_weights).T.ravel()
+        size = fold.found.offsets[1]
+        return np.array(
+            [
+                self._ask_scorer(fold, k, weighting) if rules.search_size(k, weighting) <= size else np.nan
+                for k, weighting in product(ks, weightings)
+            ]
+        )
 
     def _ask_scorer(self, fold: Fold, k: int, weighting: rules.Weighting) -> float:
         """The scorer hands the finished search to the model in place of X, so nothing is searched again."""

@@ -76,6 +76,18 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         labels = [labels for _, labels in self._outputs]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
+    def _vote(self) -> rules.Vote:
+        classes, labels = self._outputs[0]
+        return rules.Vote(labels, len(classes), self.tie_break, self._seed, **self._vote_options())
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        """The position of each label in `classes_`; a label that is not there gets a number of its own."""
+        classes = self._outputs[0][0]
+        numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+        unseen = classes[numbers] != y
+        numbers[unseen] = len(classes) + np.unique(y[unseen], return_inverse=True)[1]
+        return numbers
+
     def _winners(self, ballots: rules.Ballots) -> list[np.ndarray]:
         return [
             rules.winners(ballots, labels, len(classes), self.tie_break, self._seed)

@@ -22,6 +22,12 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
         if not np.isfinite(self._y).all():  # None, or text such as "nan"
             raise ValueError("Input y contains NaN or infinity.")
 
+    def _vote(self) -> rules.Vote:
+        return rules.Vote(self._y, **self._vote_options())
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(np.float64)
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the weighted mean of the neighbours' targets, or NaN with a warning where nobody votes.
 

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from nearkin import rules
 from nearkin.estimators.classification import KNeighborsClassifier
 from nearkin.estimators.folds import Fold
 from nearkin.estimators.grid import GridSearch
@@ -54,7 +53,6 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
     """
 
     _estimator = KNeighborsClassifier
-    _quick_scores = tuple(rules.CLASS_SCORES)
 
     def __init__(
         self,
@@ -106,21 +104,6 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
             fold = fold._replace(row_weights=with_class_weight(fold.row_weights, self.class_weight, fold.y))
         return super()._scores(fold, ks, weightings)
 
-    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
-        model = fold.model
-        classes, labels = model._outputs[0]
-        winners = rules.sweep_winners(
-            fold.found,
-            weighting,
-            ks,
-            labels,
-            len(classes),
-            model.tie_break,
-            model._seed,
-            **model._vote_options(),
-        )
-        return _class_numbers(classes, fold.y), winners, winners.min(axis=1) >= 0
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -146,20 +129,7 @@ class KNeighborsRegressorCV(ScoresOnDask, RegressorMixin, GridSearch):
     """
 
     _estimator = KNeighborsRegressor
-    _quick_scores = tuple(rules.VALUE_SCORES)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return `best_estimator_.predict(X, return_std)`."""
         return self._best().predict(X, return_std)
-
-    def _sweep(self, fold: Fold, weighting: rules.Weighting, ks: list[int]) -> tuple[np.ndarray, ...]:
-        means = rules.sweep_means(fold.found, weighting, ks, fold.model._y, **fold.model._vote_options())
-        return fold.y.astype(np.float64), means, ~np.isnan(means).any(axis=1)
-
-
-def _class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The position of each label in `classes`; a label that is not there gets a number of its own."""
-    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    unseen = classes[numbers] != y
-    numbers[unseen] = len(classes) + np.unique(y[unseen], return_inverse=True)[1]
-    return numbers

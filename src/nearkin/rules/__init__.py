@@ -4,18 +4,20 @@ Prediction and tuning both come here, so they cannot disagree. Nothing here need
 """
 
 from nearkin.rules.density import gaps_around_copies, k_distances, mean_reach, outlier_factors
-from nearkin.rules.scores import CLASS_SCORES, SCORES, VALUE_SCORES
+from nearkin.rules.scores import SCORES, Scorer, scorers_for
 from nearkin.rules.sweep import sweep_means, sweep_winners
+from nearkin.rules.tuning import Grid, Vote
 from nearkin.rules.vote import TIE_BREAKS, means, shares, spreads, voter_means, winners
 from nearkin.rules.weights import WEIGHTINGS, Ballots, Weighting, cast, search_size
 
 __all__ = [
-    "CLASS_SCORES",
     "SCORES",
     "TIE_BREAKS",
-    "VALUE_SCORES",
     "WEIGHTINGS",
     "Ballots",
+    "Grid",
+    "Scorer",
+    "Vote",
     "Weighting",
     "cast",
     "gaps_around_copies",
@@ -23,6 +25,7 @@ __all__ = [
     "mean_reach",
     "means",
     "outlier_factors",
+    "scorers_for",
     "search_size",
     "shares",
     "spreads",

@@ -16,8 +16,8 @@ from nearkin.workflow.explaining import column_shares
 from nearkin.workflow.model import Model
 from nearkin.workflow.options import Options, checked_options
 from nearkin.workflow.rows import Rows, by_appearance, canonical_order
-from nearkin.workflow.tuning.measures import measure_named
 from nearkin.workflow.tuning.progress import Progress
+from nearkin.workflow.tuning.scorers import scorer_named
 from nearkin.workflow.tuning.tuner import Tuned, Tuner
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut, validate
@@ -118,14 +118,14 @@ def fit(
         options = replace(options, scales=(angles,), reduce=0)
     rows, repeat_notes = join_copies(_labelled_rows(table, schema, group, options.seed))
     _check_enough(rows, schema, options)
-    measure = measure_named(scoring, rows.classes)
+    scorer = scorer_named(scoring, rows.classes)
 
     with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
         tuned, scored, forecast, method = validate(
-            rows, Tuner(schema.columns, options, measure), test_size, progress
+            rows, Tuner(schema.columns, options, scorer), test_size, progress
         )
     held_out = rows.take(scored)
-    card = scorecard(held_out, forecast, rows, measure, schema)
+    card = scorecard(held_out, forecast, rows, scorer, schema)
     unlabelled = len(table) - len(rows)
     summary = {
         "file": table.name if table.paths else None,

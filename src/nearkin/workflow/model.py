@@ -17,7 +17,7 @@ from nearkin.workflow.options import checked_count
 from nearkin.workflow.queries import read_queries
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.storage import store
-from nearkin.workflow.tuning.measures import measure_named
+from nearkin.workflow.tuning.scorers import scorer_named
 from nearkin.workflow.validation.notices import overlap_notices, score_notices
 from nearkin.workflow.validation.scoring import scorecard
 
@@ -64,9 +64,9 @@ class Model(Fitted):
         """Score a labelled table by the model's measure. The result's keys mean what they do in `summary`."""
         table = self.schema.read(table, **reading)
         rows = Rows.of(table, self.schema, np.arange(len(table)))
-        measure = measure_named(self.summary["scoring"], rows.classes)
-        forecast = self.predictor.forecast(rows.values, measure.of_shares)
-        card = scorecard(rows, forecast, self.training, measure, self.schema)
+        scorer = scorer_named(self.summary["scoring"], rows.classes)
+        forecast = self.predictor.forecast(rows.values, scorer.needs_shares)
+        card = scorecard(rows, forecast, self.training, scorer, self.schema)
         unlabelled = len(table) - len(rows)
         return {
             "target": self.target.name,

@@ -96,27 +96,31 @@ class Predictor:
             support = np.abs(errors).mean(axis=1)
         return Forecast(predictions, support, distances[:, 0].copy(), shares)  # a view would keep them all
 
-    def sweep(self, found: Neighbors, weighting: str, ks: Sequence[int]) -> np.ndarray:
-        """The predictions for each k."""
-        rows, columns = self.rows, self.index.shape[1]
+    @property
+    def vote(self) -> rules.Vote:
+        """The training targets, and how their votes are counted."""
+        rows, settings = self.rows, self.settings
+        return rules.Vote(rows.targets, rows.classes, settings.tie_break, settings.seed, self.index.shape[1])
+
+    def check_distances(self, found: Neighbors) -> None:
+        """Refuse to predict for a row that has no neighbour at a defined distance."""
         if np.isnan(found.table()[0][:, 0]).any():
             raise ValueError(
                 f"The {self.settings.metric} distance is undefined for some rows; use another metric."
             )
-        if not rows.classes:
-            return rules.sweep_means(found, weighting, ks, rows.targets, columns=columns)
-        tie_break, seed = self.settings.tie_break, self.settings.seed
-        return rules.sweep_winners(
-            found, weighting, ks, rows.targets, rows.classes, tie_break, seed, columns=columns
-        )
+
+    def sweep(self, found: Neighbors, weighting: str, ks: Sequence[int]) -> np.ndarray:
+        """The predictions for each k."""
+        self.check_distances(found)
+        return self.vote.predictions(found, weighting, ks)
 
     def shares(self, found: Neighbors, weighting: str, k: int) -> np.ndarray:
         """Each class's share of the vote."""
-        return rules.shares(self.ballots(found, weighting, k), self.rows.targets, self.rows.classes)
+        return self.vote.shares(found, weighting, k)
 
     def ballots(self, found: Neighbors, weighting: str, k: int) -> rules.Ballots:
         """The voters and their weights."""
-        return rules.cast(found, weighting, k, columns=self.index.shape[1])
+        return self.vote.ballots(found, weighting, k)
 
 
 def _blocks(values: np.ndarray, cells_per_row: int) -> list[np.ndarray]:

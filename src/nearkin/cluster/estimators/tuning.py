@@ -34,14 +34,6 @@ class ShardedFold(NamedTuple):
     row_weights: Blocks | None
 
 
-class Outcome(NamedTuple):
-    """Weighted predictions, as `rules.SCORES` takes them."""
-
-    truth: np.ndarray
-    predicted: np.ndarray
-    weights: np.ndarray
-
-
 class ShardedHoldOut:
     """`HoldOut` for a Dask X. A splitter lists row numbers, so only with one does y come to the client."""
 
@@ -76,11 +68,9 @@ class ShardedHoldOut:
     def scores(self, fold: ShardedFold, ks: list[int], weightings: list) -> np.ndarray:
         """`GridSearch._scores` of the fold."""
         search, light = self._search, without_rows(fold.model)
-        name = search._quick_scores[0] if search.scoring is None else search.scoring
-        one_output = len(fold.y.map(np.shape).reduce(max)) == 1
-        if name in search._quick_scores and one_output and sum(fold.y.sizes) * fold.size > _FETCHED:
-            outcomes = _outcomes(clone(search), light, fold, name, ks, weightings)
-            return np.array([rules.SCORES[name](*outcome) if outcome else np.nan for outcome in outcomes])
+        scorer, one_output = search._scorer(), len(fold.y.map(np.shape).reduce(max)) == 1
+        if scorer and one_output and sum(fold.y.sizes) * fold.size > _FETCHED:
+            return _score_on_workers(search, light, fold, rules.Grid(weightings, ks, scorer)).T.ravel()
         voters = with_voters(light, stack(*fold.found.compute()))
         return search._scores(Fold(*voters, _fetched(fold.y), _fetched(fold.row_weights)), ks, weightings)
 
@@ -112,61 +102,24 @@ def _largest(*tallies: Tally) -> Tally:
     return Tally(values[kept], counts[kept])
 
 
-def _outcomes(search: Any, light: Any, fold: ShardedFold, name: str, ks: list[int], weightings: list) -> list:
-    """An `Outcome` for each setting, in the order of `cv_results_`, or None if it has no score."""
-    weights, labels = fold.row_weights or 1.0, None
+def _score_on_workers(search: Any, light: Any, fold: ShardedFold, grid: rules.Grid) -> np.ndarray:
+    weights = fold.row_weights or 1.0
     if is_classifier(search):
         (tally,) = tally_classes(fold.y)
-        labels = np.union1d(tally.values, light.classes_)
+        truth = fold.y.map(_look_up, tally.values, light._encoded(tally.values))
         if search.scoring is None:
-            weights = fold.y.map(_weigh, weights, tally.values, *class_factors(search.class_weight, [tally]))
-    sweep = _Sweep(search, light, name, ks, weightings, labels)
-    return fold.found.map(sweep.score_block, fold.y, weights).reduce(sweep.add_scores)
+            factors = fold.y.map(_look_up, tally.values, *class_factors(search.class_weight, [tally]))
+            weights = factors.map(np.multiply, weights)
+    else:
+        truth = fold.y.map(light._encoded)
+    return grid.finish(fold.found.map(_statistics, light, grid, truth, weights).reduce(grid.merge))
 
 
-def _weigh(y: np.ndarray, weights: Any, classes: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    return factors[np.searchsorted(classes, y)] * weights
+def _look_up(y: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values[np.searchsorted(classes, y)]
 
 
-class _Sweep(NamedTuple):
-    """Condenses each setting's predictions to a few weighted ones with the same score, which then add up."""
-
-    search: Any
-    light: Any
-    name: str
-    ks: list[int]
-    weightings: list
-    labels: np.ndarray | None  # of training and held-out rows together
-
-    def score_block(self, found: Found, y: np.ndarray, weights: Any) -> list[Outcome | None]:
-        outcomes: dict[tuple[int, int], Outcome] = {}
-        fold = Fold(*with_voters(self.light, found), y, np.broadcast_to(weights, len(y)).astype(np.float64))
-        for column, weighting in enumerate(self.weightings):
-            tried = [k for k in self.ks if rules.search_size(k, weighting) <= fold.found.offsets[1]]
-            truth, predictions, answered = self.search._sweep(fold, weighting, tried)
-            if self.labels is not None:
-                truth = np.searchsorted(self.labels, y)
-                predictions = np.searchsorted(self.labels, self.light.classes_)[predictions]
-            for k, predicted, complete in zip(tried, predictions, answered, strict=True):
-                if complete:
-                    outcomes[k, column] = self._condense(truth, predicted, fold.row_weights)
-        return [outcomes.get((k, column)) for k in self.ks for column in range(len(self.weightings))]
-
-    def add_scores(self, *blocks: list[Outcome | None]) -> list[Outcome | None]:
-        return [
-            self._condense(*map(np.concatenate, zip(*parts, strict=True))) if all(parts) else None
-            for parts in zip(*blocks, strict=True)
-        ]
-
-    def _condense(self, truth: np.ndarray, predicted: np.ndarray, weights: Any) -> Outcome:
-        if self.labels is not None:  # the cells of the confusion matrix
-            cells, which = np.unique(truth * len(self.labels) + predicted, return_inverse=True)
-            return Outcome(*np.divmod(cells, len(self.labels)), np.bincount(which, weights))
-        if not weights.any():
-            return Outcome(truth[:0], predicted[:0], weights[:0])
-        # Two rows with the mean and variance of the truth, and the typical error.
-        mean, power = np.average(truth, weights=weights), 1 if "absolute" in self.name else 2
-        spread = np.sqrt(np.average((truth - mean) ** 2, weights=weights))
-        error = np.average(np.abs(truth - predicted) ** power, weights=weights) ** (1 / power)
-        pair = mean + np.array([-spread, spread])
-        return Outcome(pair, pair + error, np.full(2, weights.sum() / 2))
+def _statistics(found: Found, light: Any, grid: rules.Grid, truth: np.ndarray, weights: Any) -> Any:
+    model, neighbors = with_voters(light, found)
+    weights = np.broadcast_to(weights, len(truth)).astype(np.float64)
+    return grid.statistics(model._vote(), neighbors, truth, weights)

@@ -16,7 +16,7 @@ from nearkin.workflow.predictor import Predictor, Settings
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.space import Ramps, Space, sources_of
 from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size, pack
-from nearkin.workflow.tuning.measures import measure_named
+from nearkin.workflow.tuning.scorers import scorer_named
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
 
@@ -133,7 +133,7 @@ def _settings(fields: dict[str, Any], rows: int) -> Settings:
 
 def _summary(summary: dict[str, Any], classes: int) -> dict[str, Any]:
     """Use the summary as a model does, so that a damaged one fails now."""
-    measure_named(summary["scoring"], classes)
+    scorer_named(summary["scoring"], classes)
     wording.headline(summary)
     wording.settings(summary)
     return summary

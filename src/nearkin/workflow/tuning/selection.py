@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.rules import Scorer
 from nearkin.search import Index
 from nearkin.search.metrics import MetricName
 from nearkin.tables import Column, Encoder
@@ -15,9 +16,9 @@ from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces import learning
 from nearkin.workflow.spaces.scaling import reduced, scaled
 from nearkin.workflow.spaces.space import Space
-from nearkin.workflow.tuning.measures import Measure, steadier
 from nearkin.workflow.tuning.progress import ProgressTracker
-from nearkin.workflow.tuning.sweeping import Sweep, View
+from nearkin.workflow.tuning.scorers import steadier
+from nearkin.workflow.tuning.sweeping import Sweep, ValidationSet
 
 _FOLDS = 3
 _ENOUGH_CHECKED = 1_000
@@ -30,15 +31,15 @@ _COMPONENTS = (8, 16, 32, 64)
 
 
 class Candidate(NamedTuple):
-    """A space's score at its best k, and the views on which that was measured."""
+    """A space's score at its best k, and the validation sets on which that was measured."""
 
     score: float
-    views: list[View]
+    validation_sets: list[ValidationSet]
 
     @property
     def predictor(self) -> Predictor:
         """Holds the candidate's space and settings."""
-        return self.views[0].predictor
+        return self.validation_sets[0].predictor
 
 
 class SpaceSelection:
@@ -49,10 +50,10 @@ class SpaceSelection:
         rows: Rows,
         columns: Sequence[Column],
         options: Options,
-        measure: Measure,
+        scorer: Scorer,
         tracker: ProgressTracker,
     ) -> None:
-        self._rows, self._options, self._measure, self._tracker = rows, options, steadier(measure), tracker
+        self._rows, self._options, self._scorer, self._tracker = rows, options, steadier(scorer), tracker
         self._encoder = Encoder.fit(columns, rows.values)
         folds = rows.folds(_FOLDS)
         self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
@@ -91,11 +92,11 @@ class SpaceSelection:
         if LEARNED not in scales or (len(self._rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
             return None
         settings = self._settings(LEARNED, learning.METRIC if learning.METRIC in metrics else metrics[0])
-        views = []
+        validation_sets = []
         for fold, checked in zip(self._folds, self._checked, strict=True):
             space = self._learn(self._rows.take(~fold), learning.QUICK)
-            views.append(self._view(space, settings, checked))
-        return self._scored(views)
+            validation_sets.append(self._validation_set(space, settings, checked))
+        return self._scored(validation_sets)
 
     def relearn(self) -> Space:
         """Learn the weights again from all the rows, after the learned space has won."""
@@ -111,16 +112,18 @@ class SpaceSelection:
         )
 
     def _candidate(self, space: Space, settings: Settings) -> Candidate:
-        return self._scored([self._view(space, settings, np.concatenate(self._checked))])
+        return self._scored([self._validation_set(space, settings, np.concatenate(self._checked))])
 
-    def _view(self, space: Space, settings: Settings, checked: np.ndarray) -> View:
+    def _validation_set(self, space: Space, settings: Settings, checked: np.ndarray) -> ValidationSet:
         self._tracker.check()
-        return View(Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked))
+        return ValidationSet(
+            Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked)
+        )
 
-    def _scored(self, views: list[View]) -> Candidate:
+    def _scored(self, validation_sets: list[ValidationSet]) -> Candidate:
         ks, weightings = self._options.grid(self._rows.others, _KS)
-        trials = Sweep(views, ks).trials(weightings[-1], self._measure)
-        return Candidate(max((trial.score for trial in trials), default=-np.inf), views)
+        trials = Sweep(validation_sets, ks).trials(weightings[-1], self._scorer)
+        return Candidate(max((trial.score for trial in trials), default=-np.inf), validation_sets)
 
     def _settings(self, scale: str, metric: MetricName) -> Settings:
         options = self._options

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from nearkin.rules import Scorer
 from nearkin.tables import Column
 from nearkin.workflow.options import Options
 from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.tuning.measures import Measure
 from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.selection import SpaceSelection
-from nearkin.workflow.tuning.sweeping import Sweep, Trial, View
+from nearkin.workflow.tuning.sweeping import Sweep, Trial, ValidationSet
 
 STEPS = 4  # how many steps `Tuner.tune` reports
 
@@ -33,18 +33,18 @@ class Tuned(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuner:
-    """What may be chosen, for which columns and by which measure."""
+    """What may be chosen, for which columns and by which scorer."""
 
     columns: Sequence[Column]
     options: Options
-    measure: Measure
+    scorer: Scorer
 
     def tune(self, rows: Rows, tracker: ProgressTracker) -> Tuned:
         """Choose a space on a sample of the rows, then k and the weighting among all of them."""
         sample = rows.head(_SAMPLE_ROWS)
         if len(rows) < _SAMPLE_ROWS + _SWEPT_ROWS or not sample.others:
             sample = rows
-        selection = SpaceSelection(sample, self.columns, self.options, self.measure, tracker)
+        selection = SpaceSelection(sample, self.columns, self.options, self.scorer, tracker)
         fixed = selection.fixed()
         tracker.step()
         best = max(filter(None, [fixed, selection.learned()]), key=lambda candidate: candidate.score)
@@ -54,11 +54,15 @@ class Tuner:
         tracker.step()
         # A learned space flatters the rows that it came from, so sweep rows past the sample, or the folds'.
         unseen = best is fixed or sample is not rows
-        views = [View(predictor, rows.take(slice(-_SWEPT_ROWS, None)))] if unseen else best.views
+        validation_sets = (
+            [ValidationSet(predictor, rows.take(slice(-_SWEPT_ROWS, None)))]
+            if unseen
+            else best.validation_sets
+        )
         ks, weightings = self.options.grid(rows.others, _KS)
-        sweep = Sweep(views, ks)
-        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.measure)]
-        chosen = sweep.best(trials, self.measure)
+        sweep = Sweep(validation_sets, ks)
+        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.scorer)]
+        chosen = sweep.best(trials, self.scorer)
         predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
         tracker.step()
         return Tuned(predictor, trials, len(sweep.truth))

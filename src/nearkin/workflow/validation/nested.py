@@ -45,7 +45,7 @@ def validate(rows: Rows, tuner: Tuner, test_size: float | None, progress: Progre
                 tuned.append(tuner.tune(rows, tracker))
             else:
                 predictor = tuner.tune(rows.take(~masks[fold]), tracker).predictor
-                forecasts[fold] = predictor.forecast(rows.values[scored[fold]], tuner.measure.of_shares)
+                forecasts[fold] = predictor.forecast(rows.values[scored[fold]], tuner.scorer.needs_shares)
 
     at_once = threads.thread_count(tuner.options.n_jobs)
     with tracker:

@@ -4,32 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.rules import SCORES
+from nearkin.rules import SCORES, Scorer
 from nearkin.tables import Schema
 from nearkin.tables.cells.labels import UNSEEN_NAME
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.tuning.measures import Measure
 
 _RESAMPLES = 200
 _Z_95 = 1.959964
 
 
 def scorecard(
-    scored: Rows, forecast: Forecast, training: Rows, measure: Measure, schema: Schema
+    scored: Rows, forecast: Forecast, training: Rows, scorer: Scorer, schema: Schema
 ) -> dict[str, Any]:
     """The score with its 95% interval, the baseline, and the details for the task, as plain data."""
     truth = scored.targets
-    guess, rule = _trivial_answers(training, measure, len(truth))
-    answers = _answers(forecast.predictions, forecast.shares, measure)
+    guess, rule = _trivial_answers(training, scorer, len(truth))
+    answers = _answers(forecast.predictions, forecast.shares, scorer)
     labels = schema.target.decode(range(training.classes)).tolist() if schema.target else []
     if labels and truth.max() == len(labels):
         labels.append(UNSEEN_NAME)
     return {
-        "scoring": measure.name,
-        "score": plain(measure.function(truth, answers)),
-        "interval": [plain(end) for end in _interval(scored, answers, measure)],
-        "baseline": plain(measure.function(truth, guess)),
+        "scoring": scorer.name,
+        "score": plain(scorer(truth, answers)),
+        "interval": [plain(end) for end in _interval(scored, answers, scorer)],
+        "baseline": plain(scorer(truth, guess)),
         "baseline_rule": rule,
         **(
             _confusion(truth, forecast.predictions, labels)
@@ -44,23 +43,23 @@ def plain(number: float) -> float | None:
     return float(number) if np.isfinite(number) else None
 
 
-def _answers(predictions: np.ndarray, shares: np.ndarray, measure: Measure) -> np.ndarray:
-    """What the measure looks at. The last column of shares is for classes that training lacked."""
-    return np.pad(shares, ((0, 0), (0, 1))) if measure.of_shares else predictions
+def _answers(predictions: np.ndarray, shares: np.ndarray, scorer: Scorer) -> np.ndarray:
+    """What the scorer looks at. The last column of shares is for classes that training lacked."""
+    return np.pad(shares, ((0, 0), (0, 1))) if scorer.needs_shares else predictions
 
 
-def _trivial_answers(training: Rows, measure: Measure, count: int) -> tuple[np.ndarray, str]:
+def _trivial_answers(training: Rows, scorer: Scorer, count: int) -> tuple[np.ndarray, str]:
     """The best that can be said without looking at any column, and that in words."""
     if training.classes:
         shares = np.bincount(training.targets, minlength=training.classes)[None] / len(training)
-        guess = _answers(shares.argmax(axis=1), shares, measure).repeat(count, axis=0)
-        what = "each class's overall share" if measure.of_shares else "the most common class"
+        guess = _answers(shares.argmax(axis=1), shares, scorer).repeat(count, axis=0)
+        what = "each class's overall share" if scorer.needs_shares else "the most common class"
         return guess, f"always guessing {what}"
-    centre = np.median if measure.name == "neg_mean_absolute_error" else np.mean
+    centre = np.median if scorer.name == "neg_mean_absolute_error" else np.mean
     return np.full(count, centre(training.targets)), f"always guessing the {centre.__name__}"
 
 
-def _interval(scored: Rows, answers: np.ndarray, measure: Measure) -> tuple[float, float]:
+def _interval(scored: Rows, answers: np.ndarray, scorer: Scorer) -> tuple[float, float]:
     """Resample whole groups, since their rows are not independent."""
     rng = np.random.default_rng(0)
     names, group = np.unique(scored.groups, return_inverse=True)
@@ -68,12 +67,12 @@ def _interval(scored: Rows, answers: np.ndarray, measure: Measure) -> tuple[floa
     for draw in range(_RESAMPLES):
         copies = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
         rows = np.arange(len(group)).repeat(copies[group])
-        scores[draw] = measure.function(scored.targets[rows], answers[rows])
-    score = measure.function(scored.targets, answers)
+        scores[draw] = scorer(scored.targets[rows], answers[rows])
+    score = scorer(scored.targets, answers)
     if not np.isfinite(score):
         return np.nan, np.nan
     ends = [score, *np.nanquantile([score, *scores], [0.025, 0.975])]
-    if measure.name == "accuracy":  # Resampling would give 17 right of 17 an interval of no width.
+    if scorer.name == "accuracy":  # Resampling would give 17 right of 17 an interval of no width.
         ends += _wilson(score, len(scored))
     return min(ends), max(ends)
 
