@@ -159,6 +159,15 @@ def check_k(k: Any, visible: int, queries: int) -> int:
     return int(k)
 
 
+def check_expected(queries: Any) -> int | None:
+    """Return `expected_queries` as an int, or None if it is unknown."""
+    if queries is None:
+        return None
+    if not isinstance(queries, int | np.integer) or isinstance(queries, bool) or queries < 0:
+        raise ValueError(f"expected_queries must be a whole number of at least 0, or None, got {queries!r}.")
+    return int(queries)
+
+
 def check_result_size(neighbors: int) -> None:
     if neighbors > MOST_NEIGHBORS:
         raise ValueError(

@@ -41,6 +41,9 @@ class Index:
         How to search. "auto" chooses from a sample of the rows.
     usual_k : int, default=10
         The k that this choice is made for. Any other k gives exact answers too.
+    expected_queries : int, optional
+        How many queries the index will answer in all, if that is known. The choice then weighs the time to
+        build against the time to search, and for a handful of queries builds nothing.
     n_jobs : int, optional
         Threads. By default, every core that the process may use, capped by `OMP_NUM_THREADS`.
     """
@@ -60,6 +63,7 @@ class Index:
         metric_params: dict[str, Any] | None = None,
         backend: Literal["auto", "tree", "scan", "exhaustive"] = "auto",
         usual_k: int = 10,
+        expected_queries: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         threads, parameters = thread_count(n_jobs), metric_params or {}
@@ -77,9 +81,8 @@ class Index:
         if self._metric.largest_value < record.largest_value:  # its weights narrowed the range
             checks.as_rows(rows, "X", self._metric, n_jobs)
         checks.check_scale(rows, self._metric, n_jobs)
-        self._backend = plan(
-            rows, self._metric, backend, checks.check_k(usual_k, checks.MOST_ROWS, 0), threads, owned=owned
-        )
+        k, queries = checks.check_k(usual_k, checks.MOST_ROWS, 0), checks.check_expected(expected_queries)
+        self._backend = plan(rows, self._metric, backend, k, threads, owned=owned, expected_queries=queries)
         self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
         self._named = metric if callable(metric) else record.name
         self._columns = checks.column_names(X)
@@ -88,6 +91,7 @@ class Index:
             "metric_params": deepcopy(parameters) if self._metric.formula else dict(parameters),
             "backend": backend,
             "usual_k": usual_k,
+            "expected_queries": queries,
             "n_jobs": n_jobs,
         }
 

@@ -58,6 +58,7 @@ class ShardedIndex(Index):
         metric_params: dict[str, Any] | None = None,
         backend: str = "auto",
         usual_k: int = 10,
+        expected_queries: int | None = None,
         n_jobs: int | None = None,
         carried: Blocks | None = None,
     ) -> None:
@@ -72,6 +73,7 @@ class ShardedIndex(Index):
         self._on_cluster = register_placement()
         rows = rows.rechunk(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
+        settings["expected_queries"] = checks.check_expected(expected_queries)  # Each shard gets every query.
         self._persisted = _index_shards(rows, rows.align(carried, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))

@@ -1,8 +1,7 @@
-"""Choose a back end from the data. Every choice gives the same answers; only time and memory differ."""
+"""Choose a back end for a table, and build it."""
 
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.metrics.norms import SQUARES
@@ -13,88 +12,146 @@ from nearkin.search.backends.parallel import with_parallel_rows
 from nearkin.search.backends.tree import Tree
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.metrics import Metric
-from nearkin.search.planner import costs
-from nearkin.search.planner.scans import SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
+from nearkin.search.planner.job import Job
+from nearkin.search.planner.scans import NARROW, SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
+from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, TreeTrial, try_sampled_tree, try_whole_tree
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
-_TINY_TABLE = 200  # rows that are quicker to measure than to index
-_QUICK_TO_BUILD = 1000  # rows
-_LONG_BATCH = 5e6  # nanoseconds of such measuring
-_LARGEST_TRIAL_K = 256
-_COPIES_A_SAMPLE_HIDES = 4
-_FEW_STEPS = 30  # of a tree; a scan as quick as that is not worth building one to beat
-_ALWAYS_TREE, _SELDOM_TREE, _TREE_FOR_COPIES = 5, 32, 128  # columns
+
+_LARGEST_TRIAL_K = 256  # A larger k would make the trials slow.
+_TINY_TABLE = 200  # rows, which are quicker to measure than to index
+_LONG_BATCH, _LONG_BATCH_TIME = 64, 5e6  # queries and nanoseconds, from which even a tiny table is indexed
+_QUICK_TO_ENCODE = 1000  # rows; with fewer, a scan's building is not held against it
+
+# Columns. A tree prunes less with each one more.
+_ALWAYS_TREE = 5  # Up to here it always wins.
+_SOMETIMES_TREE = 32  # Up to here it is tried first.
+_TREE_FOR_COPIES = 128  # Up to here it is tried first if rows repeat, since it lists only k copies of each.
+
+_COPIES_A_SAMPLE_HIDES = 4  # of each row; from so many on, a sample's tree misjudges the whole
+_TREE_MARGIN = 1.15  # An untried scan's estimate leaves out its candidates, so it is raised by this factor.
+_WEAK_PRUNING = 1 / 50  # steps for each row; where a tree takes more, a scan's axes would skip little
+_FEW_STEPS = 30  # A scan that takes no longer than so many steps of a tree is not worth challenging.
+# Signs of clusters too small to show in a sample:
+_CLUSTERED = 0.05  # closeness, below which neighbours lie in a tight cluster
+_FARTHER_IN_SAMPLE = 3  # times the true distance of the neighbours
+_MUCH_TESTED = 1 / 4  # of the rows, although the neighbours are close
 
 
-def plan(X: Any, metric: Metric, backend: str, k: int, threads: int, *, owned: bool) -> Backend:
-    """Build the back end for X. It may keep rows that are `owned`; others may change, so it copies them."""
+def plan(
+    X: Any, metric: Metric, backend: str, k: int, threads: int, *, owned: bool, expected_queries: int | None
+) -> Backend:
+    """Build the named back end for X or, for "auto", the one that is likely to be fastest at this k."""
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
     if backend in ("tree", "scan") and (sparse.issparse(X) or metric.norm is None):
         raise ValueError(f"The {backend} cannot search this input with metric {metric.name!r}.")
     if metric.formula is None:
         return (Function if metric.function else Precomputed)(X, metric)
-    chosen = _for_formula(X, metric, backend, k, threads, owned=owned)
-    return (
-        chosen
-        if backend == "exhaustive" or X.shape[0] <= _TINY_TABLE
-        else with_parallel_rows(chosen, threads)
-    )
-
-
-def _for_formula(X: Any, metric: Metric, backend: str, k: int, threads: int, *, owned: bool) -> Backend:
     if sparse.issparse(X):
-        return Inverted(X, metric, threads)
-    k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
+        chosen: Backend = Inverted(X, metric, threads)
+    else:
+        trial_k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
+        chosen = _dense(Job(X, metric, trial_k, threads, owned, expected_queries), backend)
+    if backend == "exhaustive" or X.shape[0] <= _TINY_TABLE:
+        return chosen
+    return with_parallel_rows(chosen, threads)
+
+
+def _dense(job: Job, backend: str) -> Backend:
+    X, metric = job.X, job.metric
     if backend == "scan":
-        return best_scan(X, metric, k, threads, owned=owned)[0]
+        return best_scan(job)[0]
     if backend == "tree":
-        return Tree(X, metric, threads)
+        return Tree(X, metric, job.threads)
     if backend == "exhaustive" or metric.norm is None:
         return Exhaustive(X, metric)
-    return _Tiny(X, metric) if len(X) <= _TINY_TABLE else _cheapest(X, metric, k, threads, owned=owned)
+    if len(X) <= _TINY_TABLE or _too_few_queries(job):
+        return _Unindexed(X, metric)
+    return _cheapest(job)
 
 
-class _Tiny(Exhaustive):
-    """Indexed afresh for each batch that is long enough to pay for it."""
+def _too_few_queries(job: Job) -> bool:
+    """Whether all the expected queries can measure every row in less time than an index takes to build."""
+    if job.expected_queries is None:
+        return False
+    model = job.model
+    return model.exhaustive() < (model.tree_build() if model.width <= _ALWAYS_TREE else model.scan_build())
+
+
+class _Unindexed(Exhaustive):
+    """Measures every pair, but builds a passing index for a batch that is long enough to pay for one."""
 
     def for_batch(self, queries: int, k: int) -> Backend:
-        if queries < 64 or queries * self.cost < _LONG_BATCH or 2 * k > self.row_count:
+        if queries < _LONG_BATCH or queries * self.cost < _LONG_BATCH_TIME or 2 * k > self.row_count:
             return self
-        return _cheapest(self.data, self.metric, max(k, 1), threads=1, owned=False)
+        trial_k = max(1, min(k, _LARGEST_TRIAL_K))
+        return _cheapest(Job(self.data, self.metric, trial_k, 1, owned=False, expected_queries=queries))
 
 
-def _cheapest(X: np.ndarray, metric: Metric, k: int, threads: int, *, owned: bool) -> Backend:
-    rows, width = X.shape
+def _cheapest(job: Job) -> Backend:
+    """Try a tree where one is likely to win, then a scan, and then a tree where the scan did badly."""
+    rows, width = job.X.shape
     if width <= _ALWAYS_TREE:
-        return Tree(X, metric, threads)
-    tree, copies = None, copies_of_a_row(X) if rows >= SMALL_TABLE else 0.0
+        return Tree(job.X, job.metric, job.threads)
+
+    copies = copies_of_a_row(job.X) if rows >= SMALL_TABLE else 0.0
+    tree_trial = _try_likely_tree(job, copies)
+    if tree_trial and _beats_untried_scan(job, tree_trial, copies):
+        return _tree(job, tree_trial)
+
+    prunes_little = tree_trial is not None and tree_trial.steps > rows * _WEAK_PRUNING
+    scan, scan_trial = best_scan(job, axes_skip_little=prunes_little)
+    if _whole_tree_is_worth_a_trial(job, tree_trial, scan_trial):
+        tree_trial = try_whole_tree(job)
+    if tree_trial and tree_trial.cost + _tree_left_to_build(job, tree_trial) < scan_trial.cost:
+        return _tree(job, tree_trial)
+    return scan if scan_trial.cost <= job.model.exhaustive() else Exhaustive(job.X, job.metric)
+
+
+def _try_likely_tree(job: Job, copies: float) -> TreeTrial | None:
+    """Try a tree if the rows are narrow enough for one. A typical row has so many `copies`."""
+    rows, width = job.X.shape
     # A view doubles a tree's memory, which is allowed only for narrow rows.
-    if width < 8 or (metric.view is None and width <= _SELDOM_TREE):
-        tree = costs.try_tree(X, metric, k, threads, sample=copies < _COPIES_A_SAMPLE_HIDES)
-    elif width <= _TREE_FOR_COPIES and copies > 2 * k:
-        tree = costs.try_tree(X, metric, k, threads, sample=False)
+    if width < NARROW or (job.metric.view is None and width <= _SOMETIMES_TREE):
+        can_sample = rows > MEDIUM_TABLE and copies < _COPIES_A_SAMPLE_HIDES
+        return try_sampled_tree(job) if can_sample else try_whole_tree(job)
+    return try_whole_tree(job) if width <= _TREE_FOR_COPIES and copies > 2 * job.k else None
+
+
+def _beats_untried_scan(job: Job, trial: TreeTrial, copies: float) -> bool:
+    """Whether the tree is so good, or a scan so large, that no scan need be built to compare."""
+    (rows, width), model, coding = job.X.shape, job.model, fastest_coding(job)
+    if width <= _SOMETIMES_TREE and not fits_in_memory(job.X, coding, skips=False):
+        return True
+    # A scan that skips tests whole panels, which grow with the table, where the tree tests single chunks.
+    rows_per_step = 20 + rows**0.5 / 3
+    tested = min(rows, rows_per_step * trial.steps) if job.metric.norm is SQUARES else rows
+    scan = model.scan(coding, tested, surplus=max(copies - job.k, 0))
+    if trial.tree and rows >= _QUICK_TO_ENCODE:  # If neither is built yet, they take about as long to build.
+        scan += model.scan_build()
+    return trial.cost < _TREE_MARGIN * scan
+
+
+def _tree_left_to_build(job: Job, trial: TreeTrial) -> float:
+    """A query's share of building the tree. It is left out where nobody knows how many will share it."""
+    return 0.0 if trial.tree or job.expected_queries is None else job.model.tree_build()
+
+
+def _whole_tree_is_worth_a_trial(job: Job, tree: TreeTrial | None, scan: ScanTrial) -> bool:
+    """Whether the scan met copies or tiny clusters. A tree is best at those, but a sample can miss them."""
+    if (tree and tree.tree) or scan.cost <= _FEW_STEPS * job.model.tree_step():
+        return False
+    if job.expected_queries is not None and scan.cost < job.model.tree_build():
+        return False
     if tree:
-        coding = fastest_coding(X, metric)
-        rival = costs.scan_like(X, k, tree, coding.column_cost, skips=metric.norm is SQUARES)
-        rival += costs.listing(X) * max(copies - k, 0)  # a tree lists only k of them
-        rival += costs.rebuild(X) if tree.whole and rows >= _QUICK_TO_BUILD else 0
-        if tree.cost < 1.15 * rival or (width <= _SELDOM_TREE and not fits_in_memory(X, coding, skips=False)):
-            return _tree_of(tree, X, metric, threads)
-    scan, trial = best_scan(
-        X, metric, k, threads, owned=owned, skips_little=tree is not None and tree.steps > rows / 50
-    )
-    # Copies and tiny clusters, which a tree is best at, can be too sparse to show in a sample.
-    unseen = tree.reach > 3 * trial.reach if tree else trial.tested > rows / 4
-    suits_tree = trial.is_loose or (trial.closeness < 0.05 and unseen)
-    if suits_tree and trial.cost > _FEW_STEPS * costs.tree_step(X) and not (tree and tree.whole):
-        tree = costs.try_tree(X, metric, k, threads, sample=False)
-    if tree and tree.cost < trial.cost:
-        return _tree_of(tree, X, metric, threads)
-    return scan if trial.cost <= costs.exhaustive(X, k) else Exhaustive(X, metric)
+        sample_missed_them = tree.kth_distance > _FARTHER_IN_SAMPLE * scan.kth_distance
+    else:
+        sample_missed_them = scan.tested > len(job.X) * _MUCH_TESTED
+    return scan.is_loose or (scan.closeness < _CLUSTERED and sample_missed_them)
 
 
-def _tree_of(trial: costs.TreeTrial, X: np.ndarray, metric: Metric, threads: int) -> Tree:
-    tree = trial.whole or Tree(X, metric, threads)
+def _tree(job: Job, trial: TreeTrial) -> Tree:
+    tree = trial.tree or Tree(job.X, job.metric, job.threads)
     tree.expect(trial.cost)
     return tree

@@ -1,4 +1,8 @@
-"""Choose the coding and the row order of a scan, by counting what trial searches let through."""
+"""Choose the form of a scan: its coding, and whether it groups rows into panels that queries can skip.
+
+Much depends on *closeness*: the distance to a neighbour, over a typical row's distance from the centre. Close
+neighbours need a fine coding to be told apart, and let a scan skip most panels.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,98 +21,176 @@ from nearkin.search.backends.scan.frame import Frame, middle, row_lengths
 from nearkin.search.checks import in_range
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import as_bytes
-from nearkin.search.metrics import Metric
-from nearkin.search.planner import costs
+from nearkin.search.planner.job import Job
+from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, try_scan, typical_length
 
-SMALL_TABLE = 1500  # rows that are quicker to search than to plan for
-_INTEGERS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}
-_WIDE = 64  # columns, from which rows are read far faster as bytes
+_INTEGER_CODINGS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}  # the fastest first
+
+# Each look at the table must take far less time than searching it.
+SMALL_TABLE, _SMALL_CELLS = 1500, 2**18  # A table with fewer rows and fewer cells gets no trial.
+_CELLS_FOR_CLOSENESS = 2**17  # A smaller table leaves closeness to the trial.
+_SAMPLE, _LARGER_SAMPLE = 64, 192  # rows, which give the frame
+_CLOSENESS_PROBES = 5  # rows of the sample
+
+# When to skip panels.
 _USEFUL_SHARE = 0.4  # of the variance; axes that hold less let the scan skip little
-_CLOSE = 0.35  # neighbours this near, for the size of a row, let any axes skip much
+_CLOSE = 0.35  # closeness, below which any axes skip much
+_VERY_CLOSE = 0.01  # closeness, below which a loose filter also keeps a scan from skipping
+_SKIPPING_GAIN = 8  # times fewer rows are tested, once a coding suits such neighbours
+_WORTH_REGROUPING = 3  # times the cost of encoding, since the rows are also projected and partitioned
+
+# When a coding will do.
+_BYTE_RESOLUTION = 0.05  # closeness, below which rounding to bytes hides the order of neighbours
+_WORD_RESOLUTION, _WORD_RESOLUTION_PER_COLUMN = 0.004, 2e-5  # Words get coarser in long rows, to fit a sum.
+_LOSSLESS_UNIT = 1 / 64  # Whole numbers that the frame shrinks no further fit in bytes exactly.
+_SHORT_SCAN, _SHORT_SCAN_PER_NEIGHBOR = 150, 10  # nanoseconds of testing, which words can afford to double
+_FINER_MARGIN = 1.2  # A finer coding's estimate leaves out its candidates, so it is raised by this factor.
+_WIDE = 64  # columns, from which rows are measured far faster if they are stored as bytes
+
+# The memory that a filter may take.
+_BOOKKEEPING, _SKIPPING_BOOKKEEPING = 9, 5  # bytes for each row, beside its codes
+NARROW = 8  # columns; narrower rows are so small that an index may take a multiple of their memory
+_MEMORY_SHARE, _NARROW_MEMORY_SHARE = 0.5, 2  # of the rows as floats
+_FREE_MEMORY = 2**17  # bytes, which nobody would miss
 
 
-def fastest_coding(X: np.ndarray, metric: Metric) -> Coding:
-    assert metric.norm is not None
-    return _INTEGERS.get(metric.norm, [Floats(X, metric.norm)])[0]
+def best_scan(job: Job, *, axes_skip_little: bool = False) -> tuple[Backend, ScanTrial]:
+    """Build the cheapest scan, or an exhaustive search where no coding applies.
+
+    Codings are tried from the fastest to the finest, for as long as a finer one might pay for its building.
+    """
+    builder = _ScanBuilder(job, axes_skip_little)
+    best: tuple[Backend, ScanTrial] | None = None
+    for coding in _codings(job, builder.frame, builder.rows_tested()):
+        is_finest = job.metric.view and coding in (WORDS, GRID)  # Floats cannot search a view.
+        if builder.is_too_coarse(coding) and not is_finest:
+            continue
+        if best and not _finer_may_pay(job, coding, best[1]):
+            break
+        if isinstance(coding, Floats) and not in_range(job.X, LARGEST_FLOAT, job.threads):
+            break
+        scan, trial = builder.build_and_try(coding)
+        if builder.is_small:
+            return scan, trial
+        if best is None or trial.cost < best[1].cost:
+            best = scan, trial
+    rows = len(job.X)
+    return best or (Exhaustive(job.X, job.metric), ScanTrial(rows, job.model.exhaustive(), surplus=rows))
+
+
+def fastest_coding(job: Job) -> Coding:
+    norm = job.metric.norm
+    assert norm is not None
+    return _INTEGER_CODINGS.get(norm, [Floats(job.X, norm)])[0]
 
 
 def fits_in_memory(X: np.ndarray, coding: Coding, *, skips: bool) -> bool:
-    """Whether the filter takes at most half the memory of the rows as floats, give or take 128 KiB."""
+    """Whether a filter with this coding is small enough beside the rows."""
     rows, width = X.shape
     codes = 0 if isinstance(coding, Floats) else coding.row_bytes(width)
-    allowed = width * max(X.itemsize, 4) * (0.5 if width >= 8 else 2)
-    return rows * (codes + 9 + 5 * skips - allowed) < 2**17
+    needed = codes + _BOOKKEEPING + _SKIPPING_BOOKKEEPING * skips
+    allowed = width * max(X.itemsize, 4) * (_MEMORY_SHARE if width >= NARROW else _NARROW_MEMORY_SHARE)
+    return rows * (needed - allowed) < _FREE_MEMORY
 
 
-def best_scan(
-    X: np.ndarray, metric: Metric, k: int, threads: int, *, owned: bool, skips_little: bool = False
-) -> tuple[Backend, costs.ScanTrial]:
-    """Step to a finer coding only where that pays. Where no coding applies, every pair is measured."""
-    data, rows = as_bytes(X, threads) if X.shape[1] >= _WIDE and metric.norm in _INTEGERS else X, len(X)
-    owned = owned or data is not X
-    sample = metric.mapped(X[spread(rows, 64 if rows < 2**13 else 192)])
-    is_small = rows < SMALL_TABLE and X.size < 2**18
-    # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
-    may_skip = metric.norm in _INTEGERS and not is_small
-    usual = Frame.around_mean(sample).with_axes(sample) if may_skip else Frame.around_mean(sample)
-    closeness = _closeness(usual.apply(sample)) if X.size > 2**17 and not is_small else 1.0
-    has_few_directions = metric.norm is SQUARES and usual.leading_share > _USEFUL_SHARE and not skips_little
-    fits = fits_in_memory(X, fastest_coding(X, metric), skips=True)
-    has_copies = X.size > 2**18 and copies_of_a_row(X) > k
-    skips = may_skip and ((has_few_directions and fits) or closeness < _CLOSE or has_copies)
-    tested = rows * (1 - 0.9 * usual.leading_share**4 * skips)
+class _ScanBuilder:
+    """Builds scans of one table, which share one copy of its rows. Each trial informs the next scan."""
 
-    best: tuple[Backend, costs.ScanTrial] | None = None
-    for coding in _codings(X, metric, k, tested, usual):
-        if _is_too_coarse(coding, closeness, X.shape[1]) and not (metric.view and coding in (WORDS, GRID)):
-            continue
-        if best and not costs.pays_to_rebuild(X, k, best[1], coding.column_cost):
-            break
-        if isinstance(coding, Floats) and not in_range(X, LARGEST_FLOAT, threads):
-            break
-        frame = coding.adapt(usual, sample, closeness)
-        scan = Scan(data, metric, coding, frame.skipping(skips), threads, owned=owned)
-        if is_small:
-            return scan, costs.ScanTrial(rows, costs.scan(X, k, rows, coding.column_cost))
-        data, owned, trial = scan.data, True, costs.try_scan(scan, k, sample)
-        closeness = min(closeness, trial.closeness or 1)
-        if may_skip and not skips and trial.closeness < _CLOSE and trial.cost > 3 * costs.rebuild(X):
-            skips = True
-            if _is_too_coarse(coding, closeness, X.shape[1]) and coding in (BYTES, SHORT_BYTES):
-                trial = trial._replace(tested=trial.tested / 8)  # as the finer coding will, by skipping
-            else:
-                scan = Scan(data, metric, coding, frame.skipping(True), threads, owned=owned)
-                trial = costs.try_scan(scan, k, sample)
-        if best is None or trial.cost < best[1].cost:
-            best = scan, trial
-    return best or (Exhaustive(X, metric), costs.ScanTrial(rows, costs.exhaustive(X, k), extra_rows=rows))
+    def __init__(self, job: Job, axes_skip_little: bool) -> None:
+        self._job, X = job, job.X
+        has_codes = job.metric.norm in _INTEGER_CODINGS
+        self._data = as_bytes(X, job.threads) if has_codes and X.shape[1] >= _WIDE else X
+        self._owned = job.owned or self._data is not X
+        self.is_small = len(X) < SMALL_TABLE and X.size < _SMALL_CELLS
+        # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
+        self._may_skip = has_codes and not self.is_small
+
+        size = _SAMPLE if len(X) < MEDIUM_TABLE else _LARGER_SAMPLE
+        self._sample = job.metric.mapped(X[spread(len(X), size)])
+        self.frame = Frame.around_mean(self._sample)
+        if self._may_skip:
+            self.frame = self.frame.with_axes(self._sample)
+        self._closeness = 1.0
+        if X.size > _CELLS_FOR_CLOSENESS and not self.is_small:
+            self._closeness = _closeness(self.frame.apply(self._sample))
+        self._skips = self._may_skip and self._sample_favours_skipping(axes_skip_little)
+
+    def _sample_favours_skipping(self, axes_skip_little: bool) -> bool:
+        job, X = self._job, self._job.X
+        has_few_directions = job.metric.norm is SQUARES and self.frame.leading_share > _USEFUL_SHARE
+        if has_few_directions and not axes_skip_little and fits_in_memory(X, fastest_coding(job), skips=True):
+            return True
+        return self._closeness < _CLOSE or (X.size > _SMALL_CELLS and copies_of_a_row(X) > job.k)
+
+    def rows_tested(self) -> float:
+        """A guess before any trial: up to nine tenths are skipped, if the axes hold nearly all variance."""
+        return len(self._job.X) * (1 - 0.9 * self.frame.leading_share**4 * self._skips)
+
+    def is_too_coarse(self, coding: Coding) -> bool:
+        """Whether the coding's rounding hides the order of neighbours as close as any seen so far."""
+        if isinstance(coding, Floats):
+            return False
+        if coding is WORDS:
+            width = self._job.X.shape[1]
+            return self._closeness < max(_WORD_RESOLUTION, width * _WORD_RESOLUTION_PER_COLUMN)
+        return self._closeness < _BYTE_RESOLUTION
+
+    def build_and_try(self, coding: Coding) -> tuple[Scan, ScanTrial]:
+        """Build a scan and try it. If the trial finds close neighbours, build it again to skip panels."""
+        job, model, rows = self._job, self._job.model, len(self._job.X)
+        frame = coding.adapt(self.frame, self._sample, self._closeness)
+        scan = self._build(coding, frame)
+        if self.is_small:
+            return scan, ScanTrial(rows, model.scan(coding, rows))
+        trial = try_scan(job, scan, self._sample)
+        self._closeness = min(self._closeness, trial.closeness or 1)  # Copies, at 0, need no finer coding.
+        would_skip = trial.closeness < _CLOSE and trial.cost > _WORTH_REGROUPING * model.scan_build()
+        if self._skips or not (self._may_skip and would_skip):
+            return scan, trial
+        self._skips = True
+        if coding in (BYTES, SHORT_BYTES) and self.is_too_coarse(coding):
+            # Words come next, so leave the skipping to them, and tell them how few rows they will test.
+            return scan, trial._replace(tested=trial.tested / _SKIPPING_GAIN)
+        scan = self._build(coding, frame)
+        return scan, try_scan(job, scan, self._sample)
+
+    def _build(self, coding: Coding, frame: Frame) -> Scan:
+        metric, threads = self._job.metric, self._job.threads
+        scan = Scan(self._data, metric, coding, frame.skipping(self._skips), threads, owned=self._owned)
+        self._data, self._owned = scan.data, True
+        return scan
 
 
-def _codings(X: np.ndarray, metric: Metric, k: int, tested: float, frame: Frame) -> Iterator[Coding]:
-    """Those worth a trial, the fastest first."""
-    assert metric.norm is not None
-    width = X.shape[1]
-    for coding in _INTEGERS.get(metric.norm, []) if width < WIDEST else []:
-        # Where little is scanned, the time goes to the rows that survive, and words let fewer through.
-        # But bytes hold small whole numbers exactly.
-        scans_little = tested * width * coding.column_cost < 150 + 10 * k or len(X) < k * width / 4
+def _codings(job: Job, frame: Frame, tested: float) -> Iterator[Coding]:
+    """The codings that are worth a trial, the fastest first."""
+    X, norm = job.X, job.metric.norm
+    assert norm is not None
+    for coding in _INTEGER_CODINGS.get(norm, []) if X.shape[1] < WIDEST else []:
         if coding is not BYTES:
             yield coding
-        elif frame.unit >= 1 / 64 or not (scans_little and fits_in_memory(X, WORDS, skips=True)):
-            yield coding if instructions.chosen().takes_full_bytes else SHORT_BYTES
-    if not metric.view:
-        yield Floats(X, metric.norm)
+        elif frame.unit >= _LOSSLESS_UNIT or not _words_beat_bytes(job, tested):
+            yield BYTES if instructions.chosen().takes_full_bytes else SHORT_BYTES
+    if not job.metric.view:
+        yield Floats(X, norm)
 
 
-def _is_too_coarse(coding: Coding, closeness: float, width: int) -> bool:
-    """Whether rounding hides the order of neighbours that are this close."""
-    if isinstance(coding, Floats):
-        return False
-    return closeness < (max(0.004, width * 2e-5) if coding is WORDS else 0.05)
+def _words_beat_bytes(job: Job, tested: float) -> bool:
+    """Where few rows are tested, the time goes to measuring candidates, and words let fewer through."""
+    rows, width = job.X.shape
+    testing = tested * width * BYTES.column_cost(job.model.costs)
+    is_short = testing < _SHORT_SCAN + _SHORT_SCAN_PER_NEIGHBOR * job.k
+    measuring_dominates = rows < job.k * width / 4  # The longer the rows, the more of them bytes let through.
+    return (is_short or measuring_dominates) and fits_in_memory(job.X, WORDS, skips=True)
+
+
+def _finer_may_pay(job: Job, finer: Coding, best: ScanTrial) -> bool:
+    """Whether a finer coding, with its building, would beat the best trial if it let only ties through."""
+    would_skip_more = 0 < best.closeness < _VERY_CLOSE and best.is_loose
+    model, tested = job.model, best.tested / _SKIPPING_GAIN if would_skip_more else best.tested
+    return _FINER_MARGIN * model.scan(finer, tested) + best.cost_of_ties + model.scan_build() < best.cost
 
 
 def _closeness(sample: np.ndarray) -> float:
-    """How far a row's nearest in the sample is, for the size of a row. Copies say nothing of that."""
-    gaps = np.array([row_lengths(sample - row) for row in sample[:: len(sample) // 5]])
-    nearest = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
-    return middle(nearest) / (middle(row_lengths(sample)) + 1e-30)
+    """The closeness of a typical row's nearest in the sample, not counting its copies."""
+    gaps = np.array([row_lengths(sample - row) for row in sample[:: len(sample) // _CLOSENESS_PROBES]])
+    return middle(gaps.min(axis=1, where=gaps > 0, initial=np.inf)) / typical_length(sample)

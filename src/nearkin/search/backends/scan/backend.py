@@ -17,6 +17,7 @@ from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.backends.scan.lanes import Lanes
 from nearkin.search.backends.scan.regions import close_panels, plain_panels, sort_into_tiles
+from nearkin.search.costs import current_costs
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import CACHED, copy_rows, take_rows
 from nearkin.search.execution.recheck import measure_likeliest_first
@@ -78,7 +79,8 @@ class Scan(Backend):
         self._order, self._panels, self._boxes = order, panels, boxes
         # A norm that is only near the metric lets more rows through.
         measured = min(rows, 1000) * min(metric.stretch - 1, 1)
-        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + width * coding.column_cost) + 50 * measured
+        self._row_cost = width * coding.column_cost(current_costs())
+        self.cost = min(200 + rows / 2, 800) + rows * (0.05 + self._row_cost) + 50 * measured
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
@@ -149,7 +151,7 @@ class Scan(Backend):
             lanes.queries(mapped),
             (k, reach, stretch, slack, groups, skip),
             lanes.scratch(k, len(panels)),
-            lanes.preview(k, count),
+            lanes.preview(k, count, self._row_cost),
             found,
         )
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)

@@ -9,6 +9,7 @@ from nearkin.kernels.metrics.norms import Norm
 from nearkin.kernels.scan import tile
 from nearkin.kernels.scan.codes import FACTS, SUMS, encode_on_grid, encode_scaled, round_queries
 from nearkin.search.backends.scan.frame import Frame
+from nearkin.search.costs import Costs
 from nearkin.search.execution.threads import row_spans, run
 
 Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the facts of each row
@@ -19,7 +20,6 @@ class Integers:
     kind: str
     code: type
     step: type  # the codes that one instruction takes from a row
-    column_cost: float  # rough nanoseconds for one column of one pair
     row_top: int = 0  # the largest code
     query_top: int = 0
     offset: int = 0  # of the rows' codes, since the instructions take one side unsigned
@@ -28,6 +28,12 @@ class Integers:
 
     def row_bytes(self, width: int) -> int:
         return self._padded(width) * np.dtype(self.code).itemsize
+
+    def column_cost(self, costs: Costs) -> float:
+        """Nanoseconds to test one column of one row."""
+        if self.kind == tile.BYTES:
+            return costs.byte_column
+        return costs.word_column if self.kind == tile.WORDS else costs.grid_column
 
     def _padded(self, width: int) -> int:
         multiple = np.dtype(self.step).itemsize
@@ -78,10 +84,10 @@ class Integers:
             encode_scaled(framed, form, np.empty((SUMS, len(framed))), codes, facts)
 
 
-BYTES = Integers(tile.BYTES, np.uint8, np.int32, 1 / 280, 127, 127, offset=128)
+BYTES = Integers(tile.BYTES, np.uint8, np.int32, 127, 127, offset=128)
 SHORT_BYTES = replace(BYTES, row_top=63, offset=64, is_short=True)  # for a CPU that cannot take full ones
-WORDS = Integers(tile.WORDS, np.int16, np.int32, 1 / 160, 32000, 32000)
-GRID = Integers(tile.GRID, np.uint8, np.int64, 1 / 240)
+WORDS = Integers(tile.WORDS, np.int16, np.int32, 32000, 32000)
+GRID = Integers(tile.GRID, np.uint8, np.int64)
 
 
 class Floats:
@@ -91,11 +97,13 @@ class Floats:
 
     def __init__(self, X: np.ndarray, norm: Norm) -> None:
         self.kind, self._dtype = norm, norm.precision(X.dtype)
-        self.column_cost = self._dtype.itemsize / 260
         self.stretch = 1 + (X.shape[1] + 8) * 2 * float(np.finfo(self._dtype).eps)
 
     def row_bytes(self, width: int) -> int:
         return width * self._dtype.itemsize
+
+    def column_cost(self, costs: Costs) -> float:
+        return self._dtype.itemsize * costs.float_byte
 
     def adapt(self, frame: Frame, sample: np.ndarray, closeness: float) -> Frame:
         return replace(frame, gain=1.0)

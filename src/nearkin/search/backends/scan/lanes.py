@@ -59,13 +59,13 @@ class Lanes(NamedTuple):
             np.empty(LOG_LENGTH, np.uint32),
         )
 
-    def preview(self, k: int, queries: int) -> tuple[Any, ...]:
+    def preview(self, k: int, queries: int, row_cost: float) -> tuple[Any, ...]:
         """How many rows to preview, after how many to start skipping panels, and the room for it.
 
         The m-th row passes k / m of the limits, so it pays while that costs more than a second look.
         """
         listing = (16 + k / 50) * min(1, queries / self.size)
-        rows = int(k * listing / (0.2 + len(self.frame.centre) * self.coding.column_cost))
+        rows = int(k * listing / (0.2 + row_cost))
         pays = rows > 3 * k and k <= _LARGEST_PREVIEW_K
         return (
             rows if pays else 0,

@@ -1,0 +1,74 @@
+"""What each unit of a search's work costs, for each instruction set. Costs decide speed, never an answer.
+
+`planner/estimates.py` has the formulas that use them. `python -m benchmarks.refit` fits them to a machine.
+"""
+
+from typing import NamedTuple
+
+from nearkin.kernels.compiler import instructions
+
+
+class Costs(NamedTuple):
+    """Nanoseconds on one core. Each comment says what the cost is paid for."""
+
+    pair: float  # each pair that the reference formula measures
+    pair_column: float  # each column of such a pair
+    exhaustive_neighbor: float  # each neighbour that an exhaustive search returns
+
+    tree_step: float  # each node, or chunk of a leaf, that a query tests
+    tree_cached_byte: float  # each byte of a row's width in such a step, if the table fits the cache
+    tree_uncached_byte: float  # the same, if it does not
+    tree_neighbor: float  # each neighbour returned
+    tree_replacement: float  # each neighbour again, times the share of the table that the query tests
+
+    scan_query: float  # each query
+    scan_warm_up_row: float  # each of the first rows, which a query tests while its limit is still loose
+    scan_neighbor: float  # each neighbour returned
+    scan_row: float  # each row of the table, even if its panel is skipped
+    scan_tested_row: float  # each row that is tested
+    byte_column: float  # each column of a tested row, coded as bytes
+    word_column: float  # the same, as 16-bit words
+    grid_column: float  # the same, as bytes on one grid
+    float_byte: float  # each byte of a tested row that is kept as floats
+    scan_candidate: float  # each candidate beyond the k, besides measuring it
+    scan_dropped_row: float  # each row that is listed, but ruled out before it is measured
+
+    scan_build_row: float  # each row that is encoded
+    scan_build_cell: float  # each cell of such a row
+    tree_build_row: float  # each row that is put in a tree
+    tree_build_cell: float  # each cell of such a row
+
+
+_SHARED = Costs(
+    pair=3,
+    pair_column=1 / 8,
+    exhaustive_neighbor=60,
+    tree_step=12,
+    tree_cached_byte=0.3,
+    tree_uncached_byte=0.4,
+    tree_neighbor=20,
+    tree_replacement=25,
+    scan_query=120,
+    scan_warm_up_row=1 / 5,
+    scan_neighbor=55,
+    scan_row=1 / 400,
+    scan_tested_row=0.065,
+    byte_column=1 / 280,
+    word_column=1 / 160,
+    grid_column=1 / 240,
+    float_byte=1 / 260,
+    scan_candidate=15,
+    scan_dropped_row=50,
+    scan_build_row=45,
+    scan_build_cell=1.5,
+    tree_build_row=45,
+    tree_build_cell=3,
+)
+
+# One fit serves every instruction set so far. To give a set its own, put the refitted table in its place.
+COSTS = {"vnni": _SHARED, "avx2": _SHARED, "portable": _SHARED, "portable512": _SHARED}
+
+
+def current_costs() -> Costs:
+    """The table of the instruction set in use."""
+    return COSTS[instructions.chosen().name]

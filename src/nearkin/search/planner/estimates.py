@@ -1,0 +1,72 @@
+"""The cost model: formulas that turn counts of work into nanoseconds."""
+
+from typing import NamedTuple
+
+from nearkin.kernels.tree.walk import CHUNK
+from nearkin.search.backends.scan.codings import Coding
+from nearkin.search.costs import Costs
+
+_WARM_UP_ROWS = 1400  # After so many, a scan's limits are tight.
+_CACHE_BYTES = 2**23
+_USUAL_ROWS_PER_QUERY = 4  # This is assumed where the number of queries is unknown.
+# Candidates lie all over the table, so each takes as long to measure as this many pairs in a row.
+_SCAN_CANDIDATE_PAIRS = 1.5
+_TREE_CANDIDATE_PAIRS = 4  # A leaf is stored by column, so each cell is a separate fetch.
+
+
+class CostModel(NamedTuple):
+    """Estimates for one table and one k, each in nanoseconds for one query."""
+
+    costs: Costs
+    rows: int
+    width: int
+    itemsize: int
+    k: int
+    expected_queries: int | None = None
+
+    def pair(self) -> float:
+        """Measuring one row with the reference formula."""
+        return self.costs.pair + self.width * self.costs.pair_column
+
+    def exhaustive(self) -> float:
+        """Measuring every row."""
+        return self.costs.exhaustive_neighbor * self.k + self.rows * self.pair()
+
+    def tree(self, steps: float, candidates: float) -> float:
+        """A walk that tests so many nodes and chunks, and leaves so many candidates to measure."""
+        # The more of the table a walk sees, the more often one of its k nearest so far is replaced.
+        share_seen = min(1, steps * CHUNK / self.rows)
+        neighbor = self.costs.tree_neighbor + self.costs.tree_replacement * share_seen
+        surplus = _TREE_CANDIDATE_PAIRS * max(candidates - self.k, 0) * self.pair()
+        return neighbor * self.k + steps * self.tree_step() + surplus
+
+    def tree_step(self) -> float:
+        """Testing one node, or one chunk of a leaf. A tree stores at least four bytes for a cell."""
+        is_cached = self.rows * self.width * self.itemsize < _CACHE_BYTES
+        byte = self.costs.tree_cached_byte if is_cached else self.costs.tree_uncached_byte
+        return self.costs.tree_step + self.width * max(self.itemsize, 4) * byte
+
+    def scan(self, coding: Coding, tested: float, surplus: float = 0, dropped: float = 0) -> float:
+        """A scan that tests so many rows, measures a `surplus` beyond the k, and lists `dropped` in vain."""
+        costs = self.costs
+        start = costs.scan_query + costs.scan_warm_up_row * min(self.rows, _WARM_UP_ROWS)
+        fixed = start + costs.scan_neighbor * self.k + costs.scan_row * self.rows
+        testing = tested * (costs.scan_tested_row + self.width * coding.column_cost(costs))
+        return fixed + testing + surplus * self.scan_candidate() + costs.scan_dropped_row * dropped
+
+    def scan_candidate(self) -> float:
+        """Listing and measuring one more row that a scan lets through."""
+        return self.costs.scan_candidate + _SCAN_CANDIDATE_PAIRS * self.pair()
+
+    def scan_build(self) -> float:
+        """A query's share of encoding all the rows."""
+        return self._rows_per_query() * (self.costs.scan_build_row + self.width * self.costs.scan_build_cell)
+
+    def tree_build(self) -> float:
+        """A query's share of putting all the rows in a tree."""
+        return self._rows_per_query() * (self.costs.tree_build_row + self.width * self.costs.tree_build_cell)
+
+    def _rows_per_query(self) -> float:
+        if self.expected_queries is None:
+            return _USUAL_ROWS_PER_QUERY
+        return self.rows / max(self.expected_queries, 1)

@@ -1,0 +1,25 @@
+"""What the planner is asked to plan for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.costs import current_costs
+from nearkin.search.metrics import Metric
+from nearkin.search.planner.estimates import CostModel
+
+
+class Job(NamedTuple):
+    """Dense rows to index, and what is known of the searches to come."""
+
+    X: np.ndarray
+    metric: Metric
+    k: int
+    threads: int
+    owned: bool  # A back end may keep rows that are owned. Others may change, so it copies them.
+    expected_queries: int | None = None
+
+    @property
+    def model(self) -> CostModel:
+        rows, width = self.X.shape
+        return CostModel(current_costs(), rows, width, self.X.itemsize, self.k, self.expected_queries)
