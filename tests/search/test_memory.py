@@ -10,6 +10,7 @@ from engine import BACKENDS, build, draw, run_python
 from scipy import sparse
 
 from nearkin import Index
+from nearkin.search.execution import scratch
 
 MEGABYTE = 2**20
 
@@ -103,3 +104,27 @@ def test_a_result_too_large_is_refused_before_it_is_allocated():
 def test_too_many_rows_are_refused():
     with pytest.raises(ValueError, match="2,147,483,648 rows; the limit is"):
         Index(np.broadcast_to(np.uint8(0), (2**31, 1)))
+
+
+def test_a_second_search_reuses_the_scratch_of_the_first():
+    X, _ = draw("normal", 3000, 40)
+    index = build(X, "scan", n_jobs=1)
+    first = index.query(X, 10)
+    buffers = list(scratch._idle)
+    assert buffers
+    assert not any(np.shares_memory(buffer, part) for buffer in buffers for part in first)
+    assert np.array_equal(index.query(X, 10), first)
+    assert sorted(map(id, scratch._idle)) == sorted(map(id, buffers))
+
+
+def test_importing_the_search_frees_no_large_block():
+    """glibc would take that as a sign to keep the host's freed memory."""
+    run_python("""
+        import tracemalloc
+        import numba, scipy.sparse
+
+        tracemalloc.start()
+        import nearkin.search
+        kept, peak = tracemalloc.get_traced_memory()
+        assert peak - kept < 2**22
+    """)

@@ -1,1 +1,1 @@
-"""Compiled code: arrays in, arrays out. The only package that imports Numba."""
+"""Compiled code: arrays in, arrays out. Only `compiler` imports Numba."""

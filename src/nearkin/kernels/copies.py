@@ -3,18 +3,18 @@
 import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, kernel, step
-from nearkin.kernels.shortlist import each
+from nearkin.kernels.shortlist import per_query
 
 SLOT_BITS = 14
 _HASHED = 16  # columns, at most
 
 
 @kernel
-def find_copies(Q: Array, kinds: Array, slots: Array, firsts: Array, sources: Array) -> int:
+def find_copies(Q: Array, skip: Array, slots: Array, firsts: Array, sources: Array) -> int:
     """List in `firsts` the queries to search, and return how many. `sources` points each query at one.
 
-    Equal queries also share their kind. `slots` starts as zeros, and holds only the latest query of each
-    hash, so a few copies go unseen.
+    Queries are equal only if they also skip the same group. `slots` starts as zeros, and holds only the
+    latest query of each hash, so a few copies go unseen.
     """
     count, width = 0, Q.shape[1]
     for query in range(len(Q)):
@@ -23,7 +23,7 @@ def find_copies(Q: Array, kinds: Array, slots: Array, firsts: Array, sources: Ar
             mixed = mixed * 1.3247179572447 + Q[query, j]
         slot = np.float64(mixed).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - SLOT_BITS)
         seen, equal = slots[slot] - 1, 0
-        if seen >= 0 and each(kinds, firsts[seen]) == each(kinds, query):
+        if seen >= 0 and per_query(skip, firsts[seen]) == per_query(skip, query):
             while equal < width and Q[firsts[seen], equal] == Q[query, equal]:
                 equal += 1
         if equal < width:
@@ -71,13 +71,20 @@ def _are_equal(values: Array, columns: Array, starts: Array, row: int, other: in
 
 
 @kernel
-def hand_out(
-    found: tuple[Array, Array, Array], sources: Array, barred: Array, k: int, to: tuple[Array, Array, Array]
+def copy_answers(
+    distances: Array,
+    rows: Array,
+    offsets: Array,
+    sources: Array,
+    excluded: Array,
+    k: int,
+    to_distances: Array,
+    to_rows: Array,
+    to_offsets: Array,
 ) -> None:
     """Give each query the first k of its source's neighbours, but for the row that it may not see."""
-    (distances, rows, offsets), (to_distances, to_rows, to_offsets) = found, to
     for query in range(len(sources)):
-        stop, own = to_offsets[query], each(barred, query)
+        stop, own = to_offsets[query], per_query(excluded, query)
         for pair in range(offsets[sources[query]], offsets[sources[query] + 1]):
             if rows[pair] != own and stop < to_offsets[query] + k:
                 to_distances[stop], to_rows[stop] = distances[pair], rows[pair]

@@ -1,7 +1,7 @@
 """Fetch rows that lie anywhere in a large table, many at once."""
 
 from nearkin.kernels.compiler.jit import Array, kernel
-from nearkin.kernels.compiler.simd import Memory, Value, fold, in_pieces, routine
+from nearkin.kernels.compiler.simd import Memory, Value, fold, in_windows, routine
 
 _LINE = 64  # bytes
 
@@ -19,7 +19,7 @@ def prefetch_row(row: Memory) -> None:
 
 @kernel
 def gather(X: Array, rows: Array, out: Array) -> None:
-    """Both tables are seen as bytes. NumPy's `take` waits for nearly each row in turn."""
+    """Set `out` to `X[rows]`, both seen as bytes. Unlike NumPy's `take`, it fetches rows ahead of need."""
     ahead = 2 + 128 * _LINE // (X.shape[1] + _LINE)
     for i in range(-ahead, len(rows)):
         if i + ahead < len(rows):
@@ -30,4 +30,4 @@ def gather(X: Array, rows: Array, out: Array) -> None:
 
 @routine()
 def _copy(row: Memory, to: Memory) -> None:
-    in_pieces(row.size, [_LINE, 16, 4, 1], lambda start, width: to.store(start, row.load(start, width)))
+    in_windows(row.size, [_LINE, 16, 4, 1], lambda start, width: to.store(start, row.load(start, width)))

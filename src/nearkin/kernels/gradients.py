@@ -3,7 +3,7 @@
 Rows are float32, padded to a multiple of LANES. The order of summation is fixed.
 """
 
-from numba import types
+import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, kernel
 from nearkin.kernels.compiler.simd import F32, F64, Memory, Value, fold, routine
@@ -19,7 +19,7 @@ def sum_over_terms(queries: Array, known: Array, nearest: Array, weights: Array,
             out[i, j] = _weighted(queries[i], known[nearest[i, j]], weights)
 
 
-@routine(types.float32)
+@routine(np.float32)
 def _weighted(query: Memory, row: Memory, weights: Memory) -> Value:
     def advance(at: Value, total: list[Value]) -> list[Value]:
         return [total[0] + abs(row.load(at, LANES) - query.load(at, LANES)) * weights.load(at, LANES)]

@@ -1,11 +1,10 @@
 """The one selection: order each query's candidates by distance, then row number, and keep the first."""
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
 from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, bit_count, fold, routine
-from nearkin.kernels.shortlist import each
+from nearkin.kernels.shortlist import per_query
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 8
@@ -15,16 +14,16 @@ PADDING = _LANES
 
 
 def _mirror(bits: Value) -> Value:
-    """Turn a float's bits into an integer of the same order, or back. Functions can give negatives."""
+    """Turn a float's bits into an integer of the same order, or back. A distance may be negative."""
     return bits.where(bits > -1, bits.like(_LAST) - bits)
 
 
-@routine(types.int64)
+@routine(np.int64)
 def _to_key(distance: Value) -> Value:
     return _mirror((distance + 0.0).view(I64)).where(distance.equals(distance), _NAN_BITS)
 
 
-@routine(types.float64)
+@routine(np.float64)
 def _from_key(key: Value) -> Value:
     return _mirror(key).view(F64)
 
@@ -42,7 +41,7 @@ def select(
     kept = start = 0
     of_distance, of_row = (1, 0) if by_row else (0, 1)
     for query in range(len(offsets) - 1):
-        reach = each(radius, query)
+        reach = per_query(radius, query)
         farthest = _LAST if k and reach == np.inf else _to_key(reach)
         count = highest = 0
         for pair in range(start, offsets[query + 1]):
@@ -70,7 +69,7 @@ def select(
 
 @step
 def _place_by_row(scratch: Array, count: int, words: int, distances: Array, rows: Array) -> None:
-    """For many rows of a small table: mark each with a bit, and its place is the number of bits before it."""
+    """Order many rows of a small table by number. Each sets a bit, and its place is the bits before that."""
     marks, before, total = scratch[1, 0], scratch[1, 1], 0
     for word in range(words):
         marks[word] = 0
@@ -86,7 +85,7 @@ def _place_by_row(scratch: Array, count: int, words: int, distances: Array, rows
 
 @step
 def _is_ordered(keys: Array, ties: Array, count: int) -> bool:
-    """As a long run of copies is, or what a scan lists by row."""
+    """Whether the pairs need no sorting. Runs of copies, and what a scan lists by row, often need none."""
     i = 1
     while i < count and keys[i - 1] < keys[i] + (ties[i - 1] < ties[i]):
         i += 1
@@ -126,7 +125,7 @@ def _sort(scratch: Array, count: int) -> None:
 
 
 def _precedes(first: list[Value], second: list[Value]) -> Value:
-    """The lower second field wins a tie: it may be one larger in key."""
+    """Whether one (key, tie) pair comes before the other. Adding 1 for the lower tie turns < into ≤."""
     return first[0] < (first[1] < second[1]).to(I64) + second[0]
 
 

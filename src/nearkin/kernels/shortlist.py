@@ -4,13 +4,15 @@ A filter knows a lower and an upper bound of each distance. The k-th smallest up
 answer, so a row whose lower bound is above that limit is not in it. A row at the limit always stays.
 
 Bounds are compared as *keys*, the top 32 bits of their float64 form, which keep their order at any size.
-An *entry* is a lower bound's key above a position.
+An *entry* holds a lower bound's key in its high 32 bits, and the row's position in its low 32.
+
+The k smallest upper bounds are kept in a `top_k` array: a sorted list for a small k, and for a large k a
+*reservoir*, which takes keys in any order and is cut back to k from time to time.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
 from nearkin.kernels.compiler.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine, when
@@ -18,19 +20,43 @@ from nearkin.kernels.compiler.simd import F64, I32, I64, Memory, Value, fold, lo
 LANES = 8
 NO_KEY = 0x7FFFFFFF
 INFINITE_KEY = 0x7FF00000
-MISSED = -1
+OVERFLOWED = -1
 POSITION = 0xFFFFFFFF  # of an entry
 _UNDEFINED_KEY = INFINITE_KEY + 1
 _VECTOR_COUNTS = (2, 4, 8, 16)  # of a sorted list of upper bounds
-_SORTED_UP_TO = LANES * _VECTOR_COUNTS[-1]  # a larger k keeps a pile
-_HEIGHT = 1  # where a pile notes its height
+_SORTED_UP_TO = LANES * _VECTOR_COUNTS[-1]  # a larger k keeps a reservoir
+_FILLED = 1  # where a reservoir notes how many keys it holds
+
+
+class Criteria(NamedTuple):
+    """Which rows a filter must list. An array for the queries holds one value for each, or one for all.
+
+    The filter's distance need only be near the metric's: a row stays if its lower bound is within
+    (min(k-th upper bound, reach) + 2 · slack) · stretch.
+    """
+
+    k: int  # 0 for every row within reach
+    reach: Array  # each query's radius, in the filter's units
+    stretch: float  # the relative error of the filter's distance, as a factor
+    slack: Array  # and its absolute error, for each query
+    groups: Array  # of the rows; empty where each is its own
+    skip: Array  # the group that each query may not see, or −1
+
+
+class Shortlist(NamedTuple):
+    """What a filter fills. Query i has `entries[offsets[i]:offsets[i + 1]]`."""
+
+    entries: Array
+    rows: Array  # the row number of each entry
+    offsets: Array
+    overflowed: Array  # queries whose entries did not fit, and which must be searched again
 
 
 def keys_of(values: Value) -> Value:
     return ((abs(values.to(F64)).view(I64)) >> 32).to(I32)
 
 
-key_of = routine(types.int64)(keys_of)
+key_of = routine(np.int64)(keys_of)
 
 
 def above(key: Value) -> Value:
@@ -38,86 +64,89 @@ def above(key: Value) -> Value:
     return ((key.to(I64) + 1).min(INFINITE_KEY) << 32).view(F64)
 
 
-value_above = routine(types.float64)(above)
+value_above = routine(np.float64)(above)
 
 
 @step
-def each(values: Array, query: int) -> float:
+def per_query(values: Array, query: int) -> float:
     """A query's own value, or the one that all share."""
     return values[query if len(values) > 1 else 0]
 
 
 @step
 def row_at(place: int, order: Array) -> Any:
-    """With no order, a place is a row number."""
+    """The number of the row stored at a place. An empty `order` means that the rows were not moved."""
     return np.int64(order[place]) if len(order) else place
 
 
 @step
 def group_of(place: int, order: Array, groups: Array) -> int:
-    """With no groups, each row is a group of its own."""
+    """The group of the row stored at a place. With no `groups`, each row is a group of its own."""
     row = row_at(place, order)
     return groups[row] if len(groups) else row
 
 
 @step
-def is_barred(place: int, order: Array, groups: Array, skip: int) -> bool:
+def is_excluded(place: int, order: Array, groups: Array, skip: int) -> bool:
     """Whether a query that skips this group may not see the row at a place."""
     return skip >= 0 and skip == group_of(place, order, groups)
 
 
-def uppers_width(k: int) -> int:
-    """A pile has room for its head, a quarter more than k, and a further 32 keys that come at once."""
-    return LANES * next((count for count in _VECTOR_COUNTS if k <= count * LANES), k // 6 + 7)
+def top_k_size(k: int) -> int:
+    """The length of a `top_k`. A reservoir holds its head, 1.25 k keys, and 32 more that come at once."""
+    for count in _VECTOR_COUNTS:
+        if k <= count * LANES:
+            return count * LANES
+    return LANES * (k // 6 + 7)
 
 
 @routine()
-def reset(uppers: Memory, k: Value) -> None:
-    """`uppers` starts with a key that k keys so far do not exceed.
+def reset(top_k: Memory, k: Value) -> None:
+    """Empty a `top_k`. Its invariant: at least k of the keys pushed do not exceed its first element.
 
-    A sorted list holds just the k smallest, the largest first, and then −1. It is dealt out to its vectors
-    like cards, so that moving it up by one shuffles only one. A pile holds them, and more, in any order.
+    A sorted list holds just the k smallest, the largest first, and then −1. Element i is in vector
+    i mod (the number of vectors), so that moving all up by one shuffles only one vector.
     """
-    count, lanes = uppers.size / LANES, k.to(I32).spread(LANES).like(list(range(LANES)))
+    count, lanes = top_k.size / LANES, k.to(I32).spread(LANES).like(list(range(LANES)))
 
     def blank(vector: Value, _: list[Value]) -> list[Value]:
-        uppers.store(vector * LANES, lanes.like(NO_KEY).where(lanes * count + vector < k.max(1), -1))
+        top_k.store(vector * LANES, lanes.like(NO_KEY).where(lanes * count + vector < k.max(1), -1))
         return []
 
     fold(0, count.where(k <= _SORTED_UP_TO, 1), 1, [], blank)
-    uppers.store(_HEIGHT, uppers.load(_HEIGHT).where(k <= _SORTED_UP_TO, 0))
+    top_k.store(_FILLED, top_k.load(_FILLED).where(k <= _SORTED_UP_TO, 0))
 
 
 @step
-def note_upper(uppers: Array, k: int, key: int) -> int:
-    """Count this key, and return one that k keys do not exceed."""
+def push(top_k: Array, k: int, key: int) -> int:
+    """Add a key, and return one that k of those so far do not exceed, or NO_KEY."""
     if k <= _SORTED_UP_TO:
-        return _insert(uppers, key) if k else NO_KEY
-    uppers[LANES + uppers[_HEIGHT]] = key
-    return _piled(uppers, k, int(key < uppers[0]))
+        return _insert(top_k, key) if k else NO_KEY
+    top_k[LANES + top_k[_FILLED]] = key
+    return _grow_reservoir(top_k, k, int(key < top_k[0]))
 
 
 @step
-def _piled(uppers: Array, k: int, more: int) -> int:
-    """Count so many more keys on a pile, and settle it each time that it has grown by a quarter."""
-    uppers[_HEIGHT] += more
-    is_due = uppers[_HEIGHT] >= (k if uppers[0] == NO_KEY else k + k // 4)
-    return settle(uppers, k) if is_due else uppers[0]
+def _grow_reservoir(top_k: Array, k: int, more: int) -> int:
+    """Count `more` keys just put in a reservoir, and tighten it when it has grown by a quarter."""
+    top_k[_FILLED] += more
+    is_due = top_k[_FILLED] >= (k if top_k[0] == NO_KEY else k + k // 4)
+    return tighten(top_k, k) if is_due else top_k[0]
 
 
 @step
-def settle(uppers: Array, k: int) -> int:
-    """Cut a pile down to about k keys, by bisection, and return what `note_upper` does."""
-    if k <= _SORTED_UP_TO or uppers[_HEIGHT] < k:
-        return uppers[0]
-    keys = uppers[LANES : LANES + uppers[_HEIGHT]]
+def tighten(top_k: Array, k: int) -> int:
+    """Cut a reservoir down to about k keys, by bisection, and return what `push` returns."""
+    if k <= _SORTED_UP_TO or top_k[_FILLED] < k:
+        return top_k[0]
+    keys = top_k[LANES : LANES + top_k[_FILLED]]
     low, high = NO_KEY, 0
     for i in range(len(keys)):
         low, high = keys[i] if keys[i] < low else low, keys[i] if keys[i] > high else high
     within = len(keys)
     while low < high and within > k + k // 32:
         middle = (low + high) // 2
-        below = _count_up_to(uppers[LANES:], len(keys), middle)
+        below = _count_up_to(top_k[LANES:], len(keys), middle)
         low, high, within = (middle + 1, high, within) if below < k else (low, middle, below)
     kept = 0
     for i in range(len(keys)):
@@ -125,11 +154,11 @@ def settle(uppers: Array, k: int) -> int:
         kept += key < high
     for i in range(kept, k):
         keys[i] = high
-    uppers[0], uppers[_HEIGHT] = high, kept if kept > k else k
+    top_k[0], top_k[_FILLED] = high, kept if kept > k else k
     return high
 
 
-@routine(types.int64)
+@routine(np.int64)
 def _count_up_to(keys: Memory, size: Value, highest: Value) -> Value:
     def advance(at: Value, counts: list[Value]) -> list[Value]:
         is_real = counts[0].like(list(range(LANES))) < size - at
@@ -144,47 +173,47 @@ def _inserted(vectors: list[Value], key: Value) -> list[Value]:
     return [here.min(key).max(after) for here, after in zip(vectors, [*vectors[1:], last], strict=True)]
 
 
-def _in_registers(uppers: Memory, change: Compiled, counts: tuple[int, ...] = _VECTOR_COUNTS) -> Value:
+def _in_registers(top_k: Memory, change: Compiled, counts: tuple[int, ...] = _VECTOR_COUNTS) -> Value:
     """Change a sorted list, with code for each size that it can have, and return its head."""
 
     def with_count() -> Value:
-        vectors = change([uppers.load(i * LANES, LANES) for i in range(counts[0])])
+        vectors = change([top_k.load(i * LANES, LANES) for i in range(counts[0])])
         for i, vector in enumerate(vectors):
-            uppers.store(i * LANES, vector)
+            top_k.store(i * LANES, vector)
         return vectors[0][0]
 
     if len(counts) == 1:
         return with_count()
     return when(
-        uppers.size.equals(counts[0] * LANES), with_count, lambda: _in_registers(uppers, change, counts[1:])
+        top_k.size.equals(counts[0] * LANES), with_count, lambda: _in_registers(top_k, change, counts[1:])
     )
 
 
-@routine(types.int64)
-def _insert(uppers: Memory, key: Value) -> Value:
-    return _in_registers(uppers, lambda vectors: _inserted(vectors, key))
+@routine(np.int64)
+def _insert(top_k: Memory, key: Value) -> Value:
+    return _in_registers(top_k, lambda vectors: _inserted(vectors, key))
 
 
 @step
-def note_all(
-    keys: Array, bits: int, start: int, entries: Array, stop: int, uppers: Array, k: int
+def push_all(
+    keys: Array, bits: int, start: int, entries: Array, stop: int, top_k: Array, k: int
 ) -> tuple[int, int]:
-    """List the keys with a set bit, at `stop`. Return their number, and what `note_upper` does."""
+    """List at `stop`, and push, the keys with a set bit. Return their number, and what `push` returns."""
     if 0 < k <= _SORTED_UP_TO:
-        return _insert_all(keys, bits, start, entries, stop, uppers)
+        return _insert_all(keys, bits, start, entries, stop, top_k)
     count = 0
     while bits:
         bit = lowest_bit(bits)
         entries[stop + count] = np.int64(keys[bit]) << 32 | start + bit
         if k:
-            uppers[LANES + uppers[_HEIGHT] + count] = keys[bit]
+            top_k[LANES + top_k[_FILLED] + count] = keys[bit]
         bits, count = bits & bits - 1, count + 1
-    return count, _piled(uppers, k, count) if k else NO_KEY
+    return count, _grow_reservoir(top_k, k, count) if k else NO_KEY
 
 
-@routine(types.UniTuple(types.int64, 2))
+@routine([np.int64] * 2)
 def _insert_all(
-    keys: Memory, bits: Value, start: Value, entries: Memory, stop: Value, uppers: Memory
+    keys: Memory, bits: Value, start: Value, entries: Memory, stop: Value, top_k: Memory
 ) -> list[Value]:
     def advance(i: Value, state: list[Value]) -> list[Value]:
         left, *held = state
@@ -194,7 +223,7 @@ def _insert_all(
         return [left & left - 1, *_inserted(held, key)]
 
     count = bits.bit_count()
-    return [count, _in_registers(uppers, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
+    return [count, _in_registers(top_k, lambda held: fold(0, count, 1, [bits, *held], advance)[1:]).to(I64)]
 
 
 @step
@@ -208,10 +237,10 @@ def drop_far(entries: Array, start: int, stop: int, limit_key: int) -> int:
 
 
 @step
-def make_room(entries: Array, start: int, stop: int, limit_key: int) -> int:
-    """`drop_far` for a full list; MISSED if too little is freed, so that the query is retried with more."""
+def compact(entries: Array, start: int, stop: int, limit_key: int) -> int:
+    """`drop_far` for a full list. It returns OVERFLOWED if that frees under a quarter of the list."""
     kept = drop_far(entries, start, stop, limit_key)
-    return kept if 4 * (kept - start) < 3 * (stop - start) else MISSED
+    return kept if 4 * (kept - start) < 3 * (stop - start) else OVERFLOWED
 
 
 @step
@@ -228,20 +257,20 @@ def finish(entries: Array, start: int, stop: int, limit_key: int, to: int) -> in
 
 
 @step
-def name_rows(entries: Array, count: int, order: Array, rows: Array) -> None:
+def fill_row_numbers(entries: Array, count: int, order: Array, rows: Array) -> None:
     """Give the row number of each of the first entries."""
     for i in range(count):
         rows[i] = row_at(entries[i] & POSITION, order)
 
 
 @kernel
-def kth_keys(entries: Array, offsets: Array, k: int, uppers: Array, keys: Array) -> None:
+def kth_keys(entries: Array, offsets: Array, k: int, top_k: Array, keys: Array) -> None:
     """About the k-th smallest key of each query's entries, and no less; NO_KEY if there are fewer."""
     for query in range(len(keys)):
-        reset(uppers, k)
+        reset(top_k, k)
         for i in range(offsets[query], offsets[query + 1]):
-            note_upper(uppers, k, entries[i] >> 32)
-        keys[query] = settle(uppers, k)
+            push(top_k, k, entries[i] >> 32)
+        keys[query] = tighten(top_k, k)
 
 
 @kernel
@@ -259,21 +288,21 @@ def list_between(
 
 @kernel
 def shortlist_table(
-    table: Array, k: int, reach: Array, groups: Array, skip: Array, uppers: Array, rows: Array, offsets: Array
+    table: Array, k: int, reach: Array, groups: Array, skip: Array, top_k: Array, rows: Array, offsets: Array
 ) -> None:
     """List each query's entries, with flat positions in a table of all its distances."""
     stop = 0
     for query in range(len(table)):
-        reset(uppers, k)
-        farthest = NO_KEY if k and each(reach, query) == np.inf else key_of(each(reach, query))
-        limit, barred, start = farthest, each(skip, query), stop
+        reset(top_k, k)
+        farthest = NO_KEY if k and per_query(reach, query) == np.inf else key_of(per_query(reach, query))
+        limit, excluded, start = farthest, per_query(skip, query), stop
         for row in range(table.shape[1]):
             distance = table[query, row]
             key = key_of(distance) if distance > 0 else 0 if distance <= 0 else _UNDEFINED_KEY
-            if key <= limit and not is_barred(row, groups[:0], groups, barred):
+            if key <= limit and not is_excluded(row, groups[:0], groups, excluded):
                 rows[stop] = key << 32 | query * table.shape[1] + row
                 stop += 1
-                worst = note_upper(uppers, k, key)
-                limit = worst if worst < farthest else farthest
-        worst = settle(uppers, k)
-        stop = offsets[query + 1] = finish(rows, start, stop, worst if worst < limit else limit, start)
+                kth = push(top_k, k, key)
+                limit = kth if kth < farthest else farthest
+        kth = tighten(top_k, k)
+        stop = offsets[query + 1] = finish(rows, start, stop, kth if kth < limit else limit, start)

@@ -60,7 +60,7 @@ def running_winners(
     """Set out[s, query] to the leading class, or to -1 if nobody has voted.
 
     Classes rank by tally, then by the rule's merit, then lower first. A vote only lifts its own class, so
-    the new leader is that class or the old leader. `standings` is zeroed room for (tally, merit) of each.
+    the new leader is that class or the old leader. `standings` is zeroed scratch for (tally, merit) of each.
     Unless it is empty, the zeroed shares[query] gets each class's share of the votes at the last stop.
     """
     for query in range(len(offsets) - 1):

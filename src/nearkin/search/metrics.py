@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.metrics import distances
-from nearkin.kernels.metrics.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, Norm
+from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, Norm
 from nearkin.search import covariance
 from nearkin.search.execution.threads import read_only
-from nearkin.search.views import Directions, Globe, Linear, View
+from nearkin.search.transforms import Directions, Globe, Linear, Transform
 
 # The names and aliases of the records at the end of this file, for type checkers.
 MetricName = Literal[
@@ -33,8 +33,8 @@ class Metric:
     """How to compute a distance, what input it accepts, and how a tree or a scan can filter for it.
 
     A name and a formula are enough: such a metric is searched exhaustively. A tree or a scan also needs a
-    `norm` that, between rows mapped by the `view`, orders them as the formula does, to within a factor of
-    `stretch`.
+    `norm` that, between rows mapped by the `transform`, orders them as the formula does, to within a factor
+    of `stretch`.
     """
 
     name: str
@@ -49,7 +49,7 @@ class Metric:
     parameters: tuple = ()  # the formula's last argument, which `configure` sets
 
     # Filtering.
-    view: View | None = None
+    transform: Transform | None = None
     stretch: float = _ROUNDING
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray  # turns a radius into a distance under the norm
 
@@ -62,13 +62,11 @@ class Metric:
 
     # What `nearkin.fit` needs to know.
     scalable: bool = False  # Columns may be standardised, which angles, booleans and counts may not.
-    gap_power: float = (
-        2.0  # `explain` splits a distance among the columns by this power of their differences.
-    )
+    gap_power: float = 2.0  # `explain` splits a distance among the columns by this power of their gaps.
 
     def mapped(self, rows: np.ndarray) -> np.ndarray:
         """The rows as the filter sees them."""
-        return self.view.map(read_only(rows)) if self.view else rows
+        return self.transform.map(read_only(rows)) if self.transform else rows
 
 
 def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) -> Metric:
@@ -132,10 +130,10 @@ def _weighted(metric: Metric, X: Any, factors: np.ndarray, p: float) -> Metric:
     if p < 0.5:
         return metric
     gap, _, norm = min(
-        (abs(1 / p - 1 / r), r, n) for r, n in ((1, ABSOLUTES), (2, SQUARES), (np.inf, LARGEST))
+        (abs(1 / p - 1 / r), r, n) for r, n in ((1, ABSOLUTES), (2, SQUARES), (np.inf, MAXIMUM))
     )
     metric = replace(metric, norm=norm, stretch=X.shape[1] ** gap * _ROUNDING)
-    return metric if (factors == 1).all() else _with_view(metric, Linear(X, factors))
+    return metric if (factors == 1).all() else _with_transform(metric, Linear(X, factors))
 
 
 def _mahalanobis(metric: Metric, X: Any, V: Any = None, VI: Any = None) -> Metric:
@@ -149,7 +147,7 @@ def _mahalanobis(metric: Metric, X: Any, V: Any = None, VI: Any = None) -> Metri
     parameters = distances.MahalanobisParameters(factors.ravel(), negative_rows)
     metric = _with_value_limits(replace(metric, parameters=parameters), parameters.factors, 1.0)
     # An indefinite matrix gives no norm, so nothing can filter for it.
-    return metric if negative_rows else _with_view(replace(metric, norm=SQUARES), Linear(X, factors))
+    return metric if negative_rows else _with_transform(replace(metric, norm=SQUARES), Linear(X, factors))
 
 
 def _with_value_limits(metric: Metric, factors: np.ndarray, p: float) -> Metric:
@@ -164,9 +162,9 @@ def _with_value_limits(metric: Metric, factors: np.ndarray, p: float) -> Metric:
     )
 
 
-def _with_view(metric: Metric, view: Linear) -> Metric:
-    """Filter through the view, or not at all if the mapped rows would overflow."""
-    return replace(metric, norm=None) if view.overflows else replace(metric, view=view)
+def _with_transform(metric: Metric, transform: Linear) -> Metric:
+    """Filter through the transform, or not at all if the mapped rows would overflow."""
+    return replace(metric, norm=None) if transform.overflows else replace(metric, transform=transform)
 
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -179,7 +177,7 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _angular(metric: Metric, X: Any, *, centred: bool = False) -> Metric:
-    return replace(metric, view=Directions(X, centred))
+    return replace(metric, transform=Directions(X, centred))
 
 
 def _hamming(metric: Metric, X: Any) -> Metric:
@@ -237,7 +235,7 @@ _ALL = (
         least_scale=1e-150,
     ),
     _scalable("manhattan", distances.manhattan, ABSOLUTES, ("l1", "cityblock"), sparse=True, gap_power=1.0),
-    _scalable("chebyshev", distances.chebyshev, LARGEST, ("infinity",), gap_power=np.inf),
+    _scalable("chebyshev", distances.chebyshev, MAXIMUM, ("infinity",), gap_power=np.inf),
     _scalable(
         "minkowski",
         distances.minkowski,
@@ -262,7 +260,7 @@ _ALL = (
         SQUARES,
         reach=_arc_chord,
         check=_check_radians,
-        view=Globe(),
+        transform=Globe(),
         least_scale=1e-150,
     ),
     Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming, gap_power=1e-9),

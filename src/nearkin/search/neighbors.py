@@ -1,12 +1,10 @@
 """The one result type of k and radius searches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-
-from nearkin.kernels.pieces import put_pieces
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -80,6 +78,16 @@ class Neighbors:
 
     def split(self, values: np.ndarray) -> np.ndarray:
         """Cut one value for each neighbour into an object array that holds one array for each query."""
-        pieces = np.empty(len(self), object)
-        put_pieces([values], np.zeros(len(self), np.int64), self.offsets, self.counts, pieces)
-        return pieces
+        if len(values) < self.offsets[-1]:
+            raise IndexError("The offsets do not fit the values.")
+        return slices_of([values], np.zeros(len(self), np.int64), self.offsets[:-1], self.offsets[1:])
+
+
+def slices_of(
+    arrays: Sequence[np.ndarray], owners: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """An object array whose element i is `arrays[owners[i]][starts[i]:stops[i]]`. All empty ones are one."""
+    empty = arrays[0][:0]
+    spans = zip(owners.data, starts.data, stops.data, strict=True)  # memoryviews give plain integers fastest
+    views = [arrays[owner][start:stop] if start < stop else empty for owner, start, stop in spans]
+    return np.fromiter(views, object, len(views))

@@ -8,7 +8,7 @@ import pickle
 import sys
 import uuid
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ from nearkin.kernels.compiler.indexing import Compiler
 
 Array = np.ndarray
 Compiled = Callable[..., Any]
+# Python hands a kernel `tuple(record)`, and the kernel names the fields again with `Record(*fields)`, at no
+# cost. Numba takes 0.4 µs longer to recognise a NamedTuple, and a whole search for one row takes 10 µs.
+Fields = tuple[Any, ...]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Compiled code never allocates, so it need not count references, which would take a lock for every slice.
@@ -36,14 +39,11 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Compiled, nogil: bool = True) -> Compiled:
+def kernel(function: Compiled) -> Compiled:
     """Compile a serial function that Python calls, without the GIL, and cache it on disk."""
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
-
-
-kernel_with_gil = partial(kernel, nogil=False)
 
 
 def kernel_for(variant: str) -> Callable[[Compiled], Compiled]:

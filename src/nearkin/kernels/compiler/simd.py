@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from functools import partialmethod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils, config
 from numba.extending import intrinsic
 
@@ -246,22 +247,32 @@ def when(condition: Value, then: Compiled, otherwise: Compiled) -> Any:
     return list(map(merge, first, second, strict=False)) if isinstance(first, list) else merge(first, second)
 
 
-def in_pieces(size: Value, widths: list[int], move: Callable[[Value, int], None]) -> list[Value]:
-    """Emit `move(start, width)` across `size`, at the first width that fits. The last piece may overlap."""
+def in_windows(size: Value, widths: list[int], move: Callable[[Value, int], None]) -> list[Value]:
+    """Emit `move(start, width)` across `size`, at the first width that fits. The last window may overlap."""
     width, *narrower = widths
 
-    def piece(start: Value, _: list[Value]) -> list[Value]:
+    def window(start: Value, _: list[Value]) -> list[Value]:
         move(start.min(size - width), width)
         return []
 
     def loop() -> list[Value]:
-        return fold(0, size, width, [], piece)
+        return fold(0, size, width, [], window)
 
-    return when(size < width, lambda: in_pieces(size, narrower, move), loop) if narrower else loop()
+    return when(size < width, lambda: in_windows(size, narrower, move), loop) if narrower else loop()
 
 
-def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
-    """Make a function of `Memory`s and `Value`s callable from kernels; `result` is its Numba type."""
+def _numba_type(returns: type | list[type] | None) -> Any:
+    if isinstance(returns, list):
+        return types.BaseTuple.from_types([_numba_type(part) for part in returns])
+    return from_dtype(np.dtype(returns)) if returns else types.none
+
+
+def routine(returns: Any = None) -> Callable[[Compiled], Compiled]:
+    """Make a function of `Memory`s and `Value`s callable from kernels.
+
+    `returns` is the NumPy type of its result, or a list of them if it has several.
+    """
+    result = _numba_type(returns)
 
     def decorate(body: Compiled) -> Compiled:
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> Any:
@@ -284,5 +295,5 @@ def routine(result: Any = types.none) -> Callable[[Compiled], Compiled]:
     return decorate
 
 
-lowest_bit, bit_count = map(routine(types.int64), (Value.lowest_bit, Value.bit_count))
+lowest_bit, bit_count = map(routine(np.int64), (Value.lowest_bit, Value.bit_count))
 prefetch = routine()(Memory.prefetch)

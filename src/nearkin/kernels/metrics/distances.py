@@ -8,11 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import step
 from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, fold, routine, when
-from nearkin.kernels.metrics.norms import ABSOLUTES, LARGEST, MISMATCHES, RATIOS, SQUARES, over_columns
+from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, over_columns
 from nearkin.kernels.metrics.trigonometry import any_arc, short_arc
 
 Row = np.ndarray
@@ -80,7 +79,7 @@ def _present_gap(x: Value, q: Value) -> Value:
 
 _squares = over_columns(SQUARES.term)
 _absolutes = over_columns(ABSOLUTES.term)
-_largest = over_columns(LARGEST.term, LARGEST.combine)
+_largest = over_columns(MAXIMUM.term, MAXIMUM.combine)
 _ratios = over_columns(RATIOS.term)
 _mismatches = over_columns(MISMATCHES.term)
 _largest_present = over_columns(_present_gap, Value.max)
@@ -102,7 +101,7 @@ _chord = over_columns(
     lambda x, q, xl, a, xn, ql, b, qn: _gap_and_product((x * xl - a) / xn, (q * ql - b) / qn), results=2
 )
 _unequal_ratios = over_columns(_ratios_differ)
-_power_of_two_below = routine(types.float64)(lambda value: (value.view(I64) >> 52 << 52).view(F64))
+_power_of_two_below = routine(np.float64)(lambda value: (value.view(I64) >> 52 << 52).view(F64))
 _truths = over_columns(
     lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
     results=3,
@@ -195,7 +194,7 @@ def nan_euclidean(x: Row, q: Row, parameters: tuple) -> float:
 
 @step
 def mean(x: Row) -> float:
-    """Exact for a constant row, which must not seem to have a direction."""
+    """A row's mean. It is exact for a constant row, which must not seem to have a direction."""
     first = np.float64(x[0])
     return first + _shifted_sum(x, first) / len(x)
 
@@ -218,7 +217,10 @@ def unit_terms(x: Row, centred: bool, shift: float, size: float) -> tuple[float,
 
 @step
 def ratio_terms(x: Row, centred: bool) -> tuple[float, float, float]:
-    """What `rounded_ratio` takes. Centring errs alike in all columns, so a floor rounds them alike."""
+    """A row's origin, largest value and floor for `rounded_ratio`.
+
+    Centring makes an absolute error, so a centred row's ratios are lifted by a floor to round absolutely too.
+    """
     origin = np.float64(x[0]) if centred else 0.0
     return origin, _largest(x, origin), 3.0 if centred else 0.0
 
@@ -234,7 +236,7 @@ def _are_parallel(x: Row, q: Row, centred: bool) -> bool:
 def _angle(x: Row, q: Row, centred: bool) -> float:
     """1 − cos. Products keep orthogonal rows at exactly 1; differences keep close rows accurate.
 
-    It is 0 for parallel rows and for no others, on which `search.parallel` relies.
+    It is 0 for parallel rows and for no others, on which `search.backends.parallel` relies.
     """
     x_shift, q_shift = (mean(x), mean(q)) if centred else (0.0, 0.0)
     dot, xx, qq = _products(x, q, x_shift, q_shift)
@@ -262,7 +264,7 @@ def correlation(x: Row, q: Row, parameters: tuple) -> float:
     return _angle(x, q, True)
 
 
-@routine(types.float64)
+@routine(np.float64)
 def _short_arc(x: Memory, q: Memory) -> Value:
     return short_arc(*([row.load(column).to(F64) for column in range(2)] for row in (x, q)))
 
@@ -283,14 +285,14 @@ def canberra(x: Row, q: Row, parameters: tuple) -> float:
 
 
 @step
-def _share(part: float, whole: float) -> float:
+def _fraction(part: float, whole: float) -> float:
     return part / whole if part else 0.0
 
 
 @step
 def braycurtis(x: Row, q: Row, parameters: tuple) -> float:
     gaps, sizes = _gaps_and_sizes(x, q)
-    return _share(gaps, sizes)
+    return _fraction(gaps, sizes)
 
 
 @step
@@ -304,35 +306,35 @@ def _contingency(x: Row, q: Row) -> tuple[float, float, float]:
 @step
 def jaccard(x: Row, q: Row, parameters: tuple) -> float:
     both, one, _ = _contingency(x, q)
-    return _share(one, both + one)
+    return _fraction(one, both + one)
 
 
 @step
 def dice(x: Row, q: Row, parameters: tuple) -> float:
     both, one, _ = _contingency(x, q)
-    return _share(one, 2 * both + one)
+    return _fraction(one, 2 * both + one)
 
 
 @step
 def sokalsneath(x: Row, q: Row, parameters: tuple) -> float:
     both, one, _ = _contingency(x, q)
-    return _share(2 * one, both + 2 * one)
+    return _fraction(2 * one, both + 2 * one)
 
 
 @step
 def rogerstanimoto(x: Row, q: Row, parameters: tuple) -> float:
     both, one, neither = _contingency(x, q)
-    return _share(2 * one, both + 2 * one + neither)
+    return _fraction(2 * one, both + 2 * one + neither)
 
 
 @step
 def russellrao(x: Row, q: Row, parameters: tuple) -> float:
     both, one, neither = _contingency(x, q)
-    return _share(one + neither, both + one + neither)
+    return _fraction(one + neither, both + one + neither)
 
 
 @step
 def yule(x: Row, q: Row, parameters: tuple) -> float:
     both, in_x, in_q = _truths(x, q)
     crossed = (in_x - both) * (in_q - both)
-    return _share(2 * crossed, both * (len(x) - in_x - in_q + both) + crossed)
+    return _fraction(2 * crossed, both * (len(x) - in_x - in_q + both) + crossed)

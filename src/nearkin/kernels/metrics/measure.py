@@ -1,8 +1,9 @@
 """Apply a reference formula to many pairs of rows."""
 
 from functools import cache
+from typing import NamedTuple
 
-from nearkin.kernels.compiler.jit import Array, Compiled, kernel, kernel_for, step
+from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel, kernel_for, step
 from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, routine
 from nearkin.kernels.gather import prefetch_row
 from nearkin.kernels.metrics.distances import haversine
@@ -11,7 +12,14 @@ from nearkin.kernels.metrics.trigonometry import LANES, any_arc, short_arc
 from nearkin.kernels.shortlist import POSITION
 
 _AHEAD = 6  # pairs
-Csr = tuple[Array, Array, Array]  # values, columns, offsets
+
+
+class Csr(NamedTuple):
+    """Sparse rows. Row i has the entries from starts[i] to starts[i + 1]."""
+
+    values: Array
+    columns: Array
+    starts: Array
 
 
 @cache
@@ -95,8 +103,8 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
 
     @kernel_for(formula.__name__)
     def listed_sparse_pairs(
-        X: Csr,
-        Q: Csr,
+        row_fields: Fields,
+        query_fields: Fields,
         width: int,
         parameters: tuple,
         rows: Array,
@@ -105,6 +113,7 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
         pair_rows: Array,
         slots: Array,
     ) -> None:
+        X, Q = Csr(*row_fields), Csr(*query_fields)
         for query in range(len(offsets) - 1):
             for pair in range(offsets[query], offsets[query + 1]):
                 if pair + _AHEAD < len(rows):
@@ -120,15 +129,18 @@ def listed_sparse_pairs(formula: Compiled) -> Compiled:
 @step
 def _prefetch_sparse(X: Csr, later: int, sooner: int) -> None:
     """A row's entries can be fetched only once its offsets have come."""
-    prefetch_row(X[2][later : later + 2])
-    prefetch_row(X[0][X[2][sooner] : X[2][sooner + 1]])
-    prefetch_row(X[1][X[2][sooner] : X[2][sooner + 1]])
+    prefetch_row(X.starts[later : later + 2])
+    prefetch_row(X.values[X.starts[sooner] : X.starts[sooner + 1]])
+    prefetch_row(X.columns[X.starts[sooner] : X.starts[sooner + 1]])
 
 
 @step
 def _squeeze(X: Csr, row: int, Q: Csr, query: int, width: int, pair_rows: Array, slots: Array) -> int:
     """Write two sparse rows densely without their common zeros, each column in its own partial sum."""
-    x_columns, q_columns = X[1][X[2][row] : X[2][row + 1]], Q[1][Q[2][query] : Q[2][query + 1]]
+    x_columns, q_columns = (
+        X.columns[X.starts[row] : X.starts[row + 1]],
+        Q.columns[Q.starts[query] : Q.starts[query + 1]],
+    )
     next_slot, x_slots, q_slots = slots[0], slots[1], slots[2]
     whole = width - width % PARTS
     for part in range(PARTS):
@@ -147,7 +159,7 @@ def _squeeze(X: Csr, row: int, Q: Csr, query: int, width: int, pair_rows: Array,
     for part in range(PARTS):
         tail = next_slot[part] - part if next_slot[part] - part > tail else tail
     for at in range(len(x_columns)):
-        pair_rows[0, x_slots[at] if at < i else tail + x_columns[at] - whole] = X[0][X[2][row] + at]
+        pair_rows[0, x_slots[at] if at < i else tail + x_columns[at] - whole] = X.values[X.starts[row] + at]
     for at in range(len(q_columns)):
-        pair_rows[1, q_slots[at] if at < j else tail + q_columns[at] - whole] = Q[0][Q[2][query] + at]
+        pair_rows[1, q_slots[at] if at < j else tail + q_columns[at] - whole] = Q.values[Q.starts[query] + at]
     return tail + width - whole

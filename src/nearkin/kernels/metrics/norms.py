@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from operator import add
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import Compiled
 from nearkin.kernels.compiler.simd import F64, Memory, Value, fold, routine
@@ -20,7 +19,7 @@ def over_columns(term: Compiled, combine: Compiled = add, results: int = 1) -> C
     and the remaining columns follow one by one. Nothing is fused or reordered, so every CPU agrees.
     """
 
-    @routine(types.float64 if results == 1 else types.UniTuple(types.float64, results))
+    @routine(np.float64 if results == 1 else [np.float64] * results)
     def combined(first: Memory, *others: Memory | Value) -> Value | list[Value]:
         def advance(column: Value, state: list[Value]) -> list[Value]:
             lanes = state[0].lanes
@@ -70,6 +69,6 @@ def _ratio(x: Value, q: Value) -> Value:
 
 SQUARES = Norm("squares", lambda x, q: (x - q) * (x - q), power=2)
 ABSOLUTES = Norm("absolutes", lambda x, q: abs(x - q))
-LARGEST = Norm("largest", lambda x, q: abs(x - q), Value.max)
+MAXIMUM = Norm("maximum", lambda x, q: abs(x - q), Value.max)
 RATIOS = Norm("ratios", _ratio, lipschitz=False)
 MISMATCHES = Norm("mismatches", lambda x, q: x.differs(q).to(x.kind), lipschitz=False)

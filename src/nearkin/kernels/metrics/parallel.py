@@ -1,15 +1,14 @@
 """Find parallel rows, which are at an angle of exactly 0: see `distances.rounded_ratio`."""
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import Array, kernel
 from nearkin.kernels.compiler.simd import routine
 from nearkin.kernels.copies import mix
 from nearkin.kernels.metrics.distances import ratio_terms, rounded_ratio
-from nearkin.kernels.shortlist import each, is_barred
+from nearkin.kernels.shortlist import is_excluded, per_query
 
-_rounded_ratio = routine(types.float64)(rounded_ratio)
+_rounded_ratio = routine(np.float64)(rounded_ratio)
 
 
 @kernel
@@ -33,7 +32,7 @@ def first_allowed(
     for query in range(len(out)):
         at, count = starts[query], 0
         while at < stops[query] and count < out.shape[1]:
-            if not is_barred(at, members, groups, each(skip, query)):
+            if not is_excluded(at, members, groups, per_query(skip, query)):
                 out[query, count] = members[at]
                 count += 1
             at += 1

@@ -1,103 +1,118 @@
-"""Scan panels of rows with integer codes, and list the rows that may be neighbours."""
+"""The scan's main loop: test each panel against each group of queries, and shortlist the rows that pass.
+
+Tiles only log their sums and hits. The hits of a full log are then listed one by one, and the thresholds are
+renewed. Until then a threshold is looser than it could be, which `bounds.py` allows.
+"""
 
 from functools import cache
 
 import numpy as np
 
 from nearkin.kernels.compiler.instructions import Portable
-from nearkin.kernels.compiler.jit import Array, Compiled, kernel_for
+from nearkin.kernels.compiler.jit import Compiled, Fields, kernel_for
 from nearkin.kernels.compiler.simd import lowest_bit
 from nearkin.kernels.metrics.norms import Norm
-from nearkin.kernels.scan.gates import BOX_REACH, LENGTH, LIMIT, REACH, SLACK, bounder, gate_setter
+from nearkin.kernels.scan.bounds import BOX_REACH, LENGTH, LIMIT, REACH, SLACK, bounder, threshold_renewer
 from nearkin.kernels.scan.preview import previewer
+from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanState
 from nearkin.kernels.scan.regions import panel_tests
 from nearkin.kernels.scan.tile import BYTES, LINE, ROWS, group_size, is_direct, offset_corrector, tile_tester
 from nearkin.kernels.shortlist import (
-    MISSED,
     NO_KEY,
-    each,
+    OVERFLOWED,
+    Criteria,
+    Shortlist,
+    compact,
+    fill_row_numbers,
     finish,
-    is_barred,
+    is_excluded,
     key_of,
-    make_room,
-    name_rows,
-    note_upper,
+    per_query,
+    push,
     reset,
-    settle,
+    tighten,
 )
 
 LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
 
 
 @cache
-def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
-    """A kernel that lists candidates, marks the queries that it had no room for, and returns
-    how many rows it tested against a group of queries."""
-    size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
-    test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
-    bounds, set_gates = bounder(is_direct(coding)), gate_setter(is_direct(coding), size)
+def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
+    """A kernel that fills a `Shortlist`, and returns the rows tested, summed over the groups of queries."""
+    size, has_offsets, pair_of_bit = group_size(cpu), quantizer == BYTES, np.array(cpu.sign_order)
+    test_tile, correct_offsets = tile_tester(cpu, quantizer), offset_corrector(cpu)
+    bounds, renew = bounder(is_direct(quantizer)), threshold_renewer(is_direct(quantizer), size)
     in_reach, find_homes = panel_tests(size)
-    preview = previewer(cpu, coding)
+    preview = previewer(cpu, quantizer)
     rows_per_line, shift = LINE // size, size.bit_length() - 1
 
-    @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
+    @kernel_for(f"{cpu.name}_{getattr(quantizer, 'name', quantizer)}")
     def scan(
-        rows: tuple[Array, Array, Array, Array, Array, Array, float, int, float],
-        queries: tuple[Array, Array, Array, Array, Array],
-        request: tuple[int, Array, float, Array, Array, Array],
-        scratch: tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array],
-        preview_plan: tuple[int, int, Array, Array, Array],
-        found: tuple[Array, Array, Array, Array],
+        row_fields: Fields,
+        query_fields: Fields,
+        criteria_fields: Fields,
+        state_fields: Fields,
+        preview_fields: Fields,
+        shortlist_fields: Fields,
     ) -> int:
-        codes, facts, shared_facts, order, panels, boxes, drift, offset, usual = rows
-        packed, query_facts, points, lengths, corrections = queries
-        k, reach, stretch, slacks, groups, skip = request
-        uppers, worst, stops, homes, visited, terms, gates, log, hits = scratch
-        entries, numbers, offsets, missed = found
-        skips = preview_plan[-1]
-        count, group_count, tested = len(missed), len(packed), 0
-        room, bars_rows = len(entries) // count, len(skip) > 1 or skip[0] >= 0
+        rows, queries, criteria = (
+            CodedRows(*row_fields),
+            CodedQueries(*query_fields),
+            Criteria(*criteria_fields),
+        )
+        state, plan = ScanState(*state_fields), Preview(*preview_fields)
+        entries, numbers, offsets, overflowed = Shortlist(*shortlist_fields)
+        k, skip, panels = criteria.k, criteria.skip, rows.panels
+        terms, stops, visited = state.terms, state.stops, state.visited[1]
+        count, group_count, tested = len(overflowed), len(queries.codes), 0
+        capacity, excludes = len(entries) // count, len(skip) > 1 or skip[0] >= 0
         for group in range(group_count):
             for lane in range(size):
                 query = group * size + lane
-                reset(uppers[query], k)
-                terms[group, REACH, lane] = each(reach, query) if query < count else -1.0
-                terms[group, SLACK, lane] = each(slacks, query) if query < count else 0.0
-                terms[group, LENGTH, lane] = lengths[query]
-                skips[lane] = each(skip, query) if query < count else -1
-                worst[group, lane], stops[query] = NO_KEY, query * room if query < count else MISSED
-            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift, usual)
-            find_homes(points[group], boxes, homes[group])
+                reset(state.top_k[query], k)
+                terms[group, REACH, lane] = per_query(criteria.reach, query) if query < count else -1.0
+                terms[group, SLACK, lane] = per_query(criteria.slack, query) if query < count else 0.0
+                terms[group, LENGTH, lane] = queries.lengths[query]
+                plan.skips[lane] = per_query(skip, query) if query < count else -1
+                state.kth[group, lane], stops[query] = (
+                    NO_KEY,
+                    query * capacity if query < count else OVERFLOWED,
+                )
+            renew(rows, queries, criteria, state, group)
+            find_homes(queries.points[group], rows.boxes, state.homes[group])
             if has_offsets:
-                correct_offsets(packed[group], corrections[group], offset)
-            if preview_plan[0]:
-                own = (packed[group], query_facts[group], points[group], corrections[group])
-                state = (homes[group], visited[0, group], terms[group], gates[group], worst[group])
-                preview(rows, own, request, state, preview_plan)
+                correct_offsets(queries.codes[group], queries.corrections[group], rows.offset)
+            if plan.rows:
+                preview(rows, queries, criteria, state, plan, group)
 
         # Each query's home comes first, for a tight limit. Then each panel meets all groups while in cache.
         for turn in range(-size, len(panels)):
             for group in range(group_count):
-                panel, gate = turn if turn >= 0 else homes[group, turn + size], gates[group]
-                if visited[1, group, panel] or not in_reach(points[group], gate[BOX_REACH], boxes, panel):
+                panel, threshold = (
+                    turn if turn >= 0 else state.homes[group, turn + size],
+                    state.thresholds[group],
+                )
+                if visited[group, panel] or not in_reach(
+                    queries.points[group], threshold[BOX_REACH], rows.boxes, panel
+                ):
                     continue
-                visited[1, group, panel] = True
+                visited[group, panel] = True
                 row, end = panels[panel, 0], panels[panel, 1]
                 tested += end - row
                 while row < end:
                     first, busy, line = row, 0, 0
                     while row < end and line < LOG_LENGTH:
                         busy |= test_tile(
-                            codes,
-                            facts,
-                            shared_facts,
-                            order,
+                            rows.codes,
+                            rows.stats,
+                            rows.tile_stats,
+                            rows.order,
                             row,
-                            packed[group],
-                            corrections[group],
-                            gate,
-                            log,
-                            hits,
+                            queries.codes[group],
+                            queries.corrections[group],
+                            threshold,
+                            state.log,
+                            state.hits,
                             line,
                         )
                         row, line = row + ROWS, line + ROWS // rows_per_line
@@ -107,35 +122,41 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                     while waiting or busy:
                         if not waiting:
                             line = lowest_bit(busy)
-                            busy, waiting = busy & busy - 1, int(hits[line])
+                            busy, waiting = busy & busy - 1, int(state.hits[line])
                         pair = pair_of_bit[lowest_bit(waiting)]
                         waiting &= waiting - 1
                         place, lane = first + line * rows_per_line + (pair >> shift), pair & size - 1
                         query = group * size + lane
                         stop = stops[query]
-                        if stop == (query + 1) * room:
+                        if stop == (query + 1) * capacity:
                             limit_key = key_of(terms[group, LIMIT, lane])
-                            stop = stops[query] = make_room(entries, query * room, stop, limit_key)
-                        if stop == MISSED:
+                            stop = stops[query] = compact(entries, query * capacity, stop, limit_key)
+                        if stop == OVERFLOWED:
                             terms[group, REACH, lane] = -1.0
                         elif place < end and not (
-                            bars_rows and is_barred(place, order, groups, each(skip, query))
+                            excludes
+                            and is_excluded(place, rows.order, criteria.groups, per_query(skip, query))
                         ):
                             lower, upper = bounds(
-                                log[line, pair], facts[place], query_facts[group, lane], usual
+                                state.log[line, pair],
+                                rows.stats[place],
+                                queries.stats[group, lane],
+                                rows.usual_length,
                             )
                             entries[stop], stops[query] = key_of(lower) << 32 | place, stop + 1
-                            worst[group, lane] = note_upper(uppers[query], k, key_of(upper))
-                    set_gates(gate, terms[group], worst[group], query_facts[group], stretch, drift, usual)
+                            state.kth[group, lane] = push(state.top_k[query], k, key_of(upper))
+                    renew(rows, queries, criteria, state, group)
 
         for group in range(group_count):
             for lane in range(size):
-                worst[group, lane] = settle(uppers[group * size + lane], k)
-            set_gates(gates[group], terms[group], worst[group], query_facts[group], stretch, drift, usual)
+                state.kth[group, lane] = tighten(state.top_k[group * size + lane], k)
+            renew(rows, queries, criteria, state, group)
         for query in range(count):
-            missed[query], limit = stops[query] == MISSED, terms[query // size, LIMIT, query % size]
-            offsets[query + 1] = finish(entries, query * room, stops[query], key_of(limit), offsets[query])
-        name_rows(entries, offsets[count], order, numbers)
+            overflowed[query], limit = stops[query] == OVERFLOWED, terms[query // size, LIMIT, query % size]
+            offsets[query + 1] = finish(
+                entries, query * capacity, stops[query], key_of(limit), offsets[query]
+            )
+        fill_row_numbers(entries, offsets[count], rows.order, numbers)
         return tested
 
     return scan

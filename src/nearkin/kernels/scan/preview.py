@@ -1,8 +1,8 @@
 """Give a group of queries their first limits, from a preview of some rows in which nothing is listed.
 
 While limits are loose most rows pass them, and listing a row takes as long as testing a hundred. A preview
-deals rows into buckets and keeps each bucket's least upper bound, for all queries at once. The k-th smallest
-of those is an upper bound of k different rows, so it limits the answer.
+spreads rows over buckets and keeps each bucket's least upper bound, for all queries at once. The k-th
+smallest of those is an upper bound of k different rows, so it limits the answer.
 """
 
 import numpy as np
@@ -11,11 +11,12 @@ from nearkin.kernels.compiler.instructions import Portable
 from nearkin.kernels.compiler.jit import Compiled, step
 from nearkin.kernels.compiler.simd import F32, F64, I32, Memory, Value, fold, join, routine
 from nearkin.kernels.metrics.norms import Norm
-from nearkin.kernels.scan.codes import FACTS
-from nearkin.kernels.scan.gates import BOX_REACH, REACH, bounds, gate_setter, of_group
+from nearkin.kernels.scan.bounds import BOX_REACH, REACH, bounds, of_group, threshold_renewer
+from nearkin.kernels.scan.codes import STATS
+from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanState
 from nearkin.kernels.scan.regions import panel_tests
 from nearkin.kernels.scan.tile import ROWS, group_size, is_direct, tile_sums
-from nearkin.kernels.shortlist import group_of
+from nearkin.kernels.shortlist import Criteria, group_of
 
 _LOOSE_BITS = 11  # of a float32 limit, which are not worth finding
 _INFINITY = 0x7F800000  # the bits of a float32; those just above it are signalling NaNs
@@ -26,86 +27,93 @@ def bucket_tiles(k: int) -> int:
     return k // 2 + 2
 
 
-def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
-    """A step that narrows a group's reaches and gates. It takes panels in the order that the scan does."""
+def previewer(cpu: Portable, quantizer: str | Norm) -> Compiled:
+    """A step that narrows a group's reaches and thresholds. It takes panels in the scan's own order."""
     size = group_size(cpu)
-    deal_tile, narrow_reach = _tile_dealer(cpu, coding), _reach_narrower(size)
-    set_gates, in_reach = gate_setter(is_direct(coding), size), panel_tests(size)[0]
+    bucket_tile, narrow_reach = _tile_bucketer(cpu, quantizer), _reach_narrower(size)
+    renew, in_reach = threshold_renewer(is_direct(quantizer), size), panel_tests(size)[0]
 
     @step
-    def preview(rows: tuple, queries: tuple, request: tuple, state: tuple, plan: tuple) -> None:
-        codes, facts, _, order, panels, boxes, drift, _, usual = rows
-        packed, query_facts, points, corrections = queries
-        k, _, stretch, _, groups, _ = request
-        homes, visited, terms, gates, worst = state
+    def preview(
+        rows: CodedRows,
+        queries: CodedQueries,
+        criteria: Criteria,
+        state: ScanState,
+        plan: Preview,
+        group: int,
+    ) -> None:
         wanted, due, buckets, owners, skips = plan
+        panels, visited, box_reach = rows.panels, state.visited[0, group], state.thresholds[group, BOX_REACH]
         buckets[:] = np.inf
         bucket = seen = 0
         for turn in range(-size, len(panels)):
-            panel = turn if turn >= 0 else homes[turn + size]
-            if not visited[panel] and in_reach(points, gates[BOX_REACH], boxes, panel):
+            panel = turn if turn >= 0 else state.homes[group, turn + size]
+            if not visited[panel] and in_reach(queries.points[group], box_reach, rows.boxes, panel):
                 visited[panel] = True
                 row, end = panels[panel, 0], panels[panel, 1]
                 while row < end and seen < wanted:
                     for i in range(len(owners)):
-                        owners[i] = group_of(row + i if row + i < end else row, order, groups)
-                    deal_tile(
-                        codes,
-                        facts,
-                        order,
+                        owners[i] = group_of(row + i if row + i < end else row, rows.order, criteria.groups)
+                    bucket_tile(
+                        rows.codes,
+                        rows.stats,
+                        rows.order,
                         row,
                         end,
-                        packed,
-                        corrections,
-                        query_facts,
+                        queries.codes[group],
+                        queries.corrections[group],
+                        queries.stats[group],
                         buckets[bucket],
                         owners,
                         skips,
-                        usual,
+                        rows.usual_length,
                     )
                     row, seen = row + ROWS, seen + ROWS
                     bucket = bucket + 1 if bucket + 1 < len(buckets) else 0
             is_done = seen >= wanted or turn + 1 == len(panels)
             if is_done or (seen >= due and turn >= -1):
                 due = 3 * seen
-                narrow_reach(buckets, k, terms)
-                set_gates(gates, terms, worst, query_facts, stretch, drift, usual)
+                narrow_reach(buckets, criteria.k, state.terms[group])
+                renew(rows, queries, criteria, state, group)
             if is_done:
                 return
 
     return preview
 
 
-def _tile_dealer(cpu: Portable, coding: str | Norm) -> Compiled:
+def _tile_bucketer(cpu: Portable, quantizer: str | Norm) -> Compiled:
     size = group_size(cpu)
 
     @routine()
-    def deal_tile(
+    def bucket_tile(
         codes: Memory,
-        facts: Memory,
+        stats: Memory,
         order: Memory,
         row: Value,
         end: Value,
         packed: Memory,
         corrections: Memory,
-        query_facts: Memory,
+        query_stats: Memory,
         buckets: Memory,
         owners: Memory,
         skips: Memory,
-        usual: Value,
+        usual_length: Value,
     ) -> None:
-        """A query does not see a row whose owner it skips. Both are cut to 32 bits, which only hides more."""
-        sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
-        queries = [of_group(query_facts, fact, size) for fact in range(FACTS)]
+        """Lower each bucket to its row's upper bound, unless the query skips the row's owner.
+
+        Owners and skips are cut to 32 bits, which can only hide more rows, and so loosen the limit.
+        """
+        sums = tile_sums(cpu, quantizer, codes, order, row, packed, corrections)
+        queries = [of_group(query_stats, stat, size) for stat in range(STATS)]
         for r in range(ROWS):
-            own = [facts.load((row + r) * FACTS + fact).spread(size) for fact in range(FACTS)]
+            own = [stats.load((row + r) * STATS + stat).spread(size) for stat in range(STATS)]
             total = join([part.to(F32) for part in sums[2 * r : 2 * r + 2]])
-            upper = bounds(is_direct(coding), total, own.__getitem__, queries.__getitem__, usual)[1]
+            upper = bounds(is_direct(quantizer), total, own.__getitem__, queries.__getitem__, usual_length)[1]
             least = buckets.load(r * size, size)
             is_seen = skips.load(0, size).differs(owners.load(r)) & (row + r < end)
             buckets.store(r * size, upper.where((upper < least) & is_seen, least))
 
-    return deal_tile
+    return bucket_tile
 
 
 def _reach_narrower(size: int) -> Compiled:

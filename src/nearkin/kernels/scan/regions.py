@@ -1,12 +1,13 @@
 """Boxes around panels of rows, along a few leading axes, so that the scan can skip what is far away.
 
-Clamping a row and projecting it on orthonormal axes bring no two rows farther apart.
+Clamping a row and projecting it on orthonormal axes bring no two rows farther apart. So if a panel's box is
+beyond a query's limit, all of its rows are.
 """
 
 import math
 from operator import mul
 
-from numba import types
+import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel
 from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, add_pairs, fold, join, routine
@@ -18,8 +19,8 @@ QUAD = 4  # columns that are projected at once
 _dot = over_columns(mul)
 
 
-def drift(width: int) -> float:
-    """A bound on what float32 adds to a projection, as a share of the row's length."""
+def projection_error(width: int) -> float:
+    """A bound on what float32 adds to a projection, as a fraction of the row's length."""
     return (width + 32) * 2.0**-22
 
 
@@ -86,14 +87,14 @@ def _squared_gaps(points: Memory, lanes: int, boxes: Memory, panel: Value) -> Va
 
 
 def panel_tests(lanes: int) -> tuple[Compiled, Compiled]:
-    @routine(types.boolean)
+    @routine(np.bool_)
     def in_reach(points: Memory, reaches: Memory, boxes: Memory, panel: Value) -> Value:
         """Whether the panel is within any query's squared reach."""
         return (_squared_gaps(points, lanes, boxes, panel) <= reaches.load(0, lanes)).any()
 
     @routine()
     def find_homes(points: Memory, boxes: Memory, homes: Memory) -> None:
-        """For each query, the panel whose box is nearest."""
+        """Find each query's *home*: the panel whose box is nearest."""
 
         def advance(panel: Value, state: list[Value]) -> list[Value]:
             gaps = _squared_gaps(points, lanes, boxes, panel)

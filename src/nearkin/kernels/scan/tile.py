@@ -1,24 +1,24 @@
-"""The scan's inner loop: a few rows against two vectors of queries, compared with their limits in registers.
+"""The scan's inner loop: a few rows against two vectors of queries, tested in registers: see `bounds.py`.
 
 Rows are plain codes. Queries are packed as [step, query], a step being the four or eight bytes of a row
-that one instruction takes. Where the coding is a `Norm`, there are no codes: the tile reads the rows.
+that one instruction takes. Where the quantizer is a `Norm`, there are no codes: the tile reads the rows.
 """
 
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from numba import types
+import numpy as np
 
 from nearkin.kernels.compiler.instructions import Portable
 from nearkin.kernels.compiler.jit import Compiled
 from nearkin.kernels.compiler.simd import F32, I32, I64, Memory, Value, fold, join, routine, when
 from nearkin.kernels.metrics.norms import Norm
-from nearkin.kernels.scan.codes import CHUNK
-from nearkin.kernels.scan.gates import margin
+from nearkin.kernels.scan.bounds import margin
+from nearkin.kernels.scan.codes import SEGMENT
 
 BYTES, WORDS, GRID = "bytes", "words", "grid"
-CHUNK_STEPS = CHUNK // 4
+SEGMENT_STEPS = SEGMENT // 4
 ROWS, _VECTORS = 6, 2  # of a tile
 LINE = 32  # pairs in one line of the log
 
@@ -27,9 +27,9 @@ def group_size(cpu: Portable) -> int:
     return _VECTORS * cpu.lanes
 
 
-def is_direct(coding: str | Norm) -> bool:
+def is_direct(quantizer: str | Norm) -> bool:
     """Whether a tile's sums are distances, rather than dot products."""
-    return coding not in (BYTES, WORDS)
+    return quantizer not in (BYTES, WORDS)
 
 
 class _Tile:
@@ -54,11 +54,11 @@ class _Tile:
 
         return fold(*span, 1, sums * ROWS, advance)
 
-    def chunk_of_bytes(self, first: Value, corrections: Memory) -> list[Value]:
+    def segment_of_bytes(self, first: Value, corrections: Memory) -> list[Value]:
         cpu, offsets = self.cpu, (0, self.cpu.lanes)
-        start = (first / CHUNK_STEPS) * group_size(cpu)
+        start = (first / SEGMENT_STEPS) * group_size(cpu)
         sums = [cpu.start_bytes(corrections.load(start + at, cpu.lanes)) for at in offsets]
-        span = (first, (first + CHUNK_STEPS).min(self.steps))
+        span = (first, (first + SEGMENT_STEPS).min(self.steps))
         return list(map(cpu.end_bytes, self._sums(cpu.add_bytes, span, sums, offsets, cpu.lanes)))
 
     def words(self) -> list[Value]:
@@ -96,7 +96,7 @@ class _Tile:
 
 def tile_sums(
     cpu: Portable,
-    coding: str | Norm,
+    quantizer: str | Norm,
     codes: Memory,
     order: Memory,
     row: Value,
@@ -105,51 +105,53 @@ def tile_sums(
 ) -> list[Value]:
     """The sums of the tile that starts at this row."""
     rows = [row + r for r in range(ROWS)]
-    if isinstance(coding, Norm):
+    if isinstance(quantizer, Norm):
         for at in rows:  # these rows lie anywhere
             ahead = codes.shape[1] * order.load((at + 3 * ROWS).min(order.size - 1))
             codes.prefetch(ahead)
             codes.prefetch(ahead + codes.shape[1].min(128 // codes.itemsize) - 1)
-        return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(coding)
+        return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(
+            quantizer
+        )
     tile = _Tile(cpu, codes, rows, packed)
-    return _all_chunks(tile, corrections) if coding == BYTES else getattr(tile, coding)()
+    return _all_segments(tile, corrections) if quantizer == BYTES else getattr(tile, quantizer)()
 
 
 @cache
-def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
+def tile_tester(cpu: Portable, quantizer: str | Norm) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
 
     It returns a bit for each line with a hit. It neither branches on hits nor lets them steer a store,
-    either of which would keep the next tile waiting. But where a tile's rows have `shared_facts`, one cheap
+    either of which would keep the next tile waiting. But where a tile's rows have `tile_stats`, one cheap
     test of their largest sums rules most tiles out first.
     """
     size, lanes, per_line = group_size(cpu), cpu.lanes, LINE // cpu.lanes
 
-    @routine(types.int64)
+    @routine(np.int64)
     def test_tile(
         codes: Memory,
-        facts: Memory,
-        shared_facts: Memory,
+        stats: Memory,
+        tile_stats: Memory,
         order: Memory,
         row: Value,
         packed: Memory,
         corrections: Memory,
-        gates: Memory,
+        thresholds: Memory,
         log: Memory,
         hits: Memory,
         line: Value,
     ) -> Value:
-        sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
+        sums = tile_sums(cpu, quantizer, codes, order, row, packed, corrections)
 
-        def outside(total: Value, vector: int, facts: Memory, row: Value) -> Value:
-            def gate(field: int) -> Value:
-                return gates.load(field * size + vector * lanes, lanes)
+        def outside(total: Value, vector: int, stats: Memory, row: Value) -> Value:
+            def threshold(field: int) -> Value:
+                return thresholds.load(field * size + vector * lanes, lanes)
 
-            return margin(is_direct(coding), total, facts, row, gate).view(I32)
+            return margin(is_direct(quantizer), total, stats, row, threshold).view(I32)
 
         def test_pairs(i: int) -> Value:
             log.store(line * LINE + i * lanes, total := sums[i].to(F32))
-            return outside(total, i % _VECTORS, facts, row + i // _VECTORS)
+            return outside(total, i % _VECTORS, stats, row + i // _VECTORS)
 
         def test_rows() -> Value:
             busy = line.like(0)
@@ -161,12 +163,12 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
 
         def test_together() -> Value:
             largest = [_largest(sums[v::_VECTORS]).max(0).to(F32) for v in range(_VECTORS)]
-            first, second = (outside(total, v, shared_facts, row / ROWS) for v, total in enumerate(largest))
+            first, second = (outside(total, v, tile_stats, row / ROWS) for v, total in enumerate(largest))
             return ((first & second) > -1).any()
 
-        if is_direct(coding):
+        if is_direct(quantizer):
             return test_rows()
-        shares = shared_facts.size > 0
+        shares = tile_stats.size > 0
         return when(when(shares, test_together, lambda: shares.like(1)), test_rows, lambda: line.like(0))
 
     return test_tile
@@ -177,20 +179,25 @@ def _largest(values: list[Value]) -> Value:
     return _largest(values[:half]).max(_largest(values[half:])) if half else values[0]
 
 
-def _all_chunks(tile: _Tile, corrections: Memory) -> list[Value]:
-    def add_chunk(first: Value, totals: list[Value]) -> list[Value]:
+def _all_segments(tile: _Tile, corrections: Memory) -> list[Value]:
+    def add_segment(first: Value, totals: list[Value]) -> list[Value]:
         return [
-            total + more for total, more in zip(totals, tile.chunk_of_bytes(first, corrections), strict=True)
+            total + more
+            for total, more in zip(totals, tile.segment_of_bytes(first, corrections), strict=True)
         ]
 
     return fold(
-        CHUNK_STEPS, tile.steps, CHUNK_STEPS, tile.chunk_of_bytes(tile.steps.like(0), corrections), add_chunk
+        SEGMENT_STEPS,
+        tile.steps,
+        SEGMENT_STEPS,
+        tile.segment_of_bytes(tile.steps.like(0), corrections),
+        add_segment,
     )
 
 
 @cache
 def offset_corrector(cpu: Portable) -> Compiled:
-    """A routine that finds, for each chunk, the start of its sums that cancels the offset of the rows."""
+    """A routine that finds, for each segment, the start of its sums that cancels the offset of the rows."""
 
     @routine()
     def correct_offsets(packed: Memory, corrections: Memory, offset: Value) -> None:
@@ -201,13 +208,13 @@ def offset_corrector(cpu: Portable) -> Compiled:
             queries = [packed.load((step * _VECTORS + v) * cpu.lanes, cpu.lanes) for v in range(_VECTORS)]
             return [cpu.add_bytes(total, offsets, q) for total, q in zip(sums, queries, strict=True)]
 
-        def chunk(first: Value, _: list[Value]) -> list[Value]:
+        def segment(first: Value, _: list[Value]) -> list[Value]:
             sums = fold(
-                first, (first + CHUNK_STEPS).min(steps), 1, [cpu.start_bytes(zero)] * _VECTORS, advance
+                first, (first + SEGMENT_STEPS).min(steps), 1, [cpu.start_bytes(zero)] * _VECTORS, advance
             )
-            corrections.store((first / CHUNK_STEPS) * group_size(cpu), (join(sums) * -1).view(I32))
+            corrections.store((first / SEGMENT_STEPS) * group_size(cpu), (join(sums) * -1).view(I32))
             return []
 
-        fold(0, steps, CHUNK_STEPS, [], chunk)
+        fold(0, steps, SEGMENT_STEPS, [], segment)
 
     return correct_offsets

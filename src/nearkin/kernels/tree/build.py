@@ -9,14 +9,14 @@ from nearkin.kernels.compiler.jit import Array, kernel, step
 
 FAN = 8
 LEAF, COPIES = -1, -2  # in place of a child's node number
-START, STOP, COLUMN, THRESHOLD = range(PLANE_FIELDS := 4)  # of a split, which is listed under its cut
+START, STOP, COLUMN, PIVOT = range(PLANE_FIELDS := 4)  # of a split, which is listed under its cut
 _BATCH = 256  # rows that descend together
 
 
 @kernel
 def grow(
     X: Array,
-    usual: int,
+    leaf_size: int,
     order: Array,
     spare: Array,
     cuts: Array,
@@ -24,17 +24,20 @@ def grow(
     moments: Array,
     planes: Array,
 ) -> tuple[int, int]:
-    """Split level by level, and return the numbers of nodes and levels. `planes` may be empty."""
+    """Split level by level, and return the numbers of nodes and levels.
+
+    Each split is recorded in `planes`, unless that is empty. `spare` and `moments` are scratch.
+    """
     cuts[0, 0], cuts[0, FAN] = 0, len(X)
     node, nodes, depth, next_level = 0, 1, 0, 0
     while node < nodes:
         if node == next_level:
             depth, next_level = depth + 1, nodes
-        _split_node(X, usual, order, spare, cuts[node], moments, planes)
+        _split_node(X, leaf_size, order, spare, cuts[node], moments, planes)
         for lane in range(FAN):
             start, stop = cuts[node, lane], cuts[node, lane + 1]
             children[node, lane] = LEAF
-            if stop - start > 2 * usual and not _all_equal(X, order[start:stop]):
+            if stop - start > 2 * leaf_size and not _all_equal(X, order[start:stop]):
                 children[node, lane], cuts[nodes, 0], cuts[nodes, FAN] = nodes, start, stop
                 nodes += 1
         node += 1
@@ -43,13 +46,13 @@ def grow(
 
 @step
 def _split_node(
-    X: Array, usual: int, order: Array, spare: Array, ends: Array, moments: Array, planes: Array
+    X: Array, leaf_size: int, order: Array, spare: Array, ends: Array, moments: Array, planes: Array
 ) -> None:
     """Fill the inner cuts, between the first and the last, by halving the largest part."""
     for i in range(1, FAN):
         ends[i] = ends[FAN]
     parts, settled = 1, 0  # a bit for each part that is all copies
-    while parts < _parts_wanted(ends[FAN] - ends[0], usual):
+    while parts < _parts_wanted(ends[FAN] - ends[0], leaf_size):
         part, size = 0, 0
         for i in range(parts):
             if ends[i + 1] - ends[i] > size and not settled >> i & 1:
@@ -57,23 +60,23 @@ def _split_node(
         if not size:
             break
         start, stop = ends[part], ends[part + 1]
-        column, threshold = _choose(X, order, start, stop, moments)
+        column, pivot = _choose(X, order, start, stop, moments)
         if column < 0:
             settled |= 1 << part
             continue
         for i in range(parts, part + 1, -1):
             ends[i] = ends[i - 1]
-        ends[part + 1] = middle = _split(X, order, spare, start, stop, column, threshold)
+        ends[part + 1] = middle = _split(X, order, spare, start, stop, column, pivot)
         parts, settled = parts + 1, settled >> part << part + 1 | settled & (1 << part) - 1
         if len(planes):
             planes[middle, START], planes[middle, STOP] = start, stop
-            planes[middle, COLUMN], planes[middle, THRESHOLD] = column, threshold
+            planes[middle, COLUMN], planes[middle, PIVOT] = column, pivot
 
 
 @step
-def _parts_wanted(rows: int, usual: int) -> int:
-    """As many as leave the lowest nodes full, and their leaves near the usual size."""
-    part = usual
+def _parts_wanted(rows: int, leaf_size: int) -> int:
+    """How many children to give a node, so that the lowest nodes are full and their leaves near the size."""
+    part = leaf_size
     while 2 * rows > 3 * FAN * part:
         part *= FAN
     parts = (rows + part - 1) // part
@@ -81,14 +84,14 @@ def _parts_wanted(rows: int, usual: int) -> int:
 
 
 @step
-def _split(X: Array, order: Array, spare: Array, start: int, stop: int, column: int, threshold: float) -> int:
-    """Move the rows above the threshold to the end, and return where they start."""
+def _split(X: Array, order: Array, spare: Array, start: int, stop: int, column: int, pivot: float) -> int:
+    """Move the rows above the pivot to the end, and return where they start."""
     left = right = start
     # Reading 64 rows before moving any lets their cache misses overlap.
     for first in range(start, stop, 64):
         last, lows = first + 64 if first + 64 < stop else stop, 0
         for i in range(last - 1, first - 1, -1):
-            lows = 2 * lows + (X[order[i], column] <= threshold)
+            lows = 2 * lows + (X[order[i], column] <= pivot)
         for i in range(first, last):
             order[left] = spare[right] = order[i]
             left, right, lows = left + (lows & 1), right + (~lows & 1), lows >> 1
@@ -99,12 +102,12 @@ def _split(X: Array, order: Array, spare: Array, start: int, stop: int, column: 
 
 @step
 def _choose(X: Array, order: Array, start: int, stop: int, moments: Array) -> tuple[int, float]:
-    """A column and a threshold with rows on both sides; the column is −1 if all rows are equal."""
+    """A column and a pivot with rows on both sides; the column is −1 if all rows are equal."""
     stride = (stop - start) // (8 if stop - start < 256 else 32) | 1
     while True:
-        column, threshold = _widest(X, order, start, stop, stride, moments)
+        column, pivot = _widest(X, order, start, stop, stride, moments)
         if column >= 0 or _all_equal(X, order[start:stop]):
-            return column, threshold
+            return column, pivot
         stride = stride // 16 | 1
 
 
@@ -140,25 +143,26 @@ def _widest(X: Array, order: Array, start: int, stop: int, stride: int, moments:
 
 
 @kernel
-def route(
-    X: Array, columns: Array, thresholds: Array, successors: Array, states: Array, counts: Array
-) -> None:
-    """Take each row down the splits from its state to a state that succeeds itself, and count those."""
+def route(X: Array, columns: Array, pivots: Array, successors: Array, states: Array, counts: Array) -> None:
+    """Take each row down to its leaf, and count the rows of each leaf.
+
+    A state is a split or a leaf. A split has two successors, and a leaf is both of its own.
+    """
     for first in range(0, len(X), _BATCH):
         last, moved = first + _BATCH if first + _BATCH < len(X) else len(X), 1
         while moved:
             moved = 0
             for row in range(first, last):
                 state = states[row]
-                states[row] = successors[2 * state + (X[row, columns[state]] > thresholds[state])]
+                states[row] = successors[2 * state + (X[row, columns[state]] > pivots[state])]
                 moved |= state ^ states[row]
         for row in range(first, last):
             counts[states[row]] += 1
 
 
 @kernel
-def deal(states: Array, first: int, places: Array, order: Array) -> None:
-    """Put each row's number in the next place of its state."""
+def scatter(states: Array, first: int, places: Array, order: Array) -> None:
+    """Put each row's number in the next free place of its leaf, as a counting sort does."""
     for i in range(len(states)):
         order[places[states[i]]] = first + i
         places[states[i]] += 1

@@ -1,43 +1,150 @@
-"""Walk the tree, nearest box first, and list the rows that may be neighbours.
+"""Walk the tree, nearest box first, and hand a *collector* the rows that are within a limit.
 
-Distances here are a filter, in the tree's own precision and in units of distance ** power. Each is within
-a factor `stretch`, plus the query's `slack`, of the reference; `_limit` widens the k-th smallest by both.
+The walk knows nothing of what is done with the rows. A collector is a step,
 
-A query starts from a guess at its limit, a margin above those of the last few, so that it lists fewer rows.
-If its own limit turns out wider, it walks again without one. The margin settles where 1 in 23 do.
+    collect(results, state, start, hits, distances, limit) -> (state, taken, limit)
+
+It is called for each chunk of a leaf that has a row within the limit. Bit i of `hits` marks such a row: its
+number is `tree.order[start + i]`, and its filter distance is `distances[i]`. `results` and `state` are the
+collector's own, and `state` goes from call to call. It returns how many of the rows it took, or STOP, and
+a limit no larger than before. `nearest.py` has the collector of k and radius searches.
+
+Invariant: every row within the last limit reaches the collector, since a box is never farther from the query
+than a row inside it. Distances here are in the tree's own precision and in units of distance ** power, so
+they only filter. `widen` gives a limit that allows for their error, and a row near it must be measured again.
 """
 
 import math
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel_for, step
-from nearkin.kernels.compiler.simd import I32, Memory, Value, fold, lowest_bit, routine
+from nearkin.kernels.compiler.simd import I32, Memory, Value, fold, routine
 from nearkin.kernels.metrics.norms import Norm
-from nearkin.kernels.shortlist import (
-    MISSED,
-    NO_KEY,
-    each,
-    finish,
-    is_barred,
-    key_of,
-    keys_of,
-    make_room,
-    name_rows,
-    note_all,
-    reset,
-    settle,
-    value_above,
-)
+from nearkin.kernels.shortlist import NO_KEY, key_of, keys_of
 from nearkin.kernels.tree.build import COPIES, FAN
 
 CHUNK = 32  # rows of a leaf that are tested at once
-FRAME = 16  # a level of the walk: its children in order, an end mark, its node, and the next child
+STOP = -1  # in place of the number of rows taken, it ends the walk
+LEVEL_SIZE = 16  # of the stack: a node's children in order, an end mark, the node, and the next child
 _NODE, _NEXT = FAN + 1, FAN + 2
 # Each stage of a sorting network, as the lane that every lane is compared with.
 _NETWORK = [[lane ^ flip for lane in range(FAN)] for flip in (1, 3, 1, 7, 2, 1)]
+
+
+class FlatTree(NamedTuple):
+    """A kd-tree as flat arrays. Node 0 is the root, and a node's FAN children are its lanes."""
+
+    columns: Array  # [column, place]: the rows, leaf after leaf
+    order: Array  # [place]: the row number
+    boxes: Array  # [node, column, low or high, lane]
+    cuts: Array  # [node, lane]: a child has the places from its own cut to the next
+    children: Array  # [node, lane]: a node, LEAF, or COPIES for a leaf of equal rows
+    parents: Array  # [node]: its parent · FAN + its lane there
+    extremes: Array  # the most that a filter distance loses to underflow, and the largest safe from overflow
+
+
+class Cursor(NamedTuple):
+    """A walk's scratch. The floats are in the tree's precision."""
+
+    point: Array  # the query, from `round_query`
+    distances: Array  # [CHUNK]
+    stack: Array  # [the tree's depth, LEVEL_SIZE], int32
+
+
+@step
+def round_query(query: Array, point: Array, extremes: Array) -> float:
+    """Round a query to the tree's precision, and return a bound on how far that moved it."""
+    moved = 0.0
+    for j in range(len(query)):
+        point[j] = query[j] if abs(query[j]) < extremes[1] else math.copysign(extremes[1], query[j])
+        moved += abs(query[j] - point[j])
+    return moved
+
+
+@step
+def widen(distance: float, power: int, stretch: float, slack: float, extremes: Array) -> float:
+    """The limit that keeps every row as near as this filter distance, given the errors of `Criteria`."""
+    distance += extremes[0]
+    if power == 2 and slack > 0:
+        root = math.sqrt(distance) + slack
+        limit = root * root * (stretch * stretch)
+    else:
+        limit = (distance + slack) * (stretch * stretch if power == 2 else stretch)
+    return limit if limit < extremes[1] else math.inf
+
+
+def walker(norm: Norm, collect: Compiled) -> Compiled:
+    """A step that walks the tree for one query, with this collector."""
+    rank_boxes, test_rows = _box_ranker(norm), _leaf_tester(norm)
+
+    @step
+    def walk(
+        tree: FlatTree,
+        cursor: Cursor,
+        limit: float,
+        most_copies: int,
+        home: int,
+        near: int,
+        results: Any,
+        state: Any,
+    ) -> tuple[Any, float, int, int]:
+        """Return the last state and limit, the node of the first leaf, and the nodes and chunks tested.
+
+        Of a leaf of equal rows, only the first `most_copies` are taken, or all if that is 0.
+
+        The walk climbs from the node `home` until a child's key is within `near`, and starts there. Any
+        start finds the same rows, and 0 is the root. The last query's home saves a slow descent.
+        """
+        columns, _, boxes, cuts, children, parents, _ = tree
+        point, distances, stack = cursor
+        rank_boxes(boxes, home, FAN, point, stack[0])
+        while home and stack[0, 0] > near:
+            home = parents[home] >> 3
+            rank_boxes(boxes, home, FAN, point, stack[0])
+        depth, tested, at_home = 0, 0, False
+        while True:
+            level = stack[depth]
+            key, node = level[level[_NEXT]], level[_NODE]
+            if key & -FAN > key_of(limit):
+                if depth:
+                    depth -= 1
+                elif node:
+                    rank_boxes(boxes, parents[node] >> 3, parents[node] & 7, point, level)
+                    tested += 1
+                else:
+                    return state, limit, home, tested
+                continue
+            level[_NEXT] += 1
+            lane = key & (FAN - 1)
+            child = children[node, lane]
+            if child >= 0:
+                depth, tested = depth + 1, tested + 1
+                rank_boxes(boxes, child, FAN, point, stack[depth])
+                continue
+            if not at_home:
+                home, at_home = node, True
+            start, end, so_far = np.int64(cuts[node, lane]), np.int64(cuts[node, lane + 1]), 0
+            while start < end:
+                rows = end - start if end - start < CHUNK else CHUNK
+                if child == COPIES and 0 < most_copies < so_far + rows:  # row numbers ascend in a leaf
+                    rows = most_copies - so_far
+                    if not rows:
+                        break
+                hits = test_rows(columns, start, point, limit, distances) & (1 << rows) - 1
+                tested += 1
+                if hits:
+                    state, taken, limit = collect(results, state, start, hits, distances, limit)
+                    if taken < 0:
+                        return state, limit, home, tested
+                    so_far += taken
+                elif child == COPIES:
+                    break
+                start += rows
+
+    return walk
 
 
 def _box_keys(norm: Norm, boxes: Memory, node: Value, point: Memory) -> Value:
@@ -54,24 +161,24 @@ def _box_keys(norm: Norm, boxes: Memory, node: Value, point: Memory) -> Value:
 
 def _box_ranker(norm: Norm) -> Compiled:
     @routine()
-    def rank_boxes(boxes: Memory, node: Value, done: Value, point: Memory, frame: Memory) -> None:
-        """Start a frame with the node's children, nearest first, but for the lane that is done."""
+    def rank_boxes(boxes: Memory, node: Value, done: Value, point: Memory, level: Memory) -> None:
+        """Fill a level of the stack with the node's children, nearest first, but for the lane `done`."""
         keys = _box_keys(norm, boxes, node, point)
         keys = keys.where(keys.like(list(range(FAN))).differs(done), NO_KEY)
         for partners in _NETWORK:
             other = keys.shuffle(partners)
             picks = [lane + FAN * (partner < lane) for lane, partner in enumerate(partners)]
             keys = keys.min(other).shuffle(picks, keys.max(other))
-        frame.store(0, keys)
-        frame.store(FAN, node.like(NO_KEY))
-        frame.store(_NODE, node)
-        frame.store(_NEXT, node.like(0))
+        level.store(0, keys)
+        level.store(FAN, node.like(NO_KEY))
+        level.store(_NODE, node)
+        level.store(_NEXT, node.like(0))
 
     return rank_boxes
 
 
 def _leaf_tester(norm: Norm) -> Compiled:
-    @routine(types.int64)
+    @routine(np.int64)
     def test_rows(columns: Memory, start: Value, point: Memory, limit: Value, distances: Memory) -> Value:
         """Measure CHUNK rows, and set a bit for each that is within the limit."""
 
@@ -86,48 +193,14 @@ def _leaf_tester(norm: Norm) -> Compiled:
     return test_rows
 
 
-@routine()
-def _store_keys(distances: Memory, keys: Memory) -> None:
-    keys.store(0, keys_of(distances.load(0, CHUNK)))
-
-
-@step
-def _limit(distance: float, power: int, stretch: float, slack: float, extremes: Array) -> float:
-    """Widen a filter distance; `extremes` bound what the tree's precision loses to underflow and overflow."""
-    distance += extremes[0]
-    if power == 2 and slack > 0:
-        root = math.sqrt(distance) + slack
-        limit = root * root * (stretch * stretch)
-    else:
-        limit = (distance + slack) * (stretch * stretch if power == 2 else stretch)
-    return limit if limit < extremes[1] else math.inf
-
-
-@step
-def _round(query: Array, point: Array, extremes: Array) -> float:
-    """Round a query to the tree's precision, and return a bound on how far that moved it."""
-    moved = 0.0
-    for j in range(len(query)):
-        point[j] = query[j] if abs(query[j]) < extremes[1] else math.copysign(extremes[1], query[j])
-        moved += abs(query[j] - point[j])
-    return moved
-
-
-@step
-def _allowed(within: int, start: int, order: Array, groups: Array, skip: int) -> int:
-    allowed = within
-    while within:
-        bit = lowest_bit(within)
-        allowed ^= is_barred(start + bit, order, groups, skip) << bit
-        within &= within - 1
-    return allowed
-
-
 @cache
 def home_finder(norm: Norm) -> Compiled:
-    """A kernel that gives each query the position of its nearest leaf, above its own number."""
+    """A kernel that finds each query's *home*, the leaf that a greedy descent reaches.
 
-    @routine(types.int64)
+    It packs the leaf's start above the query's number, so that sorting brings close queries together.
+    """
+
+    @routine(np.int64)
     def nearest_lane(boxes: Memory, node: Value, point: Memory) -> Value:
         return _box_keys(norm, boxes, node, point).reduce(Value.min) & (FAN - 1)
 
@@ -151,109 +224,3 @@ def home_finder(norm: Norm) -> Compiled:
                     count += 1
 
     return find_homes
-
-
-@cache
-def walker(norm: Norm) -> Compiled:
-    """A kernel that lists candidates, marks the queries that it had no room for, and returns
-    how many chunks and nodes it tested."""
-    rank_boxes, test_rows, power = _box_ranker(norm), _leaf_tester(norm), norm.power
-
-    @kernel_for(norm.name)
-    def walk(
-        tree: tuple[Array, Array, Array, Array, Array, Array, Array],
-        Q: Array,
-        request: tuple[int, Array, float, Array, Array, Array],
-        scratch: tuple[Array, Array, Array, Array],
-        found: tuple[Array, Array, Array, Array],
-    ) -> int:
-        columns, order, boxes, cuts, children, parents, extremes = tree
-        k, reach, stretch, slacks, groups, skip = request
-        frames, uppers, keys, floats = scratch
-        entries, numbers, offsets, missed = found
-        distances, point = floats[:CHUNK], floats[CHUNK:]
-        tested = home = 0
-        usual = NO_KEY
-        query, typical, margin, guesses = 0, 0.0, 2.0 / math.sqrt(k + 1), False
-        while query < len(Q):
-            slack, barred = 2 * (each(slacks, query) + _round(Q[query], point, extremes)), each(skip, query)
-            farthest = each(reach, query) * (each(reach, query) if power == 2 else 1.0)
-            limit = _limit(farthest, power, stretch, slack, extremes)
-            guess = typical * (1 + margin) if guesses else math.inf
-            is_guess = guess < limit
-            limit = guess if is_guess else limit
-            first = stop = offsets[query]
-            earlier = tested  # a trial's queries lie far apart, so its failed guesses say nothing
-            reset(uppers, k)
-            # Any node will do as a start. Going up from the last query's saves a slow descent.
-            rank_boxes(boxes, home, FAN, point, frames[0])
-            while home and frames[0, 0] > usual:
-                home = parents[home] >> 3
-                rank_boxes(boxes, home, FAN, point, frames[0])
-            level, at_home = 0, False
-            while stop != MISSED:
-                frame = frames[level]
-                key, node = frame[frame[_NEXT]], frame[_NODE]
-                if key & -FAN > key_of(limit):
-                    if level:
-                        level -= 1
-                    elif node:
-                        rank_boxes(boxes, parents[node] >> 3, parents[node] & 7, point, frame)
-                        tested += 1
-                    else:
-                        break
-                    continue
-                frame[_NEXT] += 1
-                lane = key & (FAN - 1)
-                child = children[node, lane]
-                if child >= 0:
-                    level, tested = level + 1, tested + 1
-                    rank_boxes(boxes, child, FAN, point, frames[level])
-                    continue
-                if not at_home:
-                    home, at_home = node, True
-                start, end, before = np.int64(cuts[node, lane]), np.int64(cuts[node, lane + 1]), 0
-                while start < end:
-                    rows = end - start if end - start < CHUNK else CHUNK
-                    if (
-                        child == COPIES and 0 < k < before + rows
-                    ):  # the lowest row numbers come first, and win
-                        rows = k - before
-                        if not rows:
-                            break
-                    within = test_rows(columns, start, point, limit, distances) & (1 << rows) - 1
-                    tested += 1
-                    if within:
-                        if stop + CHUNK > len(entries):
-                            stop = make_room(entries, first, stop, key_of(limit))
-                            if stop == MISSED or stop + CHUNK > len(entries):
-                                stop = MISSED
-                                break
-                        if barred >= 0:
-                            within = _allowed(within, start, order, groups, barred)
-                        _store_keys(distances, keys)
-                        listed, worst = note_all(keys, within, start, entries, stop, uppers, k)
-                        stop, before = stop + listed, before + listed
-                        tighter = _limit(value_above(worst), power, stretch, slack, extremes)
-                        limit = tighter if tighter < limit else limit
-                    elif child == COPIES:
-                        break
-                    start += rows
-            tighter = _limit(value_above(settle(uppers, k)), power, stretch, slack, extremes)
-            if is_guess and tighter > guess and stop != MISSED:
-                guesses, margin, tested = False, margin * 1.25, earlier
-                continue
-            if tighter < math.inf:
-                typical = (typical + tighter) / 2 if typical else tighter
-                guesses, margin = k > 0, margin * 0.99
-            limit = tighter if tighter < limit else limit
-            missed[query], usual = stop == MISSED, key_of(limit / 16)
-            # The limit of a radius search never falls, so all that it listed stays.
-            offsets[query + 1] = (
-                finish(entries, first, stop, key_of(limit), first) if k or stop == MISSED else stop
-            )
-            query += 1
-        name_rows(entries, offsets[len(Q)], order, numbers)
-        return tested
-
-    return walk

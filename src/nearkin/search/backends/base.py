@@ -9,6 +9,8 @@ from scipy import sparse
 
 from nearkin.kernels.metrics.measure import listed_pairs
 from nearkin.kernels.select import place
+from nearkin.kernels.shortlist import Shortlist
+from nearkin.search.execution import scratch
 from nearkin.search.metrics import Metric
 
 NO_SLACK = np.zeros(1)
@@ -36,7 +38,7 @@ class Candidates(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
-    missed: np.ndarray  # queries that needed more room, whose candidates say nothing
+    overflowed: np.ndarray  # queries that needed more capacity, whose candidates say nothing
 
 
 def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -49,10 +51,10 @@ def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return distances, rows, offsets
 
 
-def blank_shortlist(queries: int, size: int) -> tuple[np.ndarray, ...]:
-    """What a filter fills: entries, their row numbers, offsets, and which queries it had no room for."""
-    return (
-        np.empty(size, np.int64),
+def blank_shortlist(queries: int, size: int) -> Shortlist:
+    """A shortlist for a filter to fill, with `size` entries for all the queries. Those are borrowed."""
+    return Shortlist(
+        scratch.borrow(size),
         np.empty(size, np.int64),
         np.zeros(queries + 1, np.int64),
         np.empty(queries, bool),
@@ -67,37 +69,37 @@ class Backend(ABC):
     data: Any  # the training rows, which a block of row numbers can index
     row_count: int
     cost: float  # rough nanoseconds for one query
-    largest_block: int
-    grain = 1  # queries that take no longer than one
-    ample_block = 1  # queries, among which what a block costs is well shared
+    largest_block: int  # queries
+    grain = 1  # queries that are searched side by side, so that a block is best a multiple of it
+    ample_block = 1  # the fewest queries in a block for which its fixed cost hardly counts
 
     @abstractmethod
-    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
-        """Search, with space for about `room` candidates a query."""
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
+        """Search, with space for about `capacity` candidates a query."""
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """The numbers of these queries, in the order that is fastest to search."""
         return np.arange(span.start, span.stop)
 
     def for_batch(self, queries: int, k: int) -> Backend:
-        """The same rows, in the form that is quickest for this many queries."""
+        """The back end of these rows that is quickest for this many queries. It is usually this one."""
         return self
 
     def on_threads(self, threads: int) -> Backend:
-        """The same rows, with each k search shared among threads if it can be. For very few queries."""
+        """A back end of these rows that splits each k search among threads, if this one can."""
         return self
 
     def as_queries(self, Q: Any) -> Any:
         """A private block of queries in the form that `candidates` takes."""
         return np.array(Q if type(Q) is np.ndarray else Q.toarray(), np.float64, order="C")
 
-    def _viewed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _transformed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Queries as the filter sees them, and how far rounding may have moved a distance."""
-        view = self.metric.view
-        if view is None:
+        transform = self.metric.transform
+        if transform is None:
             return Q, NO_SLACK
         mapped = self.metric.mapped(Q)
-        return mapped.astype(np.float64, copy=False), view.slack(Q, mapped)
+        return mapped.astype(np.float64, copy=False), transform.slack(Q, mapped)
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         metric, distances = self.metric, np.empty(len(rows))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.metrics.measure import all_pairs
-from nearkin.kernels.shortlist import POSITION, shortlist_table, uppers_width
+from nearkin.kernels.shortlist import POSITION, shortlist_table, top_k_size
 from nearkin.search.backends.base import ANY_DISTANCE, Backend, Candidates, Request, canonical
 from nearkin.search.metrics import Metric
 
@@ -23,11 +23,11 @@ class Exhaustive(Backend):
         self.cost = rows * (4 + (width / 4 if metric.formula else 0))
         self.largest_block = max(1, min(_LARGEST_TABLE // rows, int(2e8 / self.cost)))
 
-    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         table = self._table(Q)
         k, radius, groups, skip, _ = request
         found, offsets = np.empty(table.size, np.int64), np.zeros(len(table) + 1, np.int64)
-        shortlist_table(table, k, radius, groups, skip, np.empty(uppers_width(k), np.int32), found, offsets)
+        shortlist_table(table, k, radius, groups, skip, np.empty(top_k_size(k), np.int32), found, offsets)
         found = found[: offsets[-1]] & POSITION
         return Candidates(table.take(found), found % table.shape[1], offsets, np.zeros(len(table), bool))
 
@@ -66,9 +66,9 @@ class Precomputed(Exhaustive):
     def as_queries(self, Q: Any) -> Any:
         return canonical(Q, np.float64) if sparse.issparse(Q) else super().as_queries(Q)
 
-    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         if not sparse.issparse(Q):
-            return super().candidates(Q, request, room)
+            return super().candidates(Q, request, capacity)
         assert request.skip is not None
         skipped = np.repeat(np.broadcast_to(request.skip, Q.shape[0]), np.diff(Q.indptr))
         seen = skipped != (request.groups[Q.indices] if len(request.groups) else Q.indices)

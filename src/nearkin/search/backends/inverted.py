@@ -7,18 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.copies import link_copies
-from nearkin.kernels.metrics.measure import listed_sparse_pairs
+from nearkin.kernels.metrics.measure import Csr, listed_sparse_pairs
 from nearkin.kernels.metrics.norms import PARTS
 from nearkin.kernels.scan.codes import SMALLEST_UNIT
-from nearkin.kernels.shortlist import POSITION, uppers_width
-from nearkin.kernels.sparse.overlap import ALL, CHUNK, MET_SHARE, NONE, STRANGERS, overlapper
+from nearkin.kernels.shortlist import POSITION, top_k_size
+from nearkin.kernels.sparse.overlap import ALL, CHUNK, DISJOINT, NONE, TOUCHED_FRACTION, overlapper
 from nearkin.kernels.sparse.postings import count_columns, post, scale_rows
+from nearkin.kernels.sparse.records import InvertedIndex, SparseCriteria, SparseQueries, SparseScratch
 from nearkin.search.backends.base import Backend, Candidates, Request, canonical
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.metrics import Metric
 
-_DENSE_FROM = 1 / 8  # a column that this share of the rows use is faster to add whole
+_DENSE_FROM = 1 / 8  # a column that this fraction of the rows use is faster to add whole
 _EXACT_SIZE = 2**22  # of a row of whole numbers, up to which float32 holds every sum over two rows
 
 
@@ -29,13 +30,10 @@ class Inverted(Backend):
 
     def __init__(self, X: Any, metric: Metric, threads: int) -> None:
         assert metric.norm is not None
-        self.metric, self._norm, self.data = (
-            metric,
-            metric.norm,
-            canonical(X, np.promote_types(X.dtype, "f4")),
-        )
+        self.metric, self._norm = metric, metric.norm
+        self.data = canonical(X, np.promote_types(X.dtype, "f4"))
         self.row_count, self._longest = X.shape[0], int(np.diff(self.data.indptr).max())
-        self._copies = firsts, _ = _linked_copies(self.data)
+        firsts, next_copy = _linked_copies(self.data)
         X = self.data[firsts] if len(firsts) else self.data
         # Hashed features leave most columns unused, and those must take no memory.
         self._used_columns = np.unique(X.indices) if X.shape[1] > X.nnz else None
@@ -57,11 +55,21 @@ class Inverted(Backend):
         for slot, column in enumerate(common):
             own = postings[starts[column] : starts[column + 1]]
             slots[column], dense[slot][own[:, 1]] = slot, own[:, 0].view(np.float32)
-        self._postings = (postings, starts, dense, slots)
         # A row without a bound counts as the smallest.
         keys = np.nan_to_num(sizes, nan=-1).view(np.int32).astype(np.int64) << 32 | np.arange(rows)
-        smallest = np.sort(keys)[: 1 + int(MET_SHARE * rows)] & POSITION
-        self._table = (np.pad(sizes, (0, padding)), smallest, rows, self.row_count)
+        smallest = np.sort(keys)[: 1 + int(TOUCHED_FRACTION * rows)] & POSITION
+        self._index = InvertedIndex(
+            postings,
+            starts,
+            dense,
+            slots,
+            np.pad(sizes, (0, padding)),
+            smallest,
+            rows,
+            self.row_count,
+            firsts,
+            next_copy,
+        )
         self.cost = 2000 + rows / 4 + X.nnz / 30
         self.largest_block = int(np.clip(6e8 / (rows + X.nnz), 1, 1024))
 
@@ -79,49 +87,47 @@ class Inverted(Backend):
 
     def _ranked(self, Q: Any) -> int:
         """The rows that the filter's sums order exactly as the reference does, for these queries."""
-        if self.metric.view is not None:
-            # Strangers are all at right angles. A one-hot row's angle follows from the columns it shares.
-            return ALL if self._is_one_hot and _is_binary(Q) else STRANGERS
+        if self.metric.transform is not None:
+            # Disjoint rows are all at right angles. A one-hot row's angle follows from the columns it shares.
+            return ALL if self._is_one_hot and _is_binary(Q) else DISJOINT
         if self._is_whole and _is_whole(Q, self._norm.power):
             return ALL
         is_single = self._largest_single and np.diff(Q.indptr).max() <= 1
-        return STRANGERS if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
+        return DISJOINT if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
 
     def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
         scale_rows(
-            X.data, X.indptr, self._gain, self._norm.power, self.metric.view is not None, values, sizes
+            X.data, X.indptr, self._gain, self._norm.power, self.metric.transform is not None, values, sizes
         )
         return values, sizes
 
-    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         metric, X, count = self.metric, self.data, Q.shape[0]
         k, radius, groups, skip, _ = request
-        unit, (values, sizes) = metric.view is not None, self._scaled(Q)
+        assert skip is not None
+        unit, (values, sizes) = metric.transform is not None, self._scaled(Q)
         with np.errstate(over="ignore"):
             reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
-        entries, offsets = np.empty(count * room + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
-        common, padded_rows = self._postings[2].shape
-        most_met = int(MET_SHARE * padded_rows) + CHUNK
-        scratch = (
-            (np.empty(uppers_width(k), np.int32), np.empty(k, np.int64)),
-            (
-                np.empty(padded_rows, np.float32),
-                np.empty(common + 1, np.int64),
-                np.empty(common + 1, np.float32),
+        entries, offsets = np.empty(count * capacity + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
+        common, padded_rows = self._index.dense.shape
+        most_touched = int(TOUCHED_FRACTION * padded_rows) + CHUNK
+        records = (
+            self._index,
+            SparseQueries(values, self._renumbered(Q.indices), Q.indptr, sizes),
+            SparseCriteria(k, reach, self._ranked(Q), groups, skip),
+            SparseScratch(
+                top_k=np.empty(top_k_size(k), np.int32),
+                ranks=np.empty(k, np.int64),
+                overlaps=np.empty(padded_rows, np.float32),
+                dense_slots=np.empty(common + 1, np.int64),
+                dense_weights=np.empty(common + 1, np.float32),
+                touched=np.empty(most_touched, np.uint32),
+                touched_sizes=np.empty(most_touched, np.float32),
+                places=np.empty(padded_rows, np.uint32),
             ),
-            (np.empty(most_met, np.uint32), np.empty(padded_rows, np.uint32), np.empty(most_met, np.float32)),
         )
-        done = overlapper(self._norm)(
-            self._postings,
-            self._table,
-            self._copies,
-            (values, self._renumbered(Q.indices), Q.indptr, sizes),
-            (k, reach, self._ranked(Q), groups, skip),
-            scratch,
-            entries,
-            offsets,
-        )
+        done = overlapper(self._norm)(*map(tuple, records), entries, offsets)
         offsets[done:] = offsets[done]
         rows = entries[: offsets[-1]] & POSITION
         return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)
@@ -130,8 +136,8 @@ class Inverted(Backend):
         metric, distances = self.metric, np.empty(len(rows))
         pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
         listed_sparse_pairs(metric.formula)(
-            (X.data, X.indices, X.indptr),
-            (Q.data, Q.indices, Q.indptr),
+            tuple(Csr(X.data, X.indices, X.indptr)),
+            tuple(Csr(Q.data, Q.indices, Q.indptr)),
             X.shape[1],
             metric.parameters,
             rows,

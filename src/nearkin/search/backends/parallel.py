@@ -15,7 +15,7 @@ from nearkin.search.backends.partition import spread
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import read_only, run, spans
 from nearkin.search.neighbors import Neighbors
-from nearkin.search.views import Directions
+from nearkin.search.transforms import Directions
 
 _QUICK_TO_LIST = 500  # parallel rows, for all the queries of a batch together
 _REPEATS = 16  # in the sample, which has up to twice as many as an average row has parallels
@@ -24,16 +24,16 @@ _BLOCK = 256  # queries, at least
 
 def with_parallel_rows(backend: Backend, threads: int) -> Backend:
     """The back end itself, unless a sample shows many parallel rows."""
-    view, rows = backend.metric.view, backend.row_count
-    if not isinstance(view, Directions):
+    transform, rows = backend.metric.transform, backend.row_count
+    if not isinstance(transform, Directions):
         return backend
     X = backend.data
-    sample = _hashes(X[spread(rows, 2 * math.isqrt(rows))], view.centred)
+    sample = _hashes(X[spread(rows, 2 * math.isqrt(rows))], transform.centred)
     counts = np.unique(sample[sample != 0], return_counts=True)[1]
     if (counts * (counts - 1) // 2).sum() < _REPEATS:
         return backend
-    parts = run(lambda span: _hashes(X[span], view.centred), spans(rows, 2**14), threads)
-    return Parallel(backend, np.concatenate(parts), view.centred)
+    parts = run(lambda span: _hashes(X[span], transform.centred), spans(rows, 2**14), threads)
+    return Parallel(backend, np.concatenate(parts), transform.centred)
 
 
 class Parallel(Backend):
@@ -60,15 +60,15 @@ class Parallel(Backend):
     def as_queries(self, Q: Any) -> Any:
         return self._backend.as_queries(Q)
 
-    def candidates(self, Q: Any, request: Request, room: int) -> Candidates:
-        parts, missed = [self._parallel_rows(Q, request)], np.zeros(Q.shape[0], bool)
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
+        parts, overflowed = [self._parallel_rows(Q, request)], np.zeros(Q.shape[0], bool)
         rest = np.flatnonzero(parts[0].counts == 0)
         for span in spans(len(rest), self._backend.largest_block):
             some, counts = rest[span], np.zeros(Q.shape[0], np.int64)
-            found = self._backend.candidates(Q[some], request.take(some), room)
-            counts[some], missed[some] = np.diff(found.offsets), found.missed
+            found = self._backend.candidates(Q[some], request.take(some), capacity)
+            counts[some], overflowed[some] = np.diff(found.offsets), found.overflowed
             parts.append(Neighbors(found.distances, found.rows, offsets_of(counts)))
-        return Candidates(*pooled(parts), missed)
+        return Candidates(*pooled(parts), overflowed)
 
     def _parallel_rows(self, Q: Any, request: Request) -> Neighbors:
         """The first k rows that are parallel to each query, or none if it may not see so many."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.tree.build import FAN, PLANE_FIELDS, STOP, deal, grow, route
+from nearkin.kernels.tree.build import FAN, PLANE_FIELDS, STOP, grow, route, scatter
 from nearkin.search.execution.copying import take_rows
 from nearkin.search.execution.threads import even_spans, read_only, run
 
@@ -47,24 +47,24 @@ class Branch(NamedTuple):
 
 
 def partition(
-    points: np.ndarray, usual: int, threads: int, visit: Callable[[Branch], Any] = lambda _: None
+    points: np.ndarray, leaf_size: int, threads: int, visit: Callable[[Branch], Any] = lambda _: None
 ) -> tuple[Partition, list[Any]]:
-    """Leaves have about the usual number of rows, and at most twice that unless all are copies.
+    """Leaves have about `leaf_size` rows, and at most twice that unless all are copies.
 
     Also returns `visit` of each branch. The nodes of the branches come last, in that order.
     """
-    size = usual
+    size = leaf_size
     while size < _SMALLEST_BRANCH:
         size *= 2
     if len(points) < 1.5 * size:
-        whole = _grown(points, usual)
+        whole = _grown(points, leaf_size)
         return whole, [visit(Branch(np.arange(len(points)), points, whole, 0))]
     trunk = _trunk(points, len(points) * _SAMPLED // size, threads)
 
     def grow_branch(leaf: list[int]) -> tuple[Partition, Any]:
         rows = trunk.order[leaf[0] : leaf[1]]
         gathered = read_only(take_rows(points, rows))
-        tree = _grown(gathered, usual)
+        tree = _grown(gathered, leaf_size)
         result = visit(Branch(rows, gathered, tree, leaf[0]))
         rows[:] = rows.take(tree.order)
         return tree._replace(order=rows, cuts=tree.cuts + leaf[0]), result
@@ -81,11 +81,11 @@ def spread(rows: int, count: int) -> np.ndarray:
     return numbers * rows // count + (numbers * 40503 >> 4) % stride
 
 
-def _grown(points: np.ndarray, usual: int, planes: np.ndarray = _NO_PLANES) -> Partition:
+def _grown(points: np.ndarray, leaf_size: int, planes: np.ndarray = _NO_PLANES) -> Partition:
     rows, width = points.shape
     order, spare = np.arange(rows, dtype=np.uint32), np.empty(rows, np.uint32)
     cuts, children = np.empty((rows, FAN + 1), np.int32), np.empty((rows, FAN), np.int32)
-    nodes, depth = grow(points, usual, order, spare, cuts, children, np.empty((2, width)), planes)
+    nodes, depth = grow(points, leaf_size, order, spare, cuts, children, np.empty((2, width)), planes)
     return Partition(order, cuts[:nodes].copy(), children[:nodes].copy(), depth)
 
 
@@ -94,7 +94,7 @@ def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
     planes = np.zeros((sampled, PLANE_FIELDS))
     tree = _grown(read_only(take_rows(points, spread(len(points), sampled))), _SAMPLED, planes)
     middles = np.flatnonzero(planes[:, STOP])
-    starts, stops, columns, thresholds = planes[middles].T
+    starts, stops, columns, pivots = planes[middles].T
     # A state is a span of the sample: the leaves from left to right, then the splits.
     edges = np.concatenate([[0], middles, [sampled]])
     spans = [*pairwise(edges.tolist()), *zip(starts.tolist(), stops.tolist(), strict=True)]
@@ -105,7 +105,7 @@ def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
     ]
     splits = (
         np.concatenate([np.zeros(leaves), columns]).astype(np.int64),
-        np.concatenate([np.zeros(leaves), thresholds]),
+        np.concatenate([np.zeros(leaves), pivots]),
         np.array(successors, np.int32).ravel(),
     )
 
@@ -122,7 +122,7 @@ def _trunk(points: np.ndarray, sampled: int, threads: int) -> Partition:
     places = counts.T.cumsum().reshape(leaves, -1).T.copy() - counts
     cuts = np.append(places[0], len(points))[np.searchsorted(edges, tree.cuts)].astype(np.int32)
     order = np.empty(len(points), np.uint32)
-    run(lambda part: deal(states[part[1]], part[1].start, places[part[0]], order), parts, threads)
+    run(lambda part: scatter(states[part[1]], part[1].start, places[part[0]], order), parts, threads)
     return tree._replace(order=order, cuts=cuts)
 
 

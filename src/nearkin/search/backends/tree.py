@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.shortlist import uppers_width
+from nearkin.kernels.shortlist import Criteria, top_k_size
 from nearkin.kernels.tree.build import FAN, fill_nodes
-from nearkin.kernels.tree.walk import CHUNK, FRAME, home_finder, walker
+from nearkin.kernels.tree.nearest import shortlister
+from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist
 from nearkin.search.backends.partition import Branch, partition
+from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import copy_rows, take_rows
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
 from nearkin.search.metrics import Metric
@@ -18,7 +20,7 @@ _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache
 
 
 class Tree(Backend):
-    """The leaves, stored column by column, are the only copy of the rows, unless the metric has a view."""
+    """The leaves, stored column by column, are the only copy of the rows, unless the metric maps them."""
 
     name = "tree"
 
@@ -26,7 +28,7 @@ class Tree(Backend):
         assert metric.norm is not None
         self.metric, self._norm = metric, metric.norm
         X = read_only(X)
-        self._originals = copy_rows(X, threads) if metric.view else None
+        self._originals = copy_rows(X, threads) if metric.transform else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
         # Chunks read past the last row, and columns a power of two apart would share cache sets.
@@ -34,7 +36,7 @@ class Tree(Backend):
         self._columns[:, rows:] = 0
 
         def fill(branch: Branch) -> np.ndarray:
-            originals = read_only(take_rows(X, branch.rows)) if metric.view else branch.points
+            originals = read_only(take_rows(X, branch.rows)) if metric.transform else branch.points
             boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
             fill_nodes(branch.points, originals, *branch.tree[:3], self._columns, branch.start, boxes)
             return boxes
@@ -48,7 +50,7 @@ class Tree(Backend):
         parents[children.take(lanes)] = lanes
         precision = np.finfo(points.dtype)
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
-        self._arrays = (self._columns, self._order, boxes, cuts, children, parents, extremes)
+        self.flat = FlatTree(self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
         self.row_count, self._dtype = rows, X.dtype
         self.cost = 60.0 + (12 << min(width, 8))
@@ -56,15 +58,15 @@ class Tree(Backend):
         self.largest_block = max(4, min(2**29 // (visited * width), 4096))
 
     def expect(self, cost: float) -> None:
-        """Size the blocks by what a trial took, but not far past the worst case, which Ctrl-C waits for."""
+        """Take a trial's time for a query, and enlarge the blocks as far as Ctrl-C can wait for one."""
         self.cost, worst = cost, self.largest_block
         self.largest_block = max(worst, min(int(2e7 / cost), 16 * worst, 4096))
 
     def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
-        if view := self.metric.view:
-            first = view.map(X[:1])
+        if transform := self.metric.transform:
+            first = transform.map(X[:1])
             points = np.empty((len(X), first.shape[1]), first.dtype)
-            run(lambda span: np.copyto(points[span], view.map(X[span])), row_spans(X, 2**15), threads)
+            run(lambda span: np.copyto(points[span], transform.map(X[span])), row_spans(X, 2**15), threads)
             return points
         return X.astype(self._norm.precision(X.dtype), copy=False)
 
@@ -85,36 +87,48 @@ class Tree(Backend):
 
         def locate(part: slice) -> None:
             first = span.start + part.start
-            points, _ = self._viewed(self.as_queries(Q[first : span.start + part.stop]))
-            find_homes(*self._arrays[2:5], points, first, np.arange(len(points)), homes[part])
+            points, _ = self._transformed(self.as_queries(Q[first : span.start + part.stop]))
+            find_homes(
+                self.flat.boxes,
+                self.flat.cuts,
+                self.flat.children,
+                points,
+                first,
+                np.arange(len(points)),
+                homes[part],
+            )
 
         run(locate, even_spans(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
         homes.sort()
         homes &= 0xFFFFFFFF
         return homes
 
-    def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
-        return self.effort(Q, request, room)[1]
+    def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
+        return self.effort(Q, request, capacity)[1]
 
-    def effort(self, Q: np.ndarray, request: Request, room: int) -> tuple[float, Candidates]:
+    def effort(self, Q: np.ndarray, request: Request, capacity: int) -> tuple[float, Candidates]:
         """`candidates`, and how many chunks and nodes an average query tested."""
         k, radius, groups, skip, _ = request
-        points, slack = self._viewed(Q)
-        entries, rows, offsets, missed = found = blank_shortlist(len(Q), len(Q) * room + 2 * CHUNK)
-        scratch = (
-            np.empty((self._depth, FRAME), np.int32),
-            np.empty(uppers_width(k), np.int32),
-            np.empty(CHUNK, np.int32),
+        assert skip is not None
+        points, slack = self._transformed(Q)
+        entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
+        tested = shortlister(self._norm)(
+            tuple(self.flat),
+            points,
+            tuple(Criteria(k, self.metric.reach(radius), self._stretch, slack, groups, skip)),
+            tuple(found),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
+            np.empty((self._depth, LEVEL_SIZE), np.int32),
+            np.empty(top_k_size(k), np.int32),
+            np.empty(CHUNK, np.int32),
         )
-        terms = (k, self.metric.reach(radius), self._stretch, slack, groups, skip)
-        tested = walker(self._norm)(self._arrays, points, terms, scratch, found)
         rows = rows[: offsets[-1]]
         if self._originals is None:
             distances = self._measure(self._columns.T, Q, entries[: len(rows)], offsets)
         else:
             distances = self._measure(self._originals, Q, rows, offsets)
-        return 1 + tested / len(Q), Candidates(distances, rows, offsets, missed)
+        scratch.give_back(entries)
+        return 1 + tested / len(Q), Candidates(distances, rows, offsets, overflowed)
 
 
 class _RowsInLeaves:

@@ -21,17 +21,18 @@ _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL
 def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
-    backend, room = backend.for_batch(count, k), room_for(k)
+    backend, capacity = backend.for_batch(count, k), initial_capacity(k)
     if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
         backend = backend.on_threads(spare)
     if count == 1:  # the same steps, without the cost of arranging them
-        found, missed = search_each(backend, backend.as_queries(Q), request.take(np.zeros(1, np.int64)), room)
-        if not missed[0]:
+        own = request.take(np.zeros(1, np.int64)) if request.skip is None else request
+        found, overflowed = search_each(backend, backend.as_queries(Q), own, capacity)
+        if not overflowed[0]:
             return found
     distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
 
     def fill(queries: np.ndarray) -> None:
-        for some, found in search_until_done(backend, Q, queries, request, room):
+        for some, found in search_until_done(backend, Q, queries, request, capacity):
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
             counts[some] = found.counts
 
@@ -42,7 +43,7 @@ def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> 
     return Neighbors(distances, rows, offsets_of(counts))
 
 
-def room_for(neighbors: int) -> int:
+def initial_capacity(neighbors: int) -> int:
     """How many candidates to allow a query at first."""
     return 128 + min(8 * neighbors, 2 * neighbors + 4096)
 
@@ -50,7 +51,7 @@ def room_for(neighbors: int) -> int:
 def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads: int) -> list[np.ndarray]:
     """The query numbers of each block, for about this many neighbours a query."""
     order = backend.visiting_order(Q, span, threads)
-    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // room_for(neighbors)))
+    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // initial_capacity(neighbors)))
     # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
     work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
@@ -60,16 +61,16 @@ def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads:
 
 
 def search_until_done(
-    backend: Backend, Q: Any, queries: np.ndarray, request: Request, room: int
+    backend: Backend, Q: Any, queries: np.ndarray, request: Request, capacity: int
 ) -> Iterator[tuple[np.ndarray, Neighbors]]:
-    """Yield queries with their neighbours. Those that found no room come again, with more."""
+    """Yield queries with their neighbours. Those that overflowed come again, with more capacity."""
     block = take_rows(Q, queries) if type(Q) is np.ndarray else Q[queries]
-    found, missed = search_block(backend, block, request.take(queries), room)
+    found, overflowed = search_block(backend, block, request.take(queries), capacity)
     yield queries, found
-    again, room = queries[missed], room * 8
-    size = max(1, _BLOCK_ENTRIES // room)
+    again, capacity = queries[overflowed], capacity * 8
+    size = max(1, _BLOCK_ENTRIES // capacity)
     for start in range(0, len(again), size):
-        yield from search_until_done(backend, Q, again[start : start + size], request, room)
+        yield from search_until_done(backend, Q, again[start : start + size], request, capacity)
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

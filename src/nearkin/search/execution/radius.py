@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.pieces import put_pieces
 from nearkin.kernels.select import place
 from nearkin.search.backends.base import Backend, Request
 from nearkin.search.checks import MOST_NEIGHBORS, check_result_size
-from nearkin.search.execution.batches import offsets_of, query_blocks, room_for, search_until_done
+from nearkin.search.execution.batches import initial_capacity, offsets_of, query_blocks, search_until_done
 from nearkin.search.execution.threads import run
-from nearkin.search.neighbors import Neighbors
+from nearkin.search.neighbors import Neighbors, slices_of
 
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
 _KEPT_SPAN_NEIGHBORS = 2**26  # where a span's blocks become the result
@@ -42,7 +41,7 @@ class _Span(NamedTuple):
             owners[places], starts[places] = number, found.offsets[:-1]
         for field, result in results.items():
             arrays = [getattr(found, field) for _, found in self.parts]
-            put_pieces(arrays, owners, starts, counts, result[self.start : self.start + len(counts)])
+            result[self.start : self.start + len(counts)] = slices_of(arrays, owners, starts, starts + counts)
 
 
 def search_in_spans(backend: Backend, Q: Any, request: Request, threads: int) -> Iterator[Neighbors]:
@@ -65,7 +64,7 @@ def search_ragged(
 
 
 def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
-    """All spans in one result. Room is reserved from an estimate, and costs nothing until it is used."""
+    """All spans in one result. Memory is reserved from an estimate, and costs nothing until it is used."""
     count, expected = Q.shape[0], _expected_size(backend, Q, request, threads)
     distances, rows = np.empty(0), np.empty(0, np.int64)
     ends, used = [np.zeros(1, np.int64)], 0
@@ -73,8 +72,8 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
         needed, done = used + int(span.offsets[-1]), span.start + len(span.offsets) - 1
         check_result_size(needed)
         if not used:
-            room = needed if done == count else max(needed, (expected or needed * count // done) * 2)
-            distances, rows = np.empty(room), np.empty(room, np.int64)
+            capacity = needed if done == count else max(needed, (expected or needed * count // done) * 2)
+            distances, rows = np.empty(capacity), np.empty(capacity, np.int64)
         if needed > len(rows):
             _resize(distances, rows, needed)
         span.write(distances[used:], rows[used:], threads)
@@ -132,7 +131,7 @@ def _search_span(
     def collect(queries: np.ndarray) -> None:
         if too_many():
             return
-        for some, found in search_until_done(backend, Q, queries, request, room_for(density)):
+        for some, found in search_until_done(backend, Q, queries, request, initial_capacity(density)):
             sizes.append(len(found.rows))
             if too_many():
                 return

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.kernels.shortlist import kth_keys, list_between, uppers_width
+from nearkin.kernels.shortlist import kth_keys, list_between, top_k_size
 from nearkin.search.backends.base import pooled
 from nearkin.search.neighbors import Neighbors
 
@@ -32,7 +32,7 @@ def measure_likeliest_first(
         return Neighbors(measure(some[: ends[-1]], ends), some[: ends[-1]], ends)
 
     likely = np.empty(len(offsets) - 1, np.int64)
-    kth_keys(entries, offsets, k, np.empty(uppers_width(k), np.int32), likely)
+    kth_keys(entries, offsets, k, np.empty(top_k_size(k), np.int32), likely)
     first = measured(np.full_like(likely, -1), likely)
     # A query with fewer than k has no rest. An undefined distance has the largest key, and rules nothing out.
     farthest, has_any = np.zeros(len(likely)), first.counts > 0

@@ -112,8 +112,8 @@ def _cheapest(job: Job) -> Backend:
 def _try_likely_tree(job: Job, copies: float) -> TreeTrial | None:
     """Try a tree if the rows are narrow enough for one. A typical row has so many `copies`."""
     rows, width = job.X.shape
-    # A view doubles a tree's memory, which is allowed only for narrow rows.
-    if width < NARROW or (job.metric.view is None and width <= _SOMETIMES_TREE):
+    # A transform doubles a tree's memory, which is allowed only for narrow rows.
+    if width < NARROW or (job.metric.transform is None and width <= _SOMETIMES_TREE):
         can_sample = rows > MEDIUM_TABLE and copies < _COPIES_A_SAMPLE_HIDES
         return try_sampled_tree(job) if can_sample else try_whole_tree(job)
     return try_whole_tree(job) if width <= _TREE_FOR_COPIES and copies > 2 * job.k else None

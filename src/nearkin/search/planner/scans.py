@@ -62,7 +62,10 @@ def best_scan(job: Job, *, axes_skip_little: bool = False) -> tuple[Backend, Sca
     builder = _ScanBuilder(job, axes_skip_little)
     best: tuple[Backend, ScanTrial] | None = None
     for coding in _codings(job, builder.frame, builder.rows_tested()):
-        is_finest = job.metric.view and coding in (WORDS, GRID)  # Floats cannot search a view.
+        is_finest = job.metric.transform and coding in (
+            WORDS,
+            GRID,
+        )  # Floats cannot search through a transform.
         if builder.is_too_coarse(coding) and not is_finest:
             continue
         if best and not _finer_may_pay(job, coding, best[1]):
@@ -170,7 +173,7 @@ def _codings(job: Job, frame: Frame, tested: float) -> Iterator[Coding]:
             yield coding
         elif frame.unit >= _LOSSLESS_UNIT or not _words_beat_bytes(job, tested):
             yield BYTES if instructions.chosen().takes_full_bytes else SHORT_BYTES
-    if not job.metric.view:
+    if not job.metric.transform:
         yield Floats(X, norm)
 
 

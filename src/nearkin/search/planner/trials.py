@@ -54,7 +54,7 @@ class ScanTrial(NamedTuple):
 
 
 def try_scan(job: Job, scan: Scan, sample: np.ndarray) -> ScanTrial:
-    """Try a scan that is built. `sample` holds some rows, as the metric's view maps them."""
+    """Try a scan that is built. `sample` holds some rows, as the metric's transform maps them."""
     k, model, rows = job.k, job.model, len(job.X)
     if scan.frame.axes is None:
         probes = spread(rows, _PROBES)
@@ -123,7 +123,7 @@ def _queries(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, Reque
 
 def _candidates_per_query(found: Candidates, tested: float) -> float:
     """A query that overflows leaves no count. The more do, the more of the tested rows each is charged."""
-    return len(found.rows) / len(found.missed) + found.missed.mean() ** 1.5 * tested
+    return len(found.rows) / len(found.overflowed) + found.overflowed.mean() ** 1.5 * tested
 
 
 def _kth_distance_and_ties(found: Candidates, k: int) -> tuple[float, float]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.scan.codes import FACTS
+from nearkin.kernels.scan.codes import STATS
 from nearkin.kernels.scan.panels import scanner
-from nearkin.kernels.scan.regions import AXES, CORNERS, drift
+from nearkin.kernels.scan.records import CodedRows
+from nearkin.kernels.scan.regions import AXES, CORNERS, projection_error
 from nearkin.kernels.scan.tile import group_size, is_direct
+from nearkin.kernels.shortlist import Criteria
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, pooled
 from nearkin.search.backends.partition import partition
 from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
@@ -18,16 +20,17 @@ from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.backends.scan.lanes import Lanes
 from nearkin.search.backends.scan.regions import close_panels, plain_panels, sort_into_tiles
 from nearkin.search.costs import current_costs
+from nearkin.search.execution import scratch
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import CACHED, copy_rows, take_rows
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.execution.threads import read_only, row_spans, run, spans
 from nearkin.search.metrics import Metric
 
-_SHORT_ROW = 128  # columns, which take as long to measure as to rule out
-_WORTH_A_STEP = 2**16  # cells that it may spare measuring
+_SHORT_ROW = 128  # columns; a shorter row is as quick to measure as to rule out
+_WORTH_TWO_ROUNDS = 2**16  # cells that measuring the likeliest rows first must be able to spare
 _WORTH_A_THREAD = 3e5  # nanoseconds
-_ROOM = 3  # loose bounds let through several times k
+_EXTRA_CAPACITY = 3  # a factor, since loose bounds let through several times k
 
 
 class Scan(Backend):
@@ -53,7 +56,7 @@ class Scan(Backend):
         self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = coding.row_bytes(width)
-        order, shared_facts = np.empty(0, np.uint32), np.empty((0, FACTS), np.float32)
+        order, tile_stats = np.empty(0, np.uint32), np.empty((0, STATS), np.float32)
 
         def framed(span: slice) -> np.ndarray:
             """The first pass goes by row number, and copies each span while it is in the cache."""
@@ -67,16 +70,26 @@ class Scan(Backend):
             order, panels, boxes = close_panels(points, row_bytes, threads)
         elif isinstance(coding, Floats):
             order = np.arange(rows, dtype=np.uint32)
-        codes, facts = coding.encode_rows(data, frame, framed, threads)
+        codes, stats = coding.encode_rows(data, frame, framed, threads)
         if frame.axes is None:
             panels = plain_panels(rows, row_bytes)
             boxes = np.zeros((len(panels), CORNERS, AXES), np.float32)  # which rule nothing out
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
             if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
-                order, shared_facts, panels = sort_into_tiles(codes, facts, panels, threads)
+                order, tile_stats, panels = sort_into_tiles(codes, stats, panels, threads)
 
-        self.row_count, self._coded = rows, (codes, facts, shared_facts)
-        self._order, self._panels, self._boxes = order, panels, boxes
+        self.row_count = rows
+        self._rows = CodedRows(
+            codes,
+            stats,
+            tile_stats,
+            order,
+            panels,
+            boxes,
+            projection_error(width),
+            coding.offset,
+            frame.usual_length,
+        )
         # A norm that is only near the metric lets more rows through.
         measured = min(rows, 1000) * min(metric.stretch - 1, 1)
         self._row_cost = width * coding.column_cost(current_costs())
@@ -99,20 +112,22 @@ class Scan(Backend):
 
         def project(part: slice) -> None:
             block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
-            self.frame.project(self.frame.apply(self._viewed(block)[0]), points[part])
+            self.frame.project(self.frame.apply(self._transformed(block)[0]), points[part])
 
         run(project, spans(count, 1 + 2**17 // Q.shape[1]), threads)
         return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
 
-    def candidates(self, Q: np.ndarray, request: Request, room: int) -> Candidates:
+    def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
         if self._threads == 1:
-            return self.effort(Q, request, room)[-1]
-        parts = run(lambda part: self.effort(Q, request, room, part)[-1], range(self._threads), self._threads)
-        return Candidates(*pooled(parts), np.any([part.missed for part in parts], axis=0))
+            return self.effort(Q, request, capacity)[-1]
+        parts = run(
+            lambda part: self.effort(Q, request, capacity, part)[-1], range(self._threads), self._threads
+        )
+        return Candidates(*pooled(parts), np.any([part.overflowed for part in parts], axis=0))
 
     def on_threads(self, threads: int) -> Backend:
-        """Each takes its share of the panels."""
-        threads = min(threads, len(self._panels), int(self.cost * self.grain / _WORTH_A_THREAD))
+        """Each thread scans some of the panels."""
+        threads = min(threads, len(self._rows.panels), int(self.cost * self.grain / _WORTH_A_THREAD))
         if threads < 2:
             return self
         twin = copy.copy(self)
@@ -121,46 +136,49 @@ class Scan(Backend):
 
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
-        firsts = (np.arange(runs) + 0.5) * (len(self._order) - 4 * length) / runs
+        firsts = (np.arange(runs) + 0.5) * (len(self._rows.order) - 4 * length) / runs
         places = firsts.astype(np.int64)[:, None] + 4 * np.arange(length)
-        return self._order[places.ravel()].astype(np.int64)
+        return self._rows.order[places.ravel()].astype(np.int64)
 
     def effort(
-        self, Q: np.ndarray, request: Request, room: int, part: int = 0
+        self, Q: np.ndarray, request: Request, capacity: int, part: int = 0
     ) -> tuple[float, float, Candidates]:
         """How many rows an average query was tested against and had listed, and `candidates`."""
         cpu, count, gain = instructions.chosen(), len(Q), self.frame.gain
         if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
             cpu = instructions.available()["portable"]
         lanes = Lanes(self.coding, self.frame, -(-count // group_size(cpu)), group_size(cpu))
-        mapped, slack = self._viewed(Q)
+        mapped, slack = self._transformed(Q)
         k, radius, groups, skip, by_row = request
+        assert skip is not None
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach(radius) * gain, slack * gain
         stretch = self.metric.stretch * self.coding.stretch
-        panels, boxes = (
-            np.ascontiguousarray(each[part :: self._threads]) for each in (self._panels, self._boxes)
-        )
-        if by_row and not len(self._order):  # rows that are listed in order need no sorting
-            panels = np.sort(panels, axis=0)
-        room = min(room * _ROOM, self.row_count + 1)
-        entries, rows, offsets, missed = found = blank_shortlist(count, count * room)
-        constants = drift(mapped.shape[1]), self.coding.offset, self.frame.usual_length
-        tested = scanner(cpu, self.coding.kind)(
-            (*self._coded, self._order, panels, boxes, *constants),
+        coded = self._rows
+        if self._threads > 1:
+            panels, boxes = (each[part :: self._threads].copy() for each in (coded.panels, coded.boxes))
+            coded = coded._replace(panels=panels, boxes=boxes)
+        if by_row and not len(coded.order):  # rows that are listed in order need no sorting
+            coded = coded._replace(panels=np.sort(coded.panels, axis=0))
+        capacity = min(capacity * _EXTRA_CAPACITY, self.row_count + 1)
+        entries, rows, offsets, overflowed = found = blank_shortlist(count, count * capacity)
+        records = (
+            coded,
             lanes.queries(mapped),
-            (k, reach, stretch, slack, groups, skip),
-            lanes.scratch(k, len(panels)),
+            Criteria(k, reach, stretch, slack, groups, skip),
+            lanes.blank_state(k, len(coded.panels)),
             lanes.preview(k, count, self._row_cost),
             found,
         )
+        tested = scanner(cpu, self.coding.kind)(*map(tuple, records))
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)
 
         def limit(distances: np.ndarray) -> np.ndarray:
             return (self.metric.reach(distances) * gain + 2 * slack) * stretch
 
-        if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_A_STEP:
+        if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_TWO_ROUNDS:
             measured = measure_likeliest_first(entries, rows[:listed], offsets, k, measure, limit)
         else:
             measured = measure(rows[:listed], offsets), rows[:listed], offsets
-        return tested / lanes.groups, listed / count, Candidates(*measured, missed)
+        scratch.give_back(entries)
+        return tested / lanes.groups, listed / count, Candidates(*measured, overflowed)

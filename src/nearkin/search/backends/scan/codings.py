@@ -7,23 +7,25 @@ import numpy as np
 
 from nearkin.kernels.metrics.norms import Norm
 from nearkin.kernels.scan import tile
-from nearkin.kernels.scan.codes import FACTS, SUMS, encode_on_grid, encode_scaled, round_queries
+from nearkin.kernels.scan.codes import STATS, SUMS, CodeFormat, encode_on_grid, encode_scaled, round_queries
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.costs import Costs
 from nearkin.search.execution.threads import row_spans, run
 
-Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the facts of each row
+Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the stats of each row
 
 
 @dataclass(frozen=True)
 class Integers:
+    """Rows rounded to integer codes."""
+
     kind: str
     code: type
     step: type  # the codes that one instruction takes from a row
     row_top: int = 0  # the largest code
     query_top: int = 0
     offset: int = 0  # of the rows' codes, since the instructions take one side unsigned
-    is_short: bool = False
+    is_short: bool = False  # whether products must sum in 16 bits
     stretch = 1.0
 
     def row_bytes(self, width: int) -> int:
@@ -49,43 +51,43 @@ class Integers:
     def encode_rows(
         self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
-        codes, facts = self._blank(len(data), len(data) + tile.ROWS, len(frame.centre))
+        codes, stats = self._blank(len(data), len(data) + tile.ROWS, len(frame.centre))
 
         def encode(span: slice) -> None:
-            self._encode(framed(span), (self.row_top, self.offset), frame, codes[span], facts[span])
+            self._encode(framed(span), (self.row_top, self.offset), frame, codes[span], stats[span])
 
         run(encode, row_spans(data, 2**18), threads)
-        return codes.view(self.step), facts
+        return codes.view(self.step), stats
 
     def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
-        codes, facts = self._blank(len(Q), padded, Q.shape[1])
-        self._encode(framed, (self.query_top, 0), frame, codes, facts)
-        return codes.view(self.step), facts
+        codes, stats = self._blank(len(Q), padded, Q.shape[1])
+        self._encode(framed, (self.query_top, 0), frame, codes, stats)
+        return codes.view(self.step), stats
 
     def _blank(self, rows: int, padded: int, width: int) -> Coded:
         codes: np.ndarray = np.empty((padded, self._padded(width)), self.code)
-        facts = np.empty((padded, FACTS), np.float32)
-        codes[rows:], facts[rows:] = 0, 1.1  # anything finite, with a scale
-        return codes, facts
+        stats = np.empty((padded, STATS), np.float32)
+        codes[rows:], stats[rows:] = 0, 1.1  # anything finite, with a scale
+        return codes, stats
 
     def _encode(
-        self, framed: np.ndarray, extent: tuple[int, int], frame: Frame, codes: np.ndarray, facts: np.ndarray
+        self, framed: np.ndarray, extent: tuple[int, int], frame: Frame, codes: np.ndarray, stats: np.ndarray
     ) -> None:
         if self.kind == tile.GRID:
-            encode_on_grid(framed, codes, facts)
+            encode_on_grid(framed, codes, stats)
         else:
-            form = (
+            form = CodeFormat(
                 *extent,
                 self.is_short,
                 frame.unit,
                 frame.mixes * len(frame.centre),
                 frame.usual_length > 0,
             )
-            encode_scaled(framed, form, np.empty((SUMS, len(framed))), codes, facts)
+            encode_scaled(framed, tuple(form), np.empty((SUMS, len(framed))), codes, stats)
 
 
 BYTES = Integers(tile.BYTES, np.uint8, np.int32, 127, 127, offset=128)
-SHORT_BYTES = replace(BYTES, row_top=63, offset=64, is_short=True)  # for a CPU that cannot take full ones
+SHORT_BYTES = replace(BYTES, row_top=63, offset=64, is_short=True)  # for AVX2, which sums in 16 bits
 WORDS = Integers(tile.WORDS, np.int16, np.int32, 32000, 32000)
 GRID = Integers(tile.GRID, np.uint8, np.int64)
 
@@ -111,12 +113,12 @@ class Floats:
     def encode_rows(
         self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
-        return data, np.zeros((len(data) + tile.ROWS, FACTS), np.float32)
+        return data, np.zeros((len(data) + tile.ROWS, STATS), np.float32)
 
     def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
-        steps, facts = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, FACTS), np.float32)
-        round_queries(Q, steps, facts)
-        return steps, facts
+        steps, stats = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, STATS), np.float32)
+        round_queries(Q, steps, stats)
+        return steps, stats
 
 
 Coding = Integers | Floats

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.kernels.scan.codes import LANES, LARGEST, MIXED, SMALLEST_UNIT, WIDEST_BY_LENGTH, frame_rows
+from nearkin.kernels.scan.codes import CLAMP, LANES, MIXED, SMALLEST_UNIT, WIDEST_BY_LENGTH, transform_rows
 from nearkin.kernels.scan.regions import AXES, QUAD, orthonormalise, project
 from nearkin.search.execution.threads import read_only
 
@@ -22,18 +22,18 @@ class Frame:
     leading_share: float = 0.0  # of the variance, along the axes
     unit: float = 0.0  # what 1 becomes, if the rows seem to hold whole numbers
     mixes: bool = False  # whether columns are mixed before they are rounded
-    usual_length: float = 0.0  # of a row, if distances are bounded by lengths: see `kernels.gates`
+    usual_length: float = 0.0  # of a row, if distances are bounded by lengths: see `kernels.scan.bounds`
 
     @classmethod
     def around_mean(cls, sample: np.ndarray) -> Self:
-        """Typical rows get a size near 1."""
+        """A frame centred on the sample, in which typical values have a size near 1."""
         ordered, spread = _trimmed(sample)
         mean, gain = (ordered / ordered.shape[1]).sum(axis=1), 2.0 ** -math.frexp(spread)[1]
         return cls(mean, gain, unit=gain * _are_whole(ordered))
 
     @classmethod
     def on_grid(cls, sample: np.ndarray) -> Self:
-        """Typical values fit in a signed byte."""
+        """A frame in which the sample's typical values fit in a signed byte."""
         ordered, spread = _trimmed(sample)
         centre = ordered[:, 0] / 2 + ordered[:, -1] / 2
         if spread <= 127.5 and _are_whole(ordered):
@@ -44,7 +44,7 @@ class Frame:
         """Add orthonormal axes along which the sample varies most."""
         rows = self.apply(sample[np.arange(-(-len(sample) // LANES) * LANES) % len(sample)])
         # Outliers would claim axes that separate nothing else.
-        lengths = row_lengths(rows) + np.float32(1 / LARGEST)
+        lengths = row_lengths(rows) + np.float32(1 / CLAMP)
         rows *= np.minimum(1, 2 * middle(lengths) / lengths)[:, None]
         columns, mixes = rows.T.copy(), np.cos(np.outer(np.arange(1, 1 + AXES), np.arange(len(rows))))
         axes = _along(columns, _along(rows, _along(columns, mixes))).astype(np.float64, order="C")
@@ -66,13 +66,13 @@ class Frame:
         )
 
     def skipping(self, skips: bool) -> Self:
-        """For a scan that skips panels, whose neighbours must be close, or for one that does not."""
+        """This frame with its axes if the scan `skips` panels, and otherwise with its bound by lengths."""
         return replace(self, usual_length=0.0) if skips else replace(self, axes=None)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Rows as float32 in this frame, padded to whole vectors."""
         framed = np.empty((len(rows), -(-len(self.centre) // LANES) * LANES), np.float32)
-        frame_rows(read_only(rows), self.centre, self.gain, framed)
+        transform_rows(read_only(rows), self.centre, self.gain, framed)
         return framed
 
     def project(self, framed: np.ndarray, out: np.ndarray) -> None:
@@ -80,7 +80,7 @@ class Frame:
 
 
 def _are_whole(columns: np.ndarray) -> bool:
-    """The first column settles it for most tables."""
+    """Whether all values are whole numbers. For most tables the first column shows that they are not."""
     return all((part == part.round()).all() for part in (columns[0], columns))
 
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.scan.gates import GATE_FIELDS, TERM_FIELDS
+from nearkin.kernels.scan.bounds import TERM_FIELDS, THRESHOLD_FIELDS
 from nearkin.kernels.scan.panels import LOG_LENGTH
 from nearkin.kernels.scan.preview import bucket_tiles
+from nearkin.kernels.scan.records import CodedQueries, Preview, ScanState
 from nearkin.kernels.scan.regions import AXES
-from nearkin.kernels.scan.tile import CHUNK_STEPS, LINE, ROWS
-from nearkin.kernels.shortlist import uppers_width
+from nearkin.kernels.scan.tile import LINE, ROWS, SEGMENT_STEPS
+from nearkin.kernels.shortlist import top_k_size
 from nearkin.search.backends.scan.codings import Coding
 from nearkin.search.backends.scan.frame import Frame, row_lengths
 
@@ -25,49 +26,49 @@ class Lanes(NamedTuple):
     groups: int
     size: int
 
-    def queries(self, Q: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each group's codes, facts, projections, lengths and room for corrections."""
+    def queries(self, Q: np.ndarray) -> CodedQueries:
+        """Transform, project and encode the queries, and pack them by group."""
         coding, frame, groups, size = self
         framed = frame.apply(Q)
         points, lengths = np.zeros((groups * size, AXES), np.float32), np.zeros(groups * size, np.float32)
         if frame.axes is not None:
             frame.project(framed, points)
             points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
-        steps, facts = coding.encode_queries(Q, frame, framed, groups * size)  # last, since it may mix them
+        steps, stats = coding.encode_queries(Q, frame, framed, groups * size)  # last, since it may mix them
         packed = _aligned((groups, steps.shape[1], size), steps.dtype)
         packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
-        return (
+        return CodedQueries(
             packed,
-            facts.reshape(groups, size, -1),
+            stats.reshape(groups, size, -1),
             points.reshape(groups, size, AXES).transpose(0, 2, 1).copy(),
             lengths,
-            np.empty((groups, -(-packed.shape[1] // CHUNK_STEPS), size), np.int32),
+            np.empty((groups, -(-packed.shape[1] // SEGMENT_STEPS), size), np.int32),
         )
 
-    def scratch(self, k: int, panels: int) -> tuple[np.ndarray, ...]:
-        """Room for the queries' upper bounds, homes and gates, and for a log of hits."""
+    def blank_state(self, k: int, panels: int) -> ScanState:
         groups, size = self.groups, self.size
-        return (
-            np.empty((groups * size, uppers_width(k)), np.int32),
+        return ScanState(
+            np.empty((groups * size, top_k_size(k)), np.int32),
             np.empty((groups, size), np.int32),
             np.empty(groups * size, np.int64),
             np.empty((groups, size), np.int32),
             np.zeros((2, groups, panels), bool),
             np.empty((groups, TERM_FIELDS, size)),
-            _aligned((groups, GATE_FIELDS, size), np.float32),
+            _aligned((groups, THRESHOLD_FIELDS, size), np.float32),
             _aligned((LOG_LENGTH, LINE), np.float32),
             np.empty(LOG_LENGTH, np.uint32),
         )
 
-    def preview(self, k: int, queries: int, row_cost: float) -> tuple[Any, ...]:
-        """How many rows to preview, after how many to start skipping panels, and the room for it.
+    def preview(self, k: int, queries: int, row_cost: float) -> Preview:
+        """Decide how many rows to preview.
 
-        The m-th row passes k / m of the limits, so it pays while that costs more than a second look.
+        Without a preview, the m-th row is listed for k / m of the queries. Previewing it pays while that
+        listing would cost more than testing the row twice.
         """
         listing = (16 + k / 50) * min(1, queries / self.size)
         rows = int(k * listing / (0.2 + row_cost))
         pays = rows > 3 * k and k <= _LARGEST_PREVIEW_K
-        return (
+        return Preview(
             rows if pays else 0,
             rows if self.frame.axes is None else 4 * k,
             _aligned((bucket_tiles(k) if pays else 0, ROWS, self.size), np.float32),

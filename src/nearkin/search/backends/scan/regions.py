@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.kernels.scan.codes import BASE, FACTS, PACKED
+from nearkin.kernels.scan.codes import ERROR_SCALE, NORM_TERM, STATS
 from nearkin.kernels.scan.regions import AXES, CORNERS, bound_panels
 from nearkin.kernels.scan.tile import ROWS
 from nearkin.search.backends.partition import Branch, partition
@@ -41,43 +41,43 @@ def plain_panels(rows: int, row_bytes: int) -> np.ndarray:
 
 
 def sort_into_tiles(
-    codes: np.ndarray, facts: np.ndarray, panels: np.ndarray, threads: int
+    codes: np.ndarray, stats: np.ndarray, panels: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Move rows so that those of a tile have nearly one length and one scale, and one test serves all.
 
-    Returns the order of the rows, the facts of each tile, and the panels with those of short rows first: in
+    Returns the order of the rows, the stats of each tile, and the panels with those of short rows first: in
     many dimensions they are the likeliest neighbours.
     """
     rows, size = int(panels.max()), int(np.diff(panels).max())
     size *= min(_SORTED_TOGETHER, rows // 2) // size + 1
-    order, shared = np.empty(rows, np.uint32), np.empty((-(-rows // ROWS), FACTS), np.float32)
+    order, shared = np.empty(rows, np.uint32), np.empty((-(-rows // ROWS), STATS), np.float32)
 
     def sort(span: slice) -> None:
-        moved = _like_rows(facts[span])
-        codes[span], facts[span] = take_rows(codes, moved + span.start), facts[span].take(moved, axis=0)
+        moved = _like_rows(stats[span])
+        codes[span], stats[span] = take_rows(codes, moved + span.start), stats[span].take(moved, axis=0)
         order[span] = moved + span.start
-        shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_facts(facts[span])
+        shared[span.start // ROWS : -(-span.stop // ROWS)] = _tile_stats(stats[span])
 
     run(sort, spans(rows, size), threads)
     return order, shared, panels[np.argsort(panels[:, 0] % size, kind="stable")]
 
 
-def _like_rows(facts: np.ndarray) -> np.ndarray:
+def _like_rows(stats: np.ndarray) -> np.ndarray:
     """By length, and within bands of lengths by scale. Sorting packed keys is far quicker than `argsort`."""
-    numbers = np.arange(len(facts))
-    by_length = np.sort(facts[:, BASE].view(np.int32).astype(np.int64) << 32 | numbers) & 0xFFFFFFFF
-    scales = (facts[:, PACKED].view(np.int32).take(by_length) & 0xFFFF).astype(np.int64)
-    bands = numbers // (ROWS * (math.isqrt(len(facts) // ROWS) or 1))
+    numbers = np.arange(len(stats))
+    by_length = np.sort(stats[:, NORM_TERM].view(np.int32).astype(np.int64) << 32 | numbers) & 0xFFFFFFFF
+    scales = (stats[:, ERROR_SCALE].view(np.int32).take(by_length) & 0xFFFF).astype(np.int64)
+    bands = numbers // (ROWS * (math.isqrt(len(stats) // ROWS) or 1))
     return np.sort(bands << 48 | scales << 32 | by_length) & 0xFFFFFFFF
 
 
-def _tile_facts(facts: np.ndarray) -> np.ndarray:
-    """The facts of a row that passes any gate that one of the tile's rows passes."""
-    filled = np.concatenate([facts, facts[-1:].repeat(-len(facts) % ROWS, axis=0)])
-    rows = filled.reshape(-1, ROWS, FACTS).transpose(2, 1, 0).copy()
-    packed = rows[PACKED].view(np.uint32)
+def _tile_stats(stats: np.ndarray) -> np.ndarray:
+    """The stats of a row that passes any threshold that one of the tile's rows passes."""
+    filled = np.concatenate([stats, stats[-1:].repeat(-len(stats) % ROWS, axis=0)])
+    rows = filled.reshape(-1, ROWS, STATS).transpose(2, 1, 0).copy()
+    packed = rows[ERROR_SCALE].view(np.uint32)
     error, scale = packed.max(axis=0) | 0xFFFF, (packed & 0xFFFF).max(axis=0)
-    return np.column_stack([rows[BASE].min(axis=0), (error + 1 | scale).view(np.float32)])
+    return np.column_stack([rows[NORM_TERM].min(axis=0), (error + 1 | scale).view(np.float32)])
 
 
 def _scattered(panels: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Maps under which a metric orders rows as a plain norm does, so that the fast filters apply to it.
 
-A view is for filtering only. Its `slack` bounds what rounding adds to a distance between mapped rows.
+A transform only filters. Its `slack` bounds what rounding adds to a distance between mapped rows.
 """
 
 import math
@@ -14,13 +14,15 @@ from nearkin.search.execution.threads import read_only
 
 _EPSILON = np.finfo(np.float64).eps
 _LARGEST_SLACK = 1e125  # of rows whose squares are still far from overflow
-_WITHIN_STRETCH = 2.0**-22  # a relative error that every metric's `stretch` has room for
+_WITHIN_STRETCH = 2.0**-22  # a relative error that every metric's `stretch` allows for
 
 
-class View(Protocol):
-    def map(self, rows: np.ndarray) -> np.ndarray: ...
+class Transform(Protocol):
+    def map(self, rows: np.ndarray) -> np.ndarray:
+        """The rows as a filter compares them."""
 
-    def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray: ...
+    def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+        """The absolute error of distances from each mapped query, or from all. Infinity lists every row."""
 
 
 class Directions:
@@ -81,7 +83,7 @@ class Linear:
     """Rows times a weight for each column, or times a matrix.
 
     Rounding moves a row x by at most |x| · `_rounding`, and |x| ≤ |q| + |x − q|. If the second part is a tiny
-    share of the distance, the slack depends on the query alone, and one huge row loosens no other's bound.
+    fraction of the distance, the slack depends on the query alone, and one huge row loosens no other's bound.
     """
 
     def __init__(self, X: np.ndarray, factors: np.ndarray) -> None:

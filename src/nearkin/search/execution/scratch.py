@@ -1,0 +1,29 @@
+"""Keep large scratch arrays from one block of queries to the next.
+
+The system's allocator takes back a large array when it is freed. Each block would then fault its pages in
+afresh, which can double the time of a search.
+"""
+
+import numpy as np
+
+_SMALLEST, _LARGEST = 2**14, 2**22  # elements; the allocator itself reuses smaller arrays
+_idle: list[np.ndarray] = []  # at most one for each search that ever ran at the same time
+
+
+def borrow(size: int) -> np.ndarray:
+    """An int64 array of any content. Pass it to `give_back` once nothing refers to it."""
+    if not _SMALLEST <= size <= _LARGEST:
+        return np.empty(size, np.int64)
+    try:
+        buffer = _idle.pop()
+    except IndexError:
+        buffer = None
+    if buffer is None or len(buffer) < size:
+        buffer = np.empty(size, np.int64)
+    return buffer[:size]
+
+
+def give_back(array: np.ndarray) -> None:
+    """Let a later block use the array. One that is never given back is simply freed."""
+    if array.base is not None:
+        _idle.append(array.base)
