@@ -119,6 +119,7 @@ def test_a_container_uses_only_its_quota_of_a_large_machine(tmp_path):
 LATE_SEARCH = """
     import atexit, threading
     import nearkin
+    import scipy.sparse  # SciPy cannot be imported once the main thread has ended.
 
     def search():
         from engine import assert_same, build, draw
