@@ -85,3 +85,12 @@ def test_a_pickle_keeps_the_weights_that_the_index_was_built_with():
     index = nearkin.Index(X, "minkowski", metric_params={"p": 2, "w": weights})
     weights[:] = 1
     assert answer(pickle.loads(pickle.dumps(index))) == answer(index)
+
+
+def test_neighbors_pickle_by_their_public_name_and_open_without_the_newer_fields():
+    found = nearkin.Index(X).nearest(Q, 3)
+    assert b"nearkin.search" not in pickle.dumps(found)
+    old = nearkin.Neighbors.__new__(nearkin.Neighbors)
+    old.__setstate__([found.distances, found.rows, found.offsets])
+    for copy in (old, pickle.loads(pickle.dumps(found))):
+        np.testing.assert_equal(copy.table(), found.table())

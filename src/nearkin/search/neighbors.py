@@ -16,11 +16,15 @@ class Neighbors:
     so that `table` can pad them.
     """
 
+    __module__ = "nearkin"  # Pickles name this, which stays when files move.
     distances: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
     k: int = 0
     row_count: int = 0
+
+    def __setstate__(self, fields: list) -> None:
+        Neighbors.__init__(self, *fields)  # An older pickle lacks the last fields, which get their defaults.
 
     @classmethod
     def from_table(cls, distances: np.ndarray, rows: np.ndarray) -> Self:
