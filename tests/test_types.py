@@ -24,7 +24,10 @@ nearkin.Index(X, metric="cosin")  # wrong
 nearkin.KNeighborsRegressor(metric="cosin")  # wrong
 nearkin.fit("a.csv", "y", metric="cosin")  # wrong
 nearkin.neighbors("a.csv", metric="cosin")  # wrong
-a: int = nearkin.KNeighborsClassifier().fit(X, X[:, 0])  # wrong
+nearkin.KNeighborsRegressorCV(metric=["l1", "cosin"])  # wrong
+# mypy lets a subclass of scikit-learn's untyped classes pass for any type, so these go on to a method.
+a: str = nearkin.KNeighborsClassifier().fit(X, X[:, 0]).score(X, X[:, 0])  # wrong
+b: str = nearkin.KNeighborsRegressorCV().fit(X, X[:, 0]).score(X, X[:, 0])  # wrong
 """
 
 

@@ -28,7 +28,9 @@ from sklearn.model_selection import ShuffleSplit
 import nearkin
 from nearkin import Index
 from nearkin.cli import main
+from nearkin.cluster.client import local_cluster
 from nearkin.cluster.estimators import tuning
+from nearkin.cluster.tasks.workers import thread_total
 
 UNEVEN = (70, 0, 2, 400, 1, 127)  # with an empty chunk, and two that are smaller than k
 rng = np.random.default_rng(0)
@@ -39,6 +41,7 @@ LABELS = np.array(["fig", "pear", "quince"])[
 ]
 VALUES = GRID @ [1.0, -2.0, 0.5] + rng.normal(size=600)
 WEIGHTS = np.where(np.arange(600) < 70, 0, rng.uniform(0.5, 2, 600))  # none in the first shard
+UNSEEN_CLASS = np.flatnonzero(LABELS[:300] != "fig"), np.arange(300, 600)  # a split that trains on no fig
 
 
 def chunked(array, sizes=UNEVEN):
@@ -276,6 +279,11 @@ class TestEstimators:
         [
             (nearkin.KNeighborsClassifierCV(class_weight="balanced"), LABELS, {}),
             (nearkin.KNeighborsClassifierCV([1, 8], cv=2, scoring="f1_macro"), LABELS, {}),
+            (
+                nearkin.KNeighborsClassifierCV([1, 8], cv=[UNSEEN_CLASS], scoring="matthews_corrcoef"),
+                LABELS,
+                {},
+            ),
             (nearkin.KNeighborsRegressorCV([3, 9], metric=["l1", "l2"]), VALUES, {"groups": LABELS}),
             (
                 nearkin.KNeighborsRegressorCV(
@@ -287,7 +295,7 @@ class TestEstimators:
         ],
     )
     def test_tuning(self, search, y, given, fetched, monkeypatch):
-        monkeypatch.setattr(tuning, "_FETCHED", fetched)
+        monkeypatch.setattr(tuning, "_MOST_FETCHED", fetched)
         whole = clone(search).fit(GRID, y, **given)
         sharded = clone(search).fit(
             chunked(GRID), chunked(y), **{name: chunked(given[name]) for name in given}
@@ -367,6 +375,14 @@ class TestWorkers:
             assert_same(job.result(timeout=120), whole.predict(QUERIES))
         assert held[victim] > 0
         assert victim not in client.nthreads()
+
+
+def test_our_own_cluster_leaves_the_threads_of_this_process_alone(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with local_cluster(workers=1, threads=2) as cluster, Client(cluster) as client:
+        assert list(client.run(os.getenv, "OMP_NUM_THREADS").values()) == ["1"]
+        assert thread_total() == 2
+        assert "OMP_NUM_THREADS" not in os.environ
 
 
 def test_without_a_cluster_dask_uses_threads():

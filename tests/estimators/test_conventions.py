@@ -1,7 +1,6 @@
 """scikit-learn's generic checks of an estimator."""
 
 import doctest
-import importlib
 import inspect
 
 import numpy as np
@@ -55,6 +54,15 @@ def test_interface_is_that_of_scikit_learn(name):
         assert get_tags(ours()) == get_tags(theirs())
 
 
-@pytest.mark.parametrize("module", sorted({cls.__module__ for cls in CLASSES}))
-def test_docstring_examples(module):
-    assert doctest.testmod(importlib.import_module(module)).failed == 0
+@pytest.mark.parametrize("cls", [cls for cls in CLASSES if ">>>" in cls.__doc__])
+def test_docstring_examples(cls):
+    examples = doctest.DocTestParser().get_doctest(cls.__doc__, {cls.__name__: cls}, cls.__name__, None, 0)
+    assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+def test_every_fit_checks_the_parameters():
+    X, model = np.zeros((9, 2)), nearkin.NearestNeighbors()
+    model.fit(X).leaf_size = 0
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'leaf_size' parameter of NearestNeighbors"):
+            model.fit(X)

@@ -39,7 +39,7 @@ def test_iris():
 @pytest.mark.parametrize("kind", ["KNeighbors", "RadiusNeighbors"])
 def test_predictions_in_small_blocks(kind, weights, outputs, monkeypatch):
     monkeypatch.setattr(voting, "_BLOCK", 100)
-    monkeypatch.setattr(voting, "_PIECE", 30)
+    monkeypatch.setattr(voting, "_TASK", 30)
     for role, y in [("Classifier", LABELS), ("Regressor", VALUES)]:
         ours, theirs = (
             getattr(library, kind + role)(4, weights=weights).fit(X, y[:, outputs])

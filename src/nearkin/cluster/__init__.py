@@ -5,5 +5,6 @@
 - `estimators/`: the estimators' `fit`, answers and cross-validation on top of that.
 - `client.py` and `streaming.py`: the command line's connection to a cluster, and its batches.
 
-`Index` and the estimators reach this package only through `nearkin.dispatch`.
+`Index` and the estimators reach this package only through `nearkin.dispatch`. It reaches into the estimators
+only through `nearkin.estimators.steps`.
 """

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm import CommClosedError
 
@@ -38,16 +39,18 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[None]:
 
 def local_cluster(workers: int, threads: int, **options: Any) -> Any:
     """Worker processes that listen on loopback alone, with no dashboard."""
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=threads,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},  # still serves /health
-        silence_logs=logging.CRITICAL,
-        env={"POLARS_MAX_THREADS": str(threads)},
-        **options,
-    )
+    # Dask would set this variable in our own process too, and hold every later search here to one thread.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": None}):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=threads,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},  # still serves /health
+            silence_logs=logging.CRITICAL,
+            env={"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": str(threads)},
+            **options,
+        )
 
 
 def _client_of(scheduler: str) -> Any:

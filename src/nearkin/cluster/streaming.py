@@ -11,7 +11,7 @@ from distributed import futures_of
 
 from nearkin.cluster.tasks.workers import broadcast, current_client, thread_total
 
-_TASKS_FOR_A_THREAD = 3  # under way at once, which bounds the rows in memory
+_TASKS_PER_THREAD = 3  # under way at once, which bounds the rows in memory
 _task = threading.local()
 
 
@@ -21,7 +21,7 @@ def map_in_order(
     cut: Callable[[Any, int], Iterable[Any]],
     category: type[Warning],
 ) -> Iterator[Any]:
-    """Yield `work(piece)` for each piece that `cut(batch, threads)` makes of each batch.
+    """Yield `work(part)` for each part that `cut(batch, threads)` makes of each batch.
 
     `work`, with any model that it holds, goes to each worker once. Its warnings come here as `category`.
     """
@@ -29,19 +29,19 @@ def map_in_order(
     under_way: deque = deque()
     for batch in batches:
         threads = thread_total()
-        for piece in cut(batch, threads):
-            under_way.append(client.submit(_answer_rows, replica, piece, category, pure=False))
-            while len(under_way) > _TASKS_FOR_A_THREAD * threads:
+        for part in cut(batch, threads):
+            under_way.append(client.submit(_answer_rows, replica, part, category, pure=False))
+            while len(under_way) > _TASKS_PER_THREAD * threads:
                 yield _received(under_way.popleft(), category)
     while under_way:
         yield _received(under_way.popleft(), category)
 
 
-def _answer_rows(work: Callable[[Any], Any], piece: Any, category: type) -> tuple[Any, list[str]]:
+def _answer_rows(work: Callable[[Any], Any], part: Any, category: type) -> tuple[Any, list[str]]:
     """On a worker: the result, and the warnings that the user would have seen."""
     _collect_warnings(category)
     _task.warnings = []
-    return work(piece), vars(_task).pop("warnings")
+    return work(part), vars(_task).pop("warnings")
 
 
 def _received(future: Any, category: type[Warning]) -> Any:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dispatch import is_dask
@@ -27,11 +27,10 @@ SEARCH_PARAMETERS: dict[str, list] = {
     "metric_params": [dict, None],
     "n_jobs": [Integral, None],
 }
-_PLAIN_TYPES = frozenset({int, float, str, bool, type(None)})
 
 
 def constraints(*, without: str, **more: list) -> dict[str, list]:
-    """What scikit-learn checks the parameters against: those of a search but one, and more."""
+    """An estimator's `_parameter_constraints`: those of a search, less the one named, plus its own."""
     return {name: allowed for name, allowed in SEARCH_PARAMETERS.items() if name != without} | more
 
 
@@ -39,7 +38,6 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
     """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = SEARCH_PARAMETERS
-    _last_passed: ClassVar[tuple | None] = None
 
     def _set_search(
         self,
@@ -58,12 +56,15 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         self.n_jobs = n_jobs
 
     def _validate_params(self) -> None:
-        """scikit-learn's check outlasts a small fit, so plain values that just passed are let through."""
-        values = [getattr(self, name, None) for name in self._parameter_constraints]
-        key = (type(self), *map(repr, values)) if _PLAIN_TYPES.issuperset(map(type, values)) else None
-        if key is None or key != NeighborsBase._last_passed:
-            super()._validate_params()
-            NeighborsBase._last_passed = key
+        """Check the parameters that are not at their defaults. Checking all costs more than a small fit."""
+        constraints, values = self._parameter_constraints, vars(self)
+        defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
+        changed = {
+            name: values[name]
+            for name in constraints
+            if name in values and (name not in defaults or values[name] is not defaults[name])
+        }
+        validate_parameter_constraints(constraints, changed, type(self).__name__)
 
     def _training_rows(self, X: Any) -> Any:
         """Check the parameters and X, and note its columns. `Index` checks the values, and copies them."""
@@ -86,7 +87,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         self.effective_metric_, self.effective_metric_params_ = metric, params
         if self._missing_marker is not None and not is_dask(X):  # the rows have NaN in its place
             params = {name: value for name, value in params.items() if name != "missing_values"}
-        self._refusal = metrics.late_refusal(self.algorithm, metric, X)
+        self._refusal = metrics.deferred_error(self.algorithm, metric, X)
         usual_k = getattr(self, "n_neighbors", None) or 10
         self._index = index(
             X,
@@ -107,7 +108,7 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
         return self._index.data
 
     def _query_rows(self, X: Any) -> Any:
-        """Check X against the fit. Plain rows skip scikit-learn's checks, which outlast a small search."""
+        """Check X against the fit. Plain arrays skip scikit-learn's checks, which cost more than a search."""
         if "_index" not in vars(self):
             check_is_fitted(self)
         if self._refusal:
@@ -138,10 +139,10 @@ class NeighborsBase(MultiOutputMixin, VersionedEstimator):
 
     def _nearest(self, Q: Any, k: int, **hidden: Any) -> Neighbors:
         """`Index.nearest` for checked rows."""
-        self._check_room(Q, k)
+        self._check_k(Q, k)
         return self._index.nearest(Q, k, **hidden)
 
-    def _check_room(self, Q: Any, k: int) -> None:
+    def _check_k(self, Q: Any, k: int) -> None:
         """Refuse a k that is too large, in scikit-learn's words."""
         needed, rows = k + (Q is None), self.n_samples_fit_
         if needed > rows:

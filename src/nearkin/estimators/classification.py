@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import constraints
 from nearkin.estimators.labels import TIE_PARAMETERS, Classifier, with_class_weight
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter
 from nearkin.rules import Weighting
 
@@ -65,7 +66,7 @@ class KNeighborsClassifier(Classifier, KVoter):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         metric_params: dict | None = None,
         n_jobs: int | None = None,
         tie_break: str = "lowest",
@@ -135,7 +136,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoter):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         outlier_label: Any = None,
         metric_params: dict | None = None,
         n_jobs: int | None = None,

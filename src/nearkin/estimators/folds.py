@@ -1,4 +1,4 @@
-"""Which rows are held out from which, and their neighbours."""
+"""Split the rows for cross-validation, and find the neighbours of those that are held out."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -27,7 +27,7 @@ def is_leave_out(cv: Any) -> bool:
 
 
 class HoldOut:
-    """The splits of `cv`; without any, every row or group against the others, as one fold."""
+    """The splits of `cv`. Without any, there is one fold, in which each row or group is held out in turn."""
 
     def __init__(
         self, cv: Any, X: Any, y: np.ndarray, groups: Any, row_weights: np.ndarray | None, classifier: bool
@@ -48,8 +48,8 @@ class HoldOut:
             self._groups = np.unique(groups, return_inverse=True)[1]
 
     @property
-    def room(self) -> int:
-        """How many training rows every held-out row can count on."""
+    def most_neighbors(self) -> int:
+        """The fewest training rows that any held-out row has."""
         if self._splits is not None:
             return min(len(train) for train, _ in self._splits)
         return len(self._y) - (1 if self._groups is None else int(np.bincount(self._groups).max()))

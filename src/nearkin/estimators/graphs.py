@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import NeighborsBase, constraints
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.nearest import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin, as_graph
 from nearkin.search import Neighbors
 
@@ -48,7 +49,7 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         p: float = 2,
         metric_params: dict | None = None,
         n_jobs: int | None = None,
@@ -89,7 +90,7 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         p: float = 2,
         metric_params: dict | None = None,
         n_jobs: int | None = None,
@@ -108,7 +109,7 @@ def kneighbors_graph(
     n_neighbors: int,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: AnyMetric = "minkowski",
     p: float = 2,
     metric_params: dict | None = None,
     include_self: bool | str = False,
@@ -138,8 +139,8 @@ def kneighbors_graph(
         return model.kneighbors_graph(None, n_neighbors, mode)
     distances, rows = model._nearest(model._fit_X, model._count(n_neighbors)).table()
     own = np.arange(len(rows))
-    crowded_out = (distances[:, -1] == 0) & (rows[:, -1] < own)  # by copies that come earlier
-    rows[crowded_out, -1] = own[crowded_out]
+    displaced = (distances[:, -1] == 0) & (rows[:, -1] < own)  # by copies that come earlier
+    rows[displaced, -1] = own[displaced]
     return as_graph(Neighbors.from_table(distances, rows), len(rows), mode)
 
 
@@ -148,7 +149,7 @@ def radius_neighbors_graph(
     radius: float,
     *,
     mode: str = "connectivity",
-    metric: Any = "minkowski",
+    metric: AnyMetric = "minkowski",
     p: float = 2,
     metric_params: dict | None = None,
     include_self: bool | str = False,

@@ -1,23 +1,25 @@
 """A grid search in which one neighbour search serves every k and weighting."""
 
+import operator
 import warnings
 from collections.abc import Iterable
 from itertools import product
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import rules
 from nearkin.dispatch import is_dask, on_dask
 from nearkin.estimators.base import tag_input
-from nearkin.estimators.folds import Fold, HoldOut
+from nearkin.estimators.folds import HoldOut
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.pickling import VersionedEstimator
-from nearkin.estimators.voting import WeightsAreNotRepeats, check_row_weights, check_targets
+from nearkin.estimators.scoring import FoldScorer
+from nearkin.estimators.voting import check_row_weights, check_targets, hide_sample_weight
 
 _DEFAULT_LARGEST_K = 30
 
@@ -32,7 +34,7 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         n_neighbors: Any = None,
         *,
         weights: Any = ("uniform", "distance"),
-        metric: Any = "minkowski",
+        metric: AnyMetric | Iterable[AnyMetric] = "minkowski",
         cv: Any = None,
         scoring: Any = None,
         algorithm: str = "auto",
@@ -52,7 +54,7 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    @WeightsAreNotRepeats
+    @hide_sample_weight
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Score every setting on held-out rows, then fit the best on all rows.
 
@@ -73,20 +75,24 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         metrics, weightings = _listed("metric", self.metric), _listed("weights", self.weights)
         for metric, weighting in product(metrics, weightings):
             self._model(metric=metric, weights=weighting)._validate_params()
+        model, classifier = self._model(metric=metrics[0]), is_classifier(self)
         if is_dask(X):
-            held_out = on_dask("estimators").ShardedHoldOut(self, X, y, groups, sample_weight)
+            held_out = on_dask("estimators").ShardedHoldOut(self.cv, model, X, y, groups, sample_weight)
             score, refit = held_out.scores, held_out.refit
         else:
-            rows = self._model(metric=metrics[0])._training_rows(X)
+            rows = model._training_rows(X)
             y = check_targets(self, rows, y)
             row_weights = check_row_weights(sample_weight, len(y))
-            held_out = HoldOut(self.cv, rows, y, groups, row_weights, is_classifier(self))
-            score, refit = self._scores, lambda model: model.fit(X, y, row_weights)
-        spare = max(rules.search_size(0, weighting) for weighting in weightings)
-        ks = self._ks(held_out.room - spare, held_out.rows)
-        size = min(max(ks) + spare, held_out.room)
+            held_out = HoldOut(self.cv, rows, y, groups, row_weights, classifier)
+            score, refit = operator.call, lambda best: best.fit(X, y, row_weights)
+        extra = max(rules.search_size(0, weighting) for weighting in weightings)
+        ks = self._ks(held_out.most_neighbors - extra, held_out.rows)
+        size = min(max(ks) + extra, held_out.most_neighbors)
+        # Plain accuracy would undo the classes' weights by choosing a small k.
+        class_weight = model.class_weight if classifier and self.scoring is None else None
+        scorer = FoldScorer(ks, weightings, self.scoring, classifier, class_weight)
         scores = [
-            [score(fold, ks, weightings) for fold in held_out.folds(self._model(metric=metric), size)]
+            [score(scorer, fold).T.ravel() for fold in held_out.folds(self._model(metric=metric), size)]
             for metric in metrics
         ]
         grid = {"metric": metrics, "n_neighbors": ks, "weights": weightings}
@@ -141,37 +147,6 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
             warnings.warn(f"{limit} Larger ones score NaN.", stacklevel=4)
         return [int(k) for k in ks]
 
-    def _scorer(self) -> rules.Scorer | None:
-        """Our own scorer for `scoring`, or None to ask scikit-learn's.
-
-        Its scorers of probabilities, or of a positive class, have conventions for labels that ours lack.
-        """
-        task = "classification" if is_classifier(self) else "regression"
-        for scorer in rules.SCORES.values():
-            if scorer.task == task and self.scoring in (None, scorer.name):
-                return None if scorer.needs_shares or scorer.positive is not None else scorer
-        return None
-
-    def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
-        """The score of each k and weighting, in the order of `cv_results_`."""
-        if (scorer := self._scorer()) and fold.y.ndim == 1:
-            truth = fold.model._encoded(fold.y)
-            grid = rules.Grid(weightings, ks, scorer)
-            return grid.scores(fold.model._vote(), fold.found, truth, fold.row_weights).T.ravel()
-        size = fold.found.offsets[1]
-        return np.array(
-            [
-                self._ask_scorer(fold, k, weighting) if rules.search_size(k, weighting) <= size else np.nan
-                for k, weighting in product(ks, weightings)
-            ]
-        )
-
-    def _ask_scorer(self, fold: Fold, k: int, weighting: rules.Weighting) -> float:
-        """The scorer hands the finished search to the model in place of X, so nothing is searched again."""
-        fold.model.n_neighbors, fold.model.weights = k, weighting
-        weighted = {} if fold.row_weights is None else {"sample_weight": fold.row_weights}
-        return check_scoring(fold.model, self.scoring)(fold.model, fold.found, fold.y, **weighted)
-
     def _record(self, grid: dict[str, list], scores: np.ndarray) -> None:
         """Store scores of shape (settings, splits) as `GridSearchCV` does."""
         settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
@@ -197,7 +172,7 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         return tag_input(super().__sklearn_tags__(), first)
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: Any) -> TypeGuard[Iterable[Any]]:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -52,6 +52,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> KNNImputer(n_neighbors=2).fit_transform([[1, 10], [2, np.nan], [3, 30], [9, 90]])[1]
     array([ 2., 20.])
     """
@@ -72,7 +73,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
         missing_values: Any = np.nan,
         n_neighbors: int = 5,
         weights: rules.Weighting = "uniform",
-        metric: Any = "nan_euclidean",
+        metric: Literal["nan_euclidean"] | Callable[..., float] = "nan_euclidean",
         copy: bool = True,
         add_indicator: bool = False,
         keep_empty_features: bool = False,
@@ -127,7 +128,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
         return np.array([*names[(self._donors > 0) | self.keep_empty_features], *marks], dtype=object)
 
     def _candidates(self, columns: np.ndarray) -> int:
-        """How many neighbours to find. Some lack the cell too, and spares cost less than searching again."""
+        """How many neighbours to find. Some lack the cell, and extra ones cost less than a new search."""
         rows = self._index.shape[0]
         rows_per_donor = min(rows / self._donors[columns].min(initial=rows), 20)
         return min(int((2 * self.n_neighbors + 10) * rows_per_donor), rows)

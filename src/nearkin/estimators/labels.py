@@ -1,4 +1,4 @@
-"""Class labels in, votes counted, labels out: the part that both classifiers share."""
+"""The base of both classifiers, which numbers the classes and turns votes back into labels."""
 
 import warnings
 from typing import Any
@@ -52,7 +52,8 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         if self._needs_dask(X):
             return on_dask("estimators").predict_classes(self, X)
         labels = [
-            self._labels(output, winners) for output, winners in enumerate(self._poll(X, self._winners))
+            self._labels(output, winners)
+            for output, winners in enumerate(self._count_votes(X, self._winners))
         ]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
@@ -63,11 +64,11 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         """
         if self._needs_dask(X):
             return on_dask("estimators").predict_shares(self, X)
-        tables = self._poll(X, self._shares)
+        tables = self._count_votes(X, self._shares)
         for output, shares in enumerate(tables):
             if np.add.reduce(shares, None) < len(shares) - 0.5:  # a row adds up to 1 if anybody votes
-                silent = np.flatnonzero(~shares.any(axis=1))
-                shares[silent] = self._outputs[output][0] == self._label_without_votes(output, silent)
+                unanswered = np.flatnonzero(~shares.any(axis=1))
+                shares[unanswered] = self._outputs[output][0] == self._label_without_votes(output, unanswered)
         return self._for_each_output(tables)
 
     @property
@@ -75,6 +76,10 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
         """The class number of each training row, under the name by which other libraries ask for it."""
         labels = [labels for _, labels in self._outputs]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+    def _set_targets(self, targets: np.ndarray) -> None:
+        pairs = zip(self._outputs, targets.T, strict=True)
+        self._outputs = [(classes, numbers.astype(np.int64)) for (classes, _), numbers in pairs]
 
     def _vote(self) -> rules.Vote:
         classes, labels = self._outputs[0]

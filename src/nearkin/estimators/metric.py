@@ -5,10 +5,22 @@ interface: scikit-learn's tests expect them, and a program that passes here stil
 """
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from sklearn.metrics import DistanceMetric
+
+from nearkin.search.metrics import MetricName
+
+
+class _DistanceMetric(Protocol):
+    """scikit-learn's class has no types, so naming it in `AnyMetric` would let any value pass."""
+
+    def pairwise(self, X: Any, Y: Any = None) -> Any: ...
+
+
+type AnyMetric = MetricName | Literal["pyfunc"] | Callable[..., float] | _DistanceMetric
 
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _TREES = ("kd_tree", "ball_tree")
@@ -64,7 +76,7 @@ def check_algorithm(algorithm: str, metric: Any, params: dict[str, Any]) -> None
         raise ValueError(f"Metric {metric!r} is not valid with algorithm='kd_tree' as given. Use 'auto'.")
 
 
-def late_refusal(algorithm: str, metric: Any, X: Any) -> str | None:
+def deferred_error(algorithm: str, metric: Any, X: Any) -> str | None:
     """The error, if any, that scikit-learn's brute force raises at the first search rather than in `fit`."""
     if algorithm == "brute" and metric == "haversine" and X.shape[1] != 2:
         return "Haversine distance only valid in 2 dimensions: latitude, then longitude, in radians."

@@ -9,6 +9,7 @@ from sklearn import get_config
 
 from nearkin.dispatch import is_dask, on_dask
 from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.metric import AnyMetric
 from nearkin.search import Neighbors
 
 
@@ -159,7 +160,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         p: float = 2,
         metric_params: dict | None = None,
         n_jobs: int | None = None,
@@ -183,5 +184,5 @@ def as_graph(found: Neighbors, training_rows: int, mode: str) -> Any:
             f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
         )
     values = found.distances if mode == "distance" else np.ones(len(found.rows))
-    csr = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    csr = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
     return csr((values, found.rows, found.offsets), shape=(len(found), training_rows))

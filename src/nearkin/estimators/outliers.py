@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin import rules
 from nearkin.estimators.base import constraints
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.nearest import KNeighborsMixin
 from nearkin.search import Neighbors
 
@@ -45,7 +46,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     n_neighbors : int, default=20
         How many neighbours measure a density; all the other rows, if there are fewer.
     contamination : "auto" or float, default="auto"
-        The share of training rows to call outliers, up to 0.5. With "auto", those with a factor above 1.5.
+        The fraction of training rows to call outliers, up to 0.5. With "auto", those with a factor above 1.5.
     novelty : bool, default=False
         False gives `fit_predict`, for the training rows. True gives `predict`, `decision_function` and
         `score_samples`, for new rows.
@@ -81,7 +82,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         *,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         p: float = 2,
         metric_params: dict | None = None,
         contamination: Any = "auto",
@@ -147,18 +148,18 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     def _positive_k_distances(self, found: Neighbors) -> np.ndarray:
         """Each row's k-distance, or half the gap around it if it has k copies."""
         k_distances = rules.k_distances(found)
-        is_crowded = k_distances == 0
-        if not is_crowded.any():
+        has_k_copies = k_distances == 0
+        if not has_k_copies.any():
             return k_distances
         first = np.minimum(np.arange(len(found)), found.table()[1][:, 0])
-        groups = np.where(is_crowded, first, np.arange(len(found)))
-        originals, of_crowded = np.unique(groups[is_crowded], return_inverse=True)
+        groups = np.where(has_k_copies, first, np.arange(len(found)))
+        originals, copy_set = np.unique(groups[has_k_copies], return_inverse=True)
         others = self._index.nearest(
             self._fit_X[originals], self.n_neighbors_, groups=groups, skip=originals, radius=np.inf
         )
         gaps = k_distances.copy()
-        gaps[is_crowded] = rules.gaps_around_copies(others, is_crowded)[of_crowded]
-        # A precomputed graph may hold nothing beyond the copies, and then the smallest known gap stands in.
+        gaps[has_k_copies] = rules.gaps_around_copies(others, has_k_copies)[copy_set]
+        # A precomputed graph may hold nothing beyond the copies, and then the smallest known gap is used.
         gaps[gaps == 0] = gaps[gaps > 0].min() if (gaps > 0).any() else _NO_SPREAD
-        # Of the least positive number, half would be 0.
-        return np.where(is_crowded, gaps - gaps / 2, k_distances)
+        # `gaps / 2` would round the smallest positive float to 0.
+        return np.where(has_k_copies, gaps - gaps / 2, k_distances)

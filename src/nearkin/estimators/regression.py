@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from nearkin import rules
 from nearkin.dispatch import on_dask
 from nearkin.estimators.base import constraints
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, ScoresOnDask, Voter
 
 
@@ -21,6 +22,12 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
         self._y = np.array(y, np.float64, order="C")
         if not np.isfinite(self._y).all():  # None, or text such as "nan"
             raise ValueError("Input y contains NaN or infinity.")
+
+    def _set_targets(self, targets: np.ndarray) -> None:
+        self._y = np.ascontiguousarray(targets).reshape(-1, *self._y.shape[1:])
+
+    def _nan_warning(self) -> str:
+        return f"One or more samples have {self._without_votes}; predicting NaN."
 
     def _vote(self) -> rules.Vote:
         return rules.Vote(self._y, **self._vote_options())
@@ -47,9 +54,9 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
         if self._needs_dask(X):
             return on_dask("estimators").predict_means(self, X, return_std)
         summaries = [rules.means, rules.spreads] if return_std else [rules.means]
-        answers = self._poll(X, lambda ballots: [summary(ballots, self._y) for summary in summaries])
+        answers = self._count_votes(X, lambda ballots: [summary(ballots, self._y) for summary in summaries])
         if np.count_nonzero(np.isnan(answers[0])):
-            warnings.warn(f"One or more samples have {self._without_votes}; predicting NaN.", stacklevel=2)
+            warnings.warn(self._nan_warning(), stacklevel=2)
         return tuple(answers) if return_std else answers[0]
 
 
@@ -87,7 +94,7 @@ class KNeighborsRegressor(Regressor, KVoter):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         metric_params: dict | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -130,7 +137,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusVoter):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: Any = "minkowski",
+        metric: AnyMetric = "minkowski",
         metric_params: dict | None = None,
         n_jobs: int | None = None,
     ) -> None:

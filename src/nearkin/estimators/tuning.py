@@ -1,5 +1,6 @@
 """Estimators that choose their own k, weighting and metric."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from nearkin.estimators.classification import KNeighborsClassifier
-from nearkin.estimators.folds import Fold
 from nearkin.estimators.grid import GridSearch
-from nearkin.estimators.labels import with_class_weight
+from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.regression import KNeighborsRegressor
 from nearkin.estimators.voting import ScoresOnDask
 
@@ -59,7 +59,7 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
         n_neighbors: Any = None,
         *,
         weights: Any = ("uniform", "distance"),
-        metric: Any = "minkowski",
+        metric: AnyMetric | Iterable[AnyMetric] = "minkowski",
         cv: Any = None,
         scoring: Any = None,
         algorithm: str = "auto",
@@ -98,11 +98,6 @@ class KNeighborsClassifierCV(ScoresOnDask, ClassifierMixin, GridSearch):
     def predict_proba(self, X: Any) -> Any:
         """Return `best_estimator_.predict_proba(X)`."""
         return self._best().predict_proba(X)
-
-    def _scores(self, fold: Fold, ks: list[int], weightings: list) -> np.ndarray:
-        if self.scoring is None:
-            fold = fold._replace(row_weights=with_class_weight(fold.row_weights, self.class_weight, fold.y))
-        return super()._scores(fold, ks, weightings)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from functools import wraps
 from types import MethodType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
@@ -20,16 +20,21 @@ from nearkin.search.execution.threads import run, spans, thread_count
 K_WEIGHTS = [StrOptions(set(rules.WEIGHTINGS)), callable, None]
 RADIUS_WEIGHTS = [StrOptions({"uniform", "distance"}), callable, None]
 
-# Numbers of neighbours: held at once, and counted by one thread at a time.
-_BLOCK, _PIECE = 1 << 22, 1 << 17
+_BLOCK = 1 << 22  # neighbours held at once
+_TASK = 1 << 17  # neighbours whose votes one thread counts at a time
 
 
-class WeightsAreNotRepeats:
-    """Decorates a `fit` so that its class lists `sample_weight`, for people, and its instances do not.
+def hide_sample_weight[Fit: Callable[..., Any]](fit: Fit) -> Fit:
+    """Decorate a `fit` so that its class lists `sample_weight`, for people, and its instances do not.
 
     scikit-learn inspects instances, and reads the name as a promise that a weight of 2 equals a repeated row.
     Bagging then weighs rows instead of drawing them, which would leave every model the same neighbours.
     """
+    return cast("Fit", _FitMethod(fit))
+
+
+class _FitMethod:
+    """A method with one signature on its class and another on instances."""
 
     def __init__(self, fit: Callable[..., Any]) -> None:
         @wraps(fit)
@@ -62,8 +67,9 @@ class Voter(NeighborsBase):
     __metadata_request__fit: ClassVar = {"sample_weight": False}
 
     weights: rules.Weighting
+    _row_weights: np.ndarray | None
 
-    @WeightsAreNotRepeats
+    @hide_sample_weight
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep a copy of the training rows and their targets.
 
@@ -86,36 +92,50 @@ class Voter(NeighborsBase):
         return self
 
     def _learn(self, y: np.ndarray) -> None:
+        """Check and keep the training rows' targets."""
+        raise NotImplementedError
+
+    def _set_targets(self, targets: np.ndarray) -> None:
+        """Replace those targets by a table of floats, with a value or a class number for each output."""
+        raise NotImplementedError
+
+    def _vote(self) -> rules.Vote:
+        """The targets of the only output, and how their votes are counted."""
+        raise NotImplementedError
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        """Other rows' targets in the form of `_vote`'s."""
         raise NotImplementedError
 
     def _blocks(self, Q: Any) -> Iterable[Neighbors]:
+        """The neighbours of consecutive blocks of the queries."""
         raise NotImplementedError
 
-    def _voters(self) -> int | None:
+    def _voter_count(self) -> int | None:
         """How many neighbours vote, if not all that are found."""
         return None
 
     def _vote_options(self) -> dict[str, Any]:
         return {"columns": self.n_features_in_, "row_weights": self._row_weights}
 
-    def _poll(self, X: Any, decide: Callable[[rules.Ballots], list[np.ndarray]]) -> list[np.ndarray]:
+    def _count_votes(self, X: Any, decide: Callable[[rules.Ballots], list[np.ndarray]]) -> list[np.ndarray]:
         """Apply `decide`, which returns arrays with one row a query, to the ballots of X.
 
         X may be a finished search, so that tuning can score many settings on one.
         """
         blocks = [X] if type(X) is Neighbors else self._blocks(self._query_rows(X))
-        k, options = self._voters(), self._vote_options()
+        k, options = self._voter_count(), self._vote_options()
 
         def count(found: Neighbors) -> list[np.ndarray]:
             return decide(rules.cast(found, self.weights, k, **options))
 
         answers = []
         for found in blocks:
-            if len(found.rows) <= _PIECE:
+            if len(found.rows) <= _TASK:
                 answers.append(count(found))
             else:
                 threads = 1 if callable(self.weights) else thread_count(self.n_jobs)
-                answers += run(count, _pieces(found), threads)
+                answers += run(count, _tasks(found), threads)
         return (
             answers[0] if len(answers) == 1 else [np.concatenate(part) for part in zip(*answers, strict=True)]
         )
@@ -124,11 +144,11 @@ class Voter(NeighborsBase):
 class KVoter(Voter, KNeighborsMixin):
     """The k nearest vote."""
 
-    def _voters(self) -> int:
+    def _voter_count(self) -> int:
         return self._count(None)
 
     def _search_size(self, Q: Any) -> int:
-        k = self._voters()
+        k = self._voter_count()
         size = rules.search_size(k, self.weights)
         if size > k == self.n_samples_fit_ - (Q is None):
             raise ValueError(f"weights={self.weights!r} needs one more training row than n_neighbors = {k}.")
@@ -169,10 +189,10 @@ def check_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     return np.broadcast_to(weights, rows).copy()
 
 
-def _pieces(found: Neighbors) -> list[Neighbors]:
-    pieces = []
-    for span in spans(len(found), len(found) * _PIECE // len(found.rows) + 1):
+def _tasks(found: Neighbors) -> list[Neighbors]:
+    tasks = []
+    for span in spans(len(found), len(found) * _TASK // len(found.rows) + 1):
         offsets = found.offsets[span.start : span.stop + 1]
         entries = slice(offsets[0], offsets[-1])
-        pieces.append(Neighbors(found.distances[entries], found.rows[entries], offsets - offsets[0]))
-    return pieces
+        tasks.append(Neighbors(found.distances[entries], found.rows[entries], offsets - offsets[0]))
+    return tasks

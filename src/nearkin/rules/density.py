@@ -16,21 +16,22 @@ def k_distances(found: Neighbors) -> np.ndarray:
     return farthest.clip(0)
 
 
-def gaps_around_copies(others: Neighbors, is_crowded: np.ndarray) -> np.ndarray:
-    """How far the surroundings of each set of copies lie, or 0 if nothing is known of them.
+def gaps_around_copies(others: Neighbors, has_k_copies: np.ndarray) -> np.ndarray:
+    """The distance from each set of copies to the rows around it, or 0 if no such row is known.
 
-    `others` holds up to k nearest rows that differ from the set. `is_crowded` marks rows with k copies.
-    The farthest of them gives the gap, as for any row, unless that would let a stray row pass for dense.
+    `others` holds, for each set, up to k nearest rows that differ from it. `has_k_copies` marks the training
+    rows with k copies or more. As with any k-distance, the gap is to the farthest of `others`, but for two
+    cases in which that would hide an outlier.
     """
     distances, rows = others.table()
-    is_real = (distances > 0) & (distances < np.inf)
-    is_lone = is_real & ~is_crowded.take(rows, mode="clip")
-    # A row that lies between two crowds is judged by its own gap, and not by theirs.
-    counted = np.where(is_lone.any(axis=1, keepdims=True), is_lone, is_real)
+    differs = (distances > 0) & (distances < np.inf)
+    is_single = differs & ~has_k_copies.take(rows, mode="clip")
+    # A row between two sets of copies must be judged by its own distance, so other sets count only if alone.
+    counted = np.where(is_single.any(axis=1, keepdims=True), is_single, differs)
     farthest = distances.max(axis=1, where=counted, initial=0)
-    # Fewer than k rows are no cluster, so all are strays, and the farther ones must not excuse the nearer.
-    nearest = distances.min(axis=1, where=is_real, initial=np.inf)
-    return np.where(is_real.all(axis=1), farthest, np.minimum(nearest, farthest))
+    # If fewer than k rows differ, they are all outliers, so the gap ends at the nearest.
+    nearest = distances.min(axis=1, where=differs, initial=np.inf)
+    return np.where(differs.all(axis=1), farthest, np.minimum(nearest, farthest))
 
 
 def mean_reach(found: Neighbors, training_k_distances: np.ndarray) -> np.ndarray:

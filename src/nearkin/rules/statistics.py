@@ -68,8 +68,9 @@ class SumsOfSquares:
 
 @dataclass(frozen=True, eq=False)
 class ClassCounts:
-    """For each class, the weight of its rows that are predicted rightly, of all its rows, and of those
-    predicted to be in it. `occurs` is above 0 if any row, even of no weight, has or is given the class.
+    """The diagonal of the weighted confusion matrix, and the sums of its rows and of its columns.
+
+    `occurs` is above 0 for each class that any row, even one of no weight, has or is predicted to have.
     """
 
     correct: np.ndarray

@@ -7,7 +7,7 @@ from nearkin.rules.weights import Ballots
 
 TIE_BREAKS = {"lowest": vote.LOWEST, "shrink": vote.SHRINK, "distance": vote.DISTANCE, "random": vote.RANDOM}
 
-_EVERYONE = np.array([np.iinfo(np.int64).max])
+_ALL_VOTERS = np.array([np.iinfo(np.int64).max])
 _NO_SHARES = np.empty((0, 0))
 
 
@@ -25,14 +25,14 @@ def winners(
     `labels` numbers the class of each training row from 0 to `classes` - 1. Given ascending `ks`, the result
     has one row for each: the winners among the first k voters.
     """
-    out = _elect(ballots, _EVERYONE if ks is None else ks, labels, classes, tie_break, seed, _NO_SHARES)
+    out = _elect(ballots, _ALL_VOTERS if ks is None else ks, labels, classes, tie_break, seed, _NO_SHARES)
     return out[0] if ks is None else out
 
 
 def shares(ballots: Ballots, labels: np.ndarray, classes: int) -> np.ndarray:
     """Each class's share of the votes, of shape (queries, classes); all 0 where nobody votes."""
     table = np.zeros((len(ballots.offsets) - 1, classes))
-    _elect(ballots, _EVERYONE, labels, classes, "lowest", 0, table)
+    _elect(ballots, _ALL_VOTERS, labels, classes, "lowest", 0, table)
     return table
 
 
@@ -56,7 +56,7 @@ def means(ballots: Ballots, values: np.ndarray, *, ks: np.ndarray | None = None)
 
     `values` holds a number, or a row of them, for each training row. `ks` is as in `winners`.
     """
-    stops = _EVERYONE if ks is None else ks
+    stops = _ALL_VOTERS if ks is None else ks
     table = np.ascontiguousarray(values if values.ndim == 2 else values[:, None], np.float64)
     out = np.empty((len(stops), len(ballots.offsets) - 1, table.shape[1]))
     vote.running_means(ballots.rows, ballots.offsets, ballots.weights, stops, table, out)

@@ -4,7 +4,8 @@ A neighbour carries its targets and weight from its shard. A block of queries is
 estimator's ordinary code, on a copy whose training rows are just those neighbours.
 """
 
-from nearkin.cluster.estimators.answering import (
+from nearkin.cluster.estimators.fitting import fit
+from nearkin.cluster.estimators.queries import (
     kneighbors,
     predict_classes,
     predict_means,
@@ -12,7 +13,6 @@ from nearkin.cluster.estimators.answering import (
     radius_neighbors,
     score,
 )
-from nearkin.cluster.estimators.fitting import fit
 from nearkin.cluster.estimators.tuning import ShardedHoldOut
 
 __all__ = [

@@ -10,17 +10,17 @@ from nearkin.search.neighbors import Neighbors
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    """Neighbours by global row number, each with the row of numbers, such as targets, that it carries."""
+class SearchResult:
+    """Neighbours by global row number, and for each a row of `payload`, such as its targets and weight."""
 
     neighbors: Neighbors
-    carried: np.ndarray
+    payload: np.ndarray
 
     def __len__(self) -> int:
         return len(self.neighbors)
 
     def __sizeof__(self) -> int:
-        return 16 * len(self.carried) + self.carried.nbytes + self.neighbors.offsets.nbytes
+        return 16 * len(self.payload) + self.payload.nbytes + self.neighbors.offsets.nbytes
 
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         return self.neighbors.table()
@@ -35,17 +35,17 @@ class Found:
         return np.fmin(limits, np.inf)  # anything may displace an undefined distance
 
 
-def stack(*blocks: Found) -> Found:
+def stack(*blocks: SearchResult) -> SearchResult:
     """The results of consecutive blocks of queries as one."""
     neighbors = Neighbors.concatenate(block.neighbors for block in blocks)
-    return Found(neighbors, np.concatenate([block.carried for block in blocks]))
+    return SearchResult(neighbors, np.concatenate([block.payload for block in blocks]))
 
 
-def merge(k: int, *parts: Found) -> Found:
+def merge(k: int, *parts: SearchResult) -> SearchResult:
     """The first k (all, if k is 0) of what different shards found for the same queries.
 
-    Each candidate's position rides through the selection in bits below its row number. Row numbers differ,
-    so those bits never decide an order.
+    To find each kept neighbour's payload afterwards, its position is packed into bits below its row number.
+    Row numbers differ, so those bits never decide an order.
     """
     total = sum(len(part.neighbors.rows) for part in parts)
     bits, tagged, first = total.bit_length(), [], 0
@@ -56,5 +56,5 @@ def merge(k: int, *parts: Found) -> Found:
         tagged.append(Neighbors(found.distances, tags, found.offsets))
         first += len(tags)
     kept = select_nearest(*pooled(tagged), k, ANY_DISTANCE)
-    carried = np.concatenate([part.carried for part in parts]).take(kept.rows & ((1 << bits) - 1), axis=0)
-    return Found(Neighbors(kept.distances.copy(), kept.rows >> bits, kept.offsets), carried)
+    payload = np.concatenate([part.payload for part in parts]).take(kept.rows & ((1 << bits) - 1), axis=0)
+    return SearchResult(Neighbors(kept.distances.copy(), kept.rows >> bits, kept.offsets), payload)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from nearkin.cluster.index.merge import Found, merge
+from nearkin.cluster.index.merge import SearchResult, merge
 from nearkin.search import checks
 from nearkin.search.index import Index
 from nearkin.search.neighbors import Neighbors
@@ -37,19 +37,19 @@ class Groups(NamedTuple):
 
 
 class Shard:
-    """The rows from number `start` on, indexed, with a row of `carried` numbers (such as targets) for each.
+    """The rows from number `start` on, indexed, with a row of `payload` (such as targets) for each.
 
     It searches on one thread, since Dask runs a task on each of a worker's threads.
     """
 
-    def __init__(self, rows: Any, carried: np.ndarray | None, start: int, settings: dict[str, Any]) -> None:
+    def __init__(self, rows: Any, payload: np.ndarray | None, start: int, settings: dict[str, Any]) -> None:
         try:
             self.index = Index(rows, **settings, n_jobs=1)
         except ValueError as error:
             raise ValueError(f"In the shard whose row 0 is row {start:,} of X: {error}") from None
         self.start, self.size = start, rows.shape[0]
-        self.carried = np.empty((self.size, 0)) if carried is None else carried
-        self._bytes = _bytes_in(self.index) + self.carried.nbytes
+        self.payload = np.empty((self.size, 0)) if payload is None else payload
+        self._bytes = _bytes_in(self.index) + self.payload.nbytes
 
     def __sizeof__(self) -> int:
         """Dask weighs this when it decides what to move, and what to spill to disk."""
@@ -64,11 +64,13 @@ class Shard:
     def backend(self) -> str:
         return self.index.backend
 
-    def search(self, groups: Groups | None, queries: Queries, k: int, so_far: Found | None) -> Found:
+    def search(
+        self, groups: Groups | None, queries: Queries, k: int, so_far: SearchResult | None
+    ) -> SearchResult:
         """Improve on what other shards found: the k nearest or, if k is 0, all within the radius."""
         Q, radius, skip = queries
         if not Q.shape[0]:
-            return Found(Neighbors.concatenate([]), self.carried[:0])
+            return SearchResult(Neighbors.concatenate([]), self.payload[:0])
         if skip is not None:
             skip = groups.find(skip) if groups else np.where(skip < self.start, -1, skip - self.start)
         numbers = groups.numbers if groups else None
@@ -81,7 +83,7 @@ class Shard:
         else:
             local = self.index.within(Q, radius, groups=numbers, skip=skip)
         neighbors = Neighbors(local.distances, local.rows + self.start, local.offsets)
-        found = Found(neighbors, self.carried.take(local.rows, axis=0))
+        found = SearchResult(neighbors, self.payload.take(local.rows, axis=0))
         if so_far is None:
             return found
         return merge(k, so_far, found) if len(local.rows) else so_far

@@ -12,7 +12,7 @@ from dask.utils import parse_bytes
 from scipy import sparse
 
 from nearkin.cluster.index.columns import check_columns, column_count
-from nearkin.cluster.index.merge import Found, merge, stack
+from nearkin.cluster.index.merge import SearchResult, merge, stack
 from nearkin.cluster.index.shard import Groups, Queries, Shard
 from nearkin.cluster.tasks.blocks import Blocks, Graph
 from nearkin.cluster.tasks.outputs import RAGGED_META, answers, table_meta
@@ -26,14 +26,14 @@ from nearkin.search.neighbors import Neighbors
 
 # These size the blocks of queries that do not come in Dask chunks.
 _BLOCK_NEIGHBORS = 2**21  # the most that one block should find
-_IN_A_RADIUS = 128  # a guess at the neighbours of one radius query
+_NEIGHBORS_IN_A_RADIUS = 128  # a guess at the neighbours of one radius query
 _FEWEST_QUERIES = 8192  # in a block; with fewer, scheduling costs more than searching
 
-_ROUTES_FOR_A_THREAD = 4  # chains of tasks that should be ready for each thread, so that none idles
+_CHAINS_PER_THREAD = 4  # chains of tasks that should be ready for each thread, so that none idles
 
 
 class ShardedIndex(Index):
-    """What `Index` makes of a Dask array or frame. It answers with the same bits.
+    """The `Index` of a Dask array or frame. Its answers equal those of a local one, bit for bit.
 
     Dask queries, and Q=None, get lazy answers from `query` and `query_radius`; others get NumPy's. Each shard
     is the result of a task, so Dask rebuilds one that is lost.
@@ -44,7 +44,7 @@ class ShardedIndex(Index):
         As in `Index`.
     n_jobs : int, optional
         Unused: the cluster has the threads.
-    carried : Blocks, optional
+    payload : Blocks, optional
         A row of numbers for each row of X, which `search` returns with each neighbour.
     """
 
@@ -60,7 +60,7 @@ class ShardedIndex(Index):
         usual_k: int = 10,
         expected_queries: int | None = None,
         n_jobs: int | None = None,
-        carried: Blocks | None = None,
+        payload: Blocks | None = None,
     ) -> None:
         self._metric_record = find_metric(metric, metric_params or {})
         _check_shardable(self._metric_record, metric_params or {})
@@ -74,7 +74,7 @@ class ShardedIndex(Index):
         rows = rows.rechunk(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
         settings["expected_queries"] = checks.check_expected(expected_queries)  # Each shard gets every query.
-        self._persisted = _index_shards(rows, rows.align(carried, "y"), settings).persist()
+        self._persisted = _index_shards(rows, rows.align(payload, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))
 
@@ -106,11 +106,13 @@ class ShardedIndex(Index):
         return answers(self._shards.map(Shard.rows), _dense, meta=np.empty((0, self.shape[1])), lazy=True)
 
     def query(self, Q: Any = None, k: int = 10) -> Any:
-        return answers(self.search(Q, k), Found.table, meta=table_meta(k), lazy=Q is None or is_dask(Q))
+        return answers(
+            self.search(Q, k), SearchResult.table, meta=table_meta(k), lazy=Q is None or is_dask(Q)
+        )
 
     def query_radius(self, Q: Any, radius: Any) -> Any:
         found = self.search(Q, None, radius)
-        return answers(found, Found.ragged, meta=RAGGED_META, lazy=Q is None or is_dask(Q))
+        return answers(found, SearchResult.ragged, meta=RAGGED_META, lazy=Q is None or is_dask(Q))
 
     def nearest(
         self,
@@ -140,10 +142,10 @@ class ShardedIndex(Index):
     def search(
         self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
     ) -> Blocks:
-        """A lazy `Found` for each block of queries: what `nearest` finds, or `within` if k is None."""
+        """A lazy `SearchResult` for each block of queries: what `nearest` finds, or `within` if k is None."""
         shards, capped = self._shards, k is None or radius is not None
         k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not capped), 1)
-        rows = self._query_blocks(Q, k or _IN_A_RADIUS)
+        rows = self._query_blocks(Q, k or _NEIGHBORS_IN_A_RADIUS)
         groups = shards.align(groups, "groups")
         if Q is None and skip is None:
             skip = shards.map(Shard.row_numbers) if groups is None else groups
@@ -151,7 +153,7 @@ class ShardedIndex(Index):
         if not isinstance(radius, Blocks):
             checks.as_radius(radius, 1)
         queries = rows.map(_as_queries, radius, rows.align(skip, "skip"))
-        found = _visit(shards, None if groups is None else groups.map(Groups.of), queries, k)
+        found = _search_shards(shards, None if groups is None else groups.map(Groups.of), queries, k)
         return found if capped or skip is None else found.map(_check_enough, k)
 
     @property
@@ -168,7 +170,7 @@ class ShardedIndex(Index):
             check_columns(self, Q, column_count(Q, "Q"))
             return Blocks.of(Q)
         rows = self._shards.map(Shard.rows) if Q is None else Blocks.of(self._local_queries(Q))
-        busy = max(sum(rows.sizes) / (_ROUTES_FOR_A_THREAD * thread_total()), _FEWEST_QUERIES)
+        busy = max(sum(rows.sizes) / (_CHAINS_PER_THREAD * thread_total()), _FEWEST_QUERIES)
         most = min(busy, ceil(_BLOCK_NEIGHBORS / neighbors))
         return rows.rechunk([part for size in rows.sizes for part in _split(size, max(ceil(size / most), 1))])
 
@@ -186,36 +188,36 @@ class ShardedIndex(Index):
         vars(self).update(state)
 
 
-def _visit(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
+def _search_shards(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
     """Send each block of queries to every shard.
 
     In a k search a block visits shards in turn, and its k-th distances so far prune the next. Blocks start at
-    different shards, and take several routes at once if they are too few to keep every thread busy. A radius
-    never tightens, so there each shard is a route.
+    different shards, and if they are too few to keep every thread busy, each divides the shards among
+    several chains of tasks. A radius never tightens, so there each shard is a chain of its own.
     """
     graph = Graph(shards, queries, *([groups] if groups else []))
-    stops = list(zip(shards.refs, groups.refs if groups else [None] * len(shards.keys), strict=True))
-    routes = ceil(_ROUTES_FOR_A_THREAD * thread_total() / len(queries.keys)) if k else len(stops)
-    routes = min(routes, len(stops))
+    sources = list(zip(shards.refs, groups.refs if groups else [None] * len(shards.keys), strict=True))
+    chains = ceil(_CHAINS_PER_THREAD * thread_total() / len(queries.keys)) if k else len(sources)
+    chains = min(chains, len(sources))
 
-    def follow(route: list, block: TaskRef) -> TaskRef:
+    def add_chain(chain: list, block: TaskRef) -> TaskRef:
         so_far: Any = None
-        for shard, its_groups in route:
+        for shard, its_groups in chain:
             so_far = graph.add(Shard.search, shard, its_groups, block, k, so_far)
         return so_far
 
     results = []
     for number, block in enumerate(queries.refs):
-        first = number * len(stops) // len(queries.keys)
-        turn = stops[first:] + stops[:first]
-        results.append(graph.reduce(merge, [follow(turn[at::routes], block) for at in range(routes)], k))
+        first = number * len(sources) // len(queries.keys)
+        order = sources[first:] + sources[:first]
+        results.append(graph.reduce(merge, [add_chain(order[at::chains], block) for at in range(chains)], k))
     return graph.blocks(results, queries.sizes)
 
 
-def _index_shards(rows: Blocks, carried: Blocks | None, settings: dict[str, Any]) -> Blocks:
-    graph = Graph(rows, *([carried] if carried else []))
+def _index_shards(rows: Blocks, payload: Blocks | None, settings: dict[str, Any]) -> Blocks:
+    graph = Graph(rows, *([payload] if payload else []))
     parts = zip(
-        rows.refs, carried.refs if carried else repeat(None), accumulate(rows.sizes, initial=0), strict=False
+        rows.refs, payload.refs if payload else repeat(None), accumulate(rows.sizes, initial=0), strict=False
     )
     return graph.blocks([graph.add(Shard, *part, settings) for part in parts], rows.sizes)
 
@@ -250,6 +252,6 @@ def _as_queries(rows: Any, radius: Any, skip: Any) -> Queries:
     return Queries(rows, radius, None if skip is None else np.resize(skip, rows.shape[0]))
 
 
-def _check_enough(found: Found, k: int) -> Found:
+def _check_enough(found: SearchResult, k: int) -> SearchResult:
     checks.check_k(k, int(found.neighbors.counts.min(initial=k)), 1)
     return found
