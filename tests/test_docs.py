@@ -1,5 +1,6 @@
 """The pages that describe the code stay true to it."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,16 @@ def test_the_api_reference_takes_no_text_from_scikit_learn():
     page = api_reference.page()
     assert "#### KNeighborsClassifier.predict\n" in page
     assert not any(text in page for text in ("### KDTree", ".get_params", "_request", "set_output"))
+
+
+def test_every_path_on_the_architecture_page_exists():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = set(re.findall(r"(?<=[` ])[a-z][\w/]*(?:/|\.py|\.md)(?=`|$)", text, re.MULTILINE))
+    assert {"kernels/scan/bounds.py", "search/execution/block.py", "tables/"} <= paths
+    folders = (ROOT, ROOT / "src/nearkin")
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
+
+
+def test_the_architecture_page_names_every_package():
+    text, source = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "src/nearkin"
+    assert [path for path in source.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
