@@ -8,6 +8,7 @@ import argparse
 import itertools
 import timeit
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -71,9 +72,9 @@ def time_trees() -> Iterator[Timing]:
         job, Q = _draw(rows, width, directions, dtype, "euclidean", 1)
         yield _time_build("tree build", job, partial(Tree, job.X, job.metric, 1), CostModel.tree_build)
         for k in KS:
-            trial = try_whole_tree(job._replace(k=k))
+            trial = try_whole_tree(replace(job, k=k))
             formula = partial(CostModel.tree, steps=trial.steps, candidates=trial.candidates)
-            yield _time_search("tree", job._replace(k=k), trial.tree, Q, formula)
+            yield _time_search("tree", replace(job, k=k), trial.tree, Q, formula)
 
 
 def time_scans() -> Iterator[Timing]:
@@ -91,10 +92,10 @@ def time_scans() -> Iterator[Timing]:
             yield _time_build("scan build", job, build, CostModel.scan_build)
         scan = build()
         for k in KS:
-            trial = try_scan(job._replace(k=k), scan, sample)
+            trial = try_scan(replace(job, k=k), scan, sample)
             counts = {"tested": trial.tested, "surplus": trial.surplus, "dropped": trial.dropped}
             formula = partial(CostModel.scan, coding=coding, **counts)
-            yield _time_search("scan", job._replace(k=k), scan, Q, formula)
+            yield _time_search("scan", replace(job, k=k), scan, Q, formula)
 
 
 def _draw(rows: int, width: int, directions: int, dtype: type, metric: str, k: int) -> tuple[Job, np.ndarray]:

@@ -1,6 +1,7 @@
 """What the planner is asked to plan for."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from nearkin.search.metrics import Metric
 from nearkin.search.planner.estimates import CostModel
 
 
-class Job(NamedTuple):
+@dataclass(eq=False)
+class Job:
     """Dense rows to index, and what is known of the searches to come."""
 
     X: np.ndarray
@@ -19,7 +21,7 @@ class Job(NamedTuple):
     owned: bool  # A back end may keep rows that are owned. Others may change, so it copies them.
     expected_queries: int | None = None
 
-    @property
+    @cached_property
     def model(self) -> CostModel:
         rows, width = self.X.shape
         return CostModel(current_costs(), rows, width, self.X.itemsize, self.k, self.expected_queries)
