@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 ARM_TESTS ?= tests/search/test_portability.py
+# These work with scikit-learn 1.10, but sklearn-compat asks for an older one, so they go in with --no-deps.
+IMBALANCED_LEARN := 'imbalanced-learn>=0.14.2' sklearn-compat
 
 # Packages are installed without bytecode, so each module is compiled once, if it is used.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/nearkin fit examples/iris.csv --target species --report iris-report.html
 
-test: .venv/installed-test
+test: .venv/installed-test .venv/imbalanced-learn
 	$(BIN)/python $(PYTEST)
 
 # Exactness on aarch64 code, under an emulator.
@@ -36,6 +38,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/imbalanced-learn: | .venv/installed-test
+	$(BIN)/python -m pip install -q --no-compile --no-deps $(IMBALANCED_LEARN)
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.dispatch import is_dask
+from nearkin.estimators import export
 from nearkin.estimators import metric as metrics
 from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.search import METRICS, Index, Neighbors
@@ -34,10 +34,32 @@ def constraints(*, without: str, **more: list) -> dict[str, list]:
     return {name: allowed for name, allowed in SEARCH_PARAMETERS.items() if name != without} | more
 
 
-class NeighborsBase(MultiOutputMixin, VersionedEstimator):
-    """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them."""
+class NeighborsBase(VersionedEstimator):
+    """Owns the index. Subclasses store the parameters of `SEARCH_PARAMETERS` that apply to them.
+
+    A public class names scikit-learn's as its last base. That gives it the same type, tags and `score`, and
+    every method that fits or searches is overridden.
+    """
 
     _parameter_constraints: ClassVar[dict[str, list]] = SEARCH_PARAMETERS
+    _tree, _fit_method = None, "brute"  # scikit-learn's `fit` reads these and `_fit_X` from an estimator.
+
+    def to_sklearn(self) -> Any:
+        """Return scikit-learn's own estimator, with the same parameters, fitted on the same rows.
+
+        It is for tools that read private state, such as converters to ONNX. A setting that scikit-learn
+        lacks, such as a kernel or `sample_weight`, raises a ValueError.
+        """
+        check_is_fitted(self)
+        if self._index.sharded:
+            export.refuse("training rows on Dask")
+        metric = self.effective_metric_
+        if metric in ("seuclidean", "mahalanobis") and not self.effective_metric_params_:
+            raise ValueError(f"scikit-learn's estimator needs V in metric_params for metric={metric!r}.")
+        return self._as_original(export.with_marker(self._fit_X, self._missing_marker))
+
+    def _as_original(self, X: Any) -> Any:
+        return export.as_original(self, X)
 
     def _set_search(
         self,

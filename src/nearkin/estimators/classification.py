@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import constraints
@@ -14,7 +15,7 @@ from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusV
 from nearkin.rules import Weighting
 
 
-class KNeighborsClassifier(Classifier, KVoter):
+class KNeighborsClassifier(Classifier, KVoter, neighbors.KNeighborsClassifier):
     """Classify by a vote of the k nearest training rows.
 
     Parameters
@@ -92,7 +93,7 @@ class KNeighborsClassifier(Classifier, KVoter):
         )
 
 
-class RadiusNeighborsClassifier(Classifier, RadiusVoter):
+class RadiusNeighborsClassifier(Classifier, RadiusVoter, neighbors.RadiusNeighborsClassifier):
     """Classify by a vote of all training rows within a radius.
 
     Parameters

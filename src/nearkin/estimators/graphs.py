@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import NeighborsBase, constraints
@@ -14,7 +14,7 @@ from nearkin.search import Neighbors
 _MODES = [StrOptions({"distance", "connectivity"})]
 
 
-class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+class _GraphTransformer(NeighborsBase):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X: an array, frame or sparse matrix of shape (rows, columns). y is ignored."""
         self._build(self._training_rows(X))
@@ -22,7 +22,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
         return self
 
 
-class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
+class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin, neighbors.KNeighborsTransformer):
     """Turn rows into a graph of their k nearest training rows, for estimators with metric="precomputed".
 
     Parameters
@@ -63,7 +63,9 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
-class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
+class RadiusNeighborsTransformer(
+    _GraphTransformer, RadiusNeighborsMixin, neighbors.RadiusNeighborsTransformer
+):
     """Turn rows into a graph of the training rows within a radius, for estimators with metric="precomputed".
 
     Parameters

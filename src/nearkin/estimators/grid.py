@@ -102,6 +102,10 @@ class GridSearch(MultiOutputMixin, VersionedEstimator):
         self.best_estimator_ = refit(self._model(**{"metric": metrics[0], **self.best_params_}))
         return self
 
+    def to_sklearn(self) -> Any:
+        """Return `best_estimator_.to_sklearn()`."""
+        return self._best().to_sklearn()
+
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Return `best_estimator_.kneighbors` of the same arguments."""
         return self._best().kneighbors(X, n_neighbors, return_distance)

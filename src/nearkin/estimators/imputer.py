@@ -6,13 +6,14 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.impute import MissingIndicator
+from sklearn import impute
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, MissingValues, StrOptions
 from sklearn.utils.validation import FLOAT_DTYPES, check_is_fitted, validate_data
 
 from nearkin import rules
+from nearkin.estimators import export
 from nearkin.estimators.pickling import VersionedEstimator
 from nearkin.estimators.voting import RADIUS_WEIGHTS
 from nearkin.search import METRICS, Index, Neighbors
@@ -21,7 +22,7 @@ from nearkin.search.execution.threads import spans
 _BLOCK = 1 << 20  # neighbours held at once
 
 
-class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
+class KNNImputer(VersionedEstimator, impute.KNNImputer):
     """Fill each missing cell with the mean of that column over the nearest training rows that have it.
 
     Where no such row shares a column with the query, the cell gets the column's mean.
@@ -92,7 +93,9 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
         X, missing = self._checked(X, reset=True)
         self.indicator_ = None
         if self.add_indicator:
-            self.indicator_ = MissingIndicator(missing_values=self._marker(), error_on_new=False).fit(X)
+            self.indicator_ = impute.MissingIndicator(missing_values=self._marker(), error_on_new=False).fit(
+                X
+            )
         self._donors = len(X) - missing.sum(axis=0)
         self._means = X.sum(axis=0, where=~missing, dtype=np.float64) / np.maximum(self._donors, 1)
         metric = _TakesMissing(self.metric, self._marker()) if callable(self.metric) else self.metric
@@ -123,9 +126,14 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, VersionedEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns that `transform` returns, given those of its input."""
-        names = super().get_feature_names_out(input_features)
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         marks = [] if self.indicator_ is None else self.indicator_.get_feature_names_out(names)
         return np.array([*names[(self._donors > 0) | self.keep_empty_features], *marks], dtype=object)
+
+    def to_sklearn(self) -> impute.KNNImputer:
+        """Return scikit-learn's own imputer, with the same parameters, fitted on the same rows."""
+        check_is_fitted(self)
+        return export.as_original(self, export.with_marker(self._index.data, self._marker()))
 
     def _candidates(self, columns: np.ndarray) -> int:
         """How many neighbours to find. Some lack the cell, and extra ones cost less than a new search."""

@@ -4,15 +4,15 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin import rules
 from nearkin.dispatch import on_dask
+from nearkin.estimators import export
 from nearkin.estimators.voting import ScoresOnDask, Voter
 
 TIE_PARAMETERS: dict[str, list] = {
@@ -21,7 +21,7 @@ TIE_PARAMETERS: dict[str, list] = {
 }
 
 
-class Classifier(ScoresOnDask, ClassifierMixin, Voter):
+class Classifier(ScoresOnDask, Voter):
     """Keeps, for each output, its classes and the class number of each training row."""
 
     tie_break: str
@@ -115,10 +115,14 @@ class Classifier(ScoresOnDask, ClassifierMixin, Voter):
     def _for_each_output(self, values: list) -> Any:
         return values if self.outputs_2d_ else values[0]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+    def _as_original(self, X: Any) -> Any:
+        if self.tie_break != "lowest":
+            export.refuse(f"tie_break={self.tie_break!r}")
+        return super()._as_original(X)
+
+    def _targets(self) -> np.ndarray:
+        labels = [classes[numbers] for classes, numbers in self._outputs]
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
 
 def _numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
+from sklearn import get_config, neighbors
 
 from nearkin.dispatch import is_dask, on_dask
 from nearkin.estimators.base import NeighborsBase
@@ -113,7 +113,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         return as_graph(found, self.n_samples_fit_, mode)
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, neighbors.NearestNeighbors):
     """Exact neighbour search, with no target.
 
     Parameters

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
+from sklearn import neighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -35,7 +35,7 @@ def _when_novelty_is(wanted: bool) -> Callable[[Any], Any]:
     return decorate
 
 
-class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
+class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
     """Find rows whose surroundings are much sparser than those of their neighbours.
 
     A row with k or more copies would be infinitely dense. Its k-distance is instead half the gap to the rows

@@ -4,7 +4,7 @@ import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn import neighbors
 
 from nearkin import rules
 from nearkin.dispatch import on_dask
@@ -13,7 +13,7 @@ from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, ScoresOnDask, Voter
 
 
-class Regressor(ScoresOnDask, RegressorMixin, Voter):
+class Regressor(ScoresOnDask, Voter):
     """Keeps the targets as floats."""
 
     _without_votes: ClassVar[str]
@@ -25,6 +25,9 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
 
     def _set_targets(self, targets: np.ndarray) -> None:
         self._y = np.ascontiguousarray(targets).reshape(-1, *self._y.shape[1:])
+
+    def _targets(self) -> np.ndarray:
+        return self._y.copy()
 
     def _nan_warning(self) -> str:
         return f"One or more samples have {self._without_votes}; predicting NaN."
@@ -60,7 +63,7 @@ class Regressor(ScoresOnDask, RegressorMixin, Voter):
         return tuple(answers) if return_std else answers[0]
 
 
-class KNeighborsRegressor(Regressor, KVoter):
+class KNeighborsRegressor(Regressor, KVoter, neighbors.KNeighborsRegressor):
     """Predict the weighted mean of the k nearest training rows' targets.
 
     Parameters
@@ -103,7 +106,7 @@ class KNeighborsRegressor(Regressor, KVoter):
         self._set_search(algorithm, leaf_size, metric, p, metric_params, n_jobs)
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusVoter):
+class RadiusNeighborsRegressor(Regressor, RadiusVoter, neighbors.RadiusNeighborsRegressor):
     """Predict the weighted mean of the targets of all training rows within a radius.
 
     Parameters

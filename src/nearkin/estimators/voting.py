@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from nearkin import rules
 from nearkin.dispatch import is_dask, on_dask
+from nearkin.estimators import export
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.nearest import KNeighborsMixin, RadiusNeighborsMixin
 from nearkin.search import Neighbors
@@ -98,6 +99,17 @@ class Voter(NeighborsBase):
     def _set_targets(self, targets: np.ndarray) -> None:
         """Replace those targets by a table of floats, with a value or a class number for each output."""
         raise NotImplementedError
+
+    def _targets(self) -> np.ndarray:
+        """Those targets as `fit` takes them, in a new array."""
+        raise NotImplementedError
+
+    def _as_original(self, X: Any) -> Any:
+        if isinstance(self.weights, str) and self.weights not in ("uniform", "distance"):
+            export.refuse(f"weights={self.weights!r}")
+        if self._row_weights is not None and np.ptp(self._row_weights):
+            export.refuse("sample_weight or class_weight")
+        return export.as_original(self, X, self._targets())
 
     def _vote(self) -> rules.Vote:
         """The targets of the only output, and how their votes are counted."""

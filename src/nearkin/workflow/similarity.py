@@ -1,7 +1,8 @@
 """The most similar rows of a table, with no target."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -121,6 +122,30 @@ def _check_count(k: int, available: int) -> None:
         raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
 
 
+class _NotTheModule:
+    """A function that tells those who took it for `sklearn.neighbors` what to import."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.__wrapped__(*arguments, **options)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"nearkin.neighbors is a function for tables, and has no attribute {name!r}. In place of "
+            "`from sklearn import neighbors`, write `import nearkin as neighbors`."
+        )
+
+
+def _not_the_module[Function: Callable[..., Any]](function: Function) -> Function:
+    return cast("Function", _NotTheModule(function))
+
+
+@_not_the_module
 def neighbors(
     table: Any, query: Any = None, *, k: int = 5, metric: MetricName = "euclidean", **options: Any
 ) -> pl.DataFrame:
