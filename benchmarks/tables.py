@@ -4,7 +4,7 @@
     python -m benchmarks.tables concrete OJ           some of them
     python -m benchmarks.tables sales.csv:revenue     your own files, each as FILE:TARGET
 
-All three see the same rows and columns, and are scored on five held-out folds: accuracy or R².
+All three see the same rows and columns, and are scored on the same held-out rows, by `fit`'s default measure.
 """
 
 import argparse
@@ -17,8 +17,8 @@ import numpy as np
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -60,6 +60,7 @@ PUBLIC = {
         "wa_churn": ["churn"],
     },
 }
+SCORES = {"accuracy": accuracy_score, "roc_auc": roc_auc_score, "r2": r2_score}
 GRID = {"n_neighbors": [1, 3, 5, 7, 11, 15, 21, 31], "weights": ["uniform", "distance"]}
 
 
@@ -80,7 +81,8 @@ def careful(model):
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
     )
     neighbors = KNeighborsClassifier() if model.training.classes else KNeighborsRegressor()
-    return make_pipeline(prepare, GridSearchCV(neighbors, GRID, cv=KFold(5, shuffle=True, random_state=0)))
+    folds = KFold(5, shuffle=True, random_state=0)
+    return make_pipeline(prepare, GridSearchCV(neighbors, GRID, cv=folds, scoring=model.summary["scoring"]))
 
 
 def boosting(model):
@@ -90,15 +92,19 @@ def boosting(model):
 
 
 def peer_result(make, model):
-    """A peer's score and seconds on the model's own rows and folds."""
-    rows = model.training
-    folds = [(np.flatnonzero(~fold), np.flatnonzero(fold)) for fold in rows.folds(5)]
+    """A peer's score and seconds on the rows and splits behind the model's headline."""
+    rows, scoring = model.headlined.training, model.summary["scoring"]
+    truth, answers = [], []
     start = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        predicted = cross_val_predict(make(model), rows.values, rows.targets, cv=folds)
-    return (accuracy_score if rows.classes else r2_score)(
-        rows.targets, predicted
-    ), time.perf_counter() - start
+    for learning, checked in rows.splits(5):
+        with warnings.catch_warnings(action="ignore"):
+            peer = make(model.headlined).fit(rows.values[learning], rows.targets[learning])
+            asked = rows.values[checked]
+            answer = peer.predict_proba(asked)[:, 1] if scoring == "roc_auc" else peer.predict(asked)
+        level = rows.targets[checked].mean() if rows.steps and not rows.classes else 0  # R² is within steps.
+        truth.append(rows.targets[checked] - level)
+        answers.append(answer - level)
+    return SCORES[scoring](np.concatenate(truth), np.concatenate(answers)), time.perf_counter() - start
 
 
 def compare(name, most_rows, known):
@@ -112,8 +118,12 @@ def compare(name, most_rows, known):
     key = f"{name} {len(table)} {model.summary['used']}"
     if key not in known:
         known[key] = [peer_result(careful, model), peer_result(boosting, model)]
+    way = model.summary["held_out"]
     cells = "".join(f"{score:10.3f}{seconds:6.1f} s" for score, seconds in (ours, *known[key]))
-    print(f"{Path(path).name or name:24.24}{len(table):7}  {model.summary['scoring']:9}{cells}", flush=True)
+    print(
+        f"{Path(path).name or name:24.24}{len(table):7}  {model.summary['scoring']:9}{cells}  {way}",
+        flush=True,
+    )
     return [ours, *known[key]]
 
 

@@ -18,6 +18,7 @@ TITLES = {
     "search": "Search",
     "estimators": "Estimators",
     "workflow": "Models of tables",
+    "workflow.estimators": "Models of tables in scikit-learn",
     "upgrading": "Pickles",
 }
 TABLES = ["read", "read_batches", "write", "decide", "Table", "Schema", "Encoder"]  # those meant for users

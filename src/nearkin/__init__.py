@@ -35,11 +35,14 @@ if TYPE_CHECKING:
     from nearkin.search import Index as Index
     from nearkin.search import Neighbors as Neighbors
     from nearkin.upgrading import upgrade_pickle as upgrade_pickle
+    from nearkin.workflow import DriftWarning as DriftWarning
     from nearkin.workflow import Model as Model
     from nearkin.workflow import Similarity as Similarity
     from nearkin.workflow import fit as fit
     from nearkin.workflow import load as load
     from nearkin.workflow import neighbors as neighbors
+    from nearkin.workflow.estimators import TableClassifier as TableClassifier
+    from nearkin.workflow.estimators import TableRegressor as TableRegressor
 
 _PUBLIC = {
     "estimators": [
@@ -59,7 +62,8 @@ _PUBLIC = {
     ],
     "search": ["Index", "Neighbors"],
     "upgrading": ["upgrade_pickle"],
-    "workflow": ["Model", "Similarity", "fit", "load", "neighbors"],
+    "workflow": ["DriftWarning", "Model", "Similarity", "fit", "load", "neighbors"],
+    "workflow.estimators": ["TableClassifier", "TableRegressor"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 

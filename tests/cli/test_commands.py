@@ -16,6 +16,8 @@ from nearkin.tables.files import delimited
 
 PLAIN = "--scale none --metric euclidean --weights uniform"
 
+PROBABILITIES = ["probability_Java", "probability_Python", "probability_R"]
+
 
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
@@ -72,19 +74,24 @@ def test_predict_streams_and_carries_every_cell_through(run, cities_model, monke
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 3000)
     result = run("predict", cities_model, "new.csv")
     rows = rows_of(result.out)
-    assert list(rows[0]) == [*cells[0], "prediction_2", "confidence", "far"]
+    assert list(rows[0]) == [*cells[0], "prediction_2", "confidence", "far", *PROBABILITIES]
     assert [{name: row[name] for name in cells[0]} for row in rows] == cells
     assert [row["prediction_2"] for row in rows] == nearkin.load(cities_model).predict(cells).tolist()
 
     for name in ("out.parquet", "out.xlsx"):
-        assert run("predict", cities_model, "new.csv", "-o", name).err == f"Wrote 300 rows to {name}.\n"
+        assert run("predict", cities_model, "new.csv", "-o", name).err.startswith(
+            f"Wrote 300 rows to {name}.\n"
+        )
         assert read(name).frame.select("zip", "id").rows() == [(row["zip"], row["id"]) for row in cells]
     assert pl.read_parquet("out.parquet")["Latitude"].dtype.is_numeric()
 
 
 def test_a_table_of_no_rows_gives_a_header(run, cities_model):
     Path("new.csv").write_text("longitude,latitude\n")
-    assert run("predict", cities_model, "new.csv").out == "longitude,latitude,prediction,confidence,far\n"
+    assert (
+        run("predict", cities_model, "new.csv").out
+        == f"longitude,latitude,prediction,confidence,far,{','.join(PROBABILITIES)}\n"
+    )
 
 
 def test_a_screen_gets_the_first_rows_only(run, cities_model, monkeypatch):
@@ -96,7 +103,7 @@ def test_a_screen_gets_the_first_rows_only(run, cities_model, monkeypatch):
 
 def test_a_log_gets_progress_on_the_standard_error(run, cities_model, monkeypatch):
     monkeypatch.setattr(terminal, "LOG_SECONDS", 0)
-    assert run("predict", cities_model, "cities.csv").err == "Predicting: 75 rows\n"
+    assert run("predict", cities_model, "cities.csv").err.startswith("Predicting: 75 rows\n")
 
 
 def test_evaluate_counts_what_predict_gets_right(run, cities_model):

@@ -30,7 +30,7 @@ def test_a_day_first_february_is_read_so_by_every_route(run, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 2_000)
     run(f"fit train.csv -t month {PLAIN} --model m")
     assert predictions(run("predict m later.csv")) == [2] * 1160
-    assert json.loads(run("explain m later.csv --row 1 --json").out)["values"] == {"day": "2024-02-01"}
+    assert json.loads(run("explain m later.csv --row 1 --json").out)["values"]["day"] == "2024-02-01"
     assert json.loads(run("evaluate m later.csv --json").out)["score"] == 1
     found = pl.read_csv(io.StringIO(run("neighbors train.csv --query later.csv --use day -k 1").out))
     assert found["distance"].max() == 0

@@ -173,7 +173,7 @@ def test_column_weights(model):
     drawn = {
         label.get_text(): bar.get_width() for label, bar in zip(ax.get_yticklabels(), ax.patches, strict=True)
     }
-    assert drawn == {column["name"]: column["weight"] for column in model.summary["columns"]}
+    assert drawn == {column["name"]: max(column["importance"], 0) for column in model.summary["columns"]}
 
 
 def test_curse_follows_the_known_means():

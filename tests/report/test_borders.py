@@ -81,7 +81,7 @@ def test_real_files(name, least):
         ('{"type": "Polygon", "coordinates": [[[1, 2]', "line 1"),
         ('{"type": "Polygon", "coordinates": [[1, 2]]}', "Polygon lacks one of its lists"),
         ('{"type": "LineString", "coordinates": [[1, NaN]]}', "not a pair of finite numbers"),
-        ('{"a":' * 100_000, "recursion"),
+        ('{"a":' * 100_000, "overflow"),
         (STATES.replace("40.25", "north"), "the point on line 4"),
         (STATES.replace("lng='-90'", ""), "the point on line 3"),
     ],

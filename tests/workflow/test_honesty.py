@@ -89,7 +89,7 @@ def test_the_order_of_tied_rows_favours_no_class():
 def test_groups_are_held_out_whole():
     patients = noise(80, 3, 0).with_columns(patient=pl.format("p{}", pl.int_range(80)))
     visits = pl.concat([patients.with_columns(pl.col("column_0") + visit / 1000) for visit in range(4)])
-    leaky = nearkin.fit(visits, "y", drop="patient", **QUICK).summary
+    leaky = nearkin.fit(visits, "y", drop="patient", group=False, **QUICK).summary
     grouped = nearkin.fit(visits, "y", group="PATIENT", **QUICK).summary
     assert leaky["score"] > 0.95
     assert grouped["score"] < 0.68 and max(entry["score"] for entry in grouped["sweep"]) < 0.75

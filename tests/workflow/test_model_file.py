@@ -58,12 +58,28 @@ def test_a_loaded_model_is_the_same_model(regressor, classifier, shops, tmp_path
         assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
-@pytest.mark.parametrize(("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent")])
+@pytest.mark.parametrize(("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent"), (2, "late")])
 def test_a_file_of_each_version_predicts_as_it_did_when_written(version, name):
     expected = json.loads((FIXTURES / f"version{version}" / "expected.json").read_text())
     model = nearkin.load(FIXTURES / f"version{version}" / f"{name}.nearkin")
-    for column, values in model.predict_table(expected["table"]).to_dict(as_series=False).items():
-        assert values == pytest.approx(expected[name][column])
+    answers = model.predict_table(expected["table"])
+    assert answers.columns[: len(expected[name])] == list(expected[name])
+    for column, values in expected[name].items():
+        assert answers[column].to_list() == pytest.approx(values)
+
+
+def test_a_file_of_version_1_serves_every_use_that_it_has_the_data_for(tmp_path):
+    table = json.loads((FIXTURES / "version1" / "expected.json").read_text())["table"]
+    model = nearkin.load(FIXTURES / "version1" / "busy.nearkin")
+    assert (
+        model.predict_proba(table).max(axis=1).tolist() == model.predict_table(table)["confidence"].to_list()
+    )
+    assert model.evaluate(table | {"busy": model.predict(table)})["score"] == 1
+    model.save(tmp_path / "again")
+    nearkin.load(tmp_path / "again").report(tmp_path / "report.html")
+    assert "Column weights" in (tmp_path / "report.html").read_text()
+    with pytest.raises(ValueError, match="Fit it again"):
+        model.held_out_table()
 
 
 def test_the_file_holds_only_json_and_arrays_of_the_used_columns(parts):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import make_friedman1
 from sklearn.decomposition import PCA
-from sklearn.metrics import get_scorer
+from sklearn.metrics import brier_score_loss, get_scorer, log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
@@ -119,7 +119,7 @@ def test_row_order_changes_nothing_with_groups(shops):
 
 @pytest.mark.parametrize(
     "scoring",
-    ["balanced_accuracy", "f1", "recall", "matthews_corrcoef", "roc_auc", "neg_log_loss", "neg_brier_score"],
+    ["balanced_accuracy", "f1", "recall", "matthews_corrcoef", "roc_auc"],
 )
 def test_a_measure_means_what_it_does_in_scikit_learn(scoring):
     table, new = (friedman(60, seed=seed).with_columns(y=(pl.col("y") > 16).cast(int)) for seed in (0, 1))
@@ -127,6 +127,15 @@ def test_a_measure_means_what_it_does_in_scikit_learn(scoring):
     twin = KNeighborsClassifier(5).fit(table.drop("y").to_numpy(), table["y"].to_numpy())
     expected = get_scorer(scoring)(twin, new.drop("y").to_numpy(), new["y"].to_numpy())
     assert model.evaluate(new)["score"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "loss"), [("neg_log_loss", log_loss), ("neg_brier_score", brier_score_loss)]
+)
+def test_a_loss_is_that_of_the_probabilities(scoring, loss):
+    table, new = (friedman(60, seed=seed).with_columns(y=(pl.col("y") > 16).cast(int)) for seed in (0, 1))
+    model = nearkin.fit(table, "y", k=5, scoring=scoring, **PLAIN)
+    assert model.evaluate(new)["score"] == pytest.approx(-loss(new["y"], model.predict_proba(new)[:, 1]))
 
 
 def test_the_measure_steers_the_choice():

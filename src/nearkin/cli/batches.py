@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,8 +14,8 @@ from nearkin.tables.wording import count
 
 SCREEN_ROWS = 30
 
-Work = Callable[[tables.Table], pl.DataFrame]
-Apply = Callable[[Work, Iterable[tables.Table]], Iterator[pl.DataFrame]]
+Work = Callable[[tables.Table], Any]
+Apply = Callable[[Work, Iterable[tables.Table]], Iterator[Any]]
 
 
 def goes_to_screen(output: Path | None) -> bool:
@@ -38,7 +39,7 @@ def deliver(
     if goes_to_screen(output):
         with terminal.progress(stage):
             first = with_notes_printed(next(iter(batches)))
-            frame = work(first.take(range(min(len(first), SCREEN_ROWS + 1))))
+            frame = pl.concat(apply(work, [first.take(range(min(len(first), SCREEN_ROWS + 1)))]))
         _show(frame)
         return
     written, untyped = 0, set()

@@ -37,6 +37,10 @@ def explain(
     target = fitted.summary["target"]
     if "confidence" in found:
         sureness = f"with {found['confidence']:.0%} of the vote"
+        if threshold := fitted.summary.get("threshold"):
+            positive = fitted.target.levels[fitted.summary["labels"].index(fitted.summary["positive"])]
+            chance = found[f"probability_{positive}"]
+            sureness += f". The probability of {positive} is {chance:.1%}, and the threshold {threshold:.1%}"
     else:
         sureness = f"90% interval {cell(found['lower'])} to {cell(found['upper'])}"
     say(f"{target}: {cell(found['prediction'])}, {sureness}.", "bold")

@@ -22,8 +22,8 @@ def _setting(*flags: str, help: str, metavar: str = "NAMES") -> Any:
     return option(*flags, help=help, panel="Settings (tuned if not given, or among several)", metavar=metavar)
 
 
-def _scoring(help: str, metavar: str) -> Any:
-    return option(help=help, panel="Scoring", metavar=metavar)
+def _scoring(help: str, metavar: str, *flags: str) -> Any:
+    return option(*flags, help=help, panel="Scoring", metavar=metavar)
 
 
 @reads_tables
@@ -37,6 +37,9 @@ def fit(
     ],
     model: Annotated[Path | None, option(help="Save the model here.", metavar="FILE")] = None,
     report: Annotated[Path | None, option(help="Write an HTML report here.", metavar="FILE")] = None,
+    held_out: Annotated[
+        Path | None, option(help="Write each row with its held-out prediction here.", metavar="FILE")
+    ] = None,
     task: Annotated[str | None, option(help="classification or regression.", metavar="NAME")] = None,
     as_json: Json = False,
     jobs: Jobs = None,
@@ -60,30 +63,47 @@ def fit(
     ] = "shrink",
     scoring: Annotated[str | None, _scoring("A scikit-learn name, such as f1_macro.", "NAME")] = None,
     group: Annotated[str | None, _scoring("Hold out together the rows that share this.", "COLUMN")] = None,
+    no_group: Annotated[bool, _scoring("Do not look for repeated subjects.", "", "--no-group")] = False,
+    time: Annotated[
+        str | None, _scoring("Score forward in this order, such as year,month.", "COLUMNS")
+    ] = None,
+    no_time: Annotated[bool, _scoring("Do not look for an order in time.", "", "--no-time")] = False,
+    positive: Annotated[str | None, _scoring("Of two classes, the one to catch.", "LABEL")] = None,
+    threshold: Annotated[float | None, _scoring("Predict it from this probability up.", "SHARE")] = None,
     test_size: Annotated[float | None, _scoring("Score on one split, such as 0.2.", "SHARE")] = None,
     seed: Annotated[int, _scoring("The seed of the splits; 0 by default.", "N")] = 0,
     reading: dict[str, Any],
 ) -> None:
     """Tune a model on a table, and score it on rows that it has not seen."""
+    import numpy as np
+
     from nearkin import tables, workflow
     from nearkin.cli.summary import print_summary
+    from nearkin.tables.files.writing import check_format
     from nearkin.workflow.options import checked_metric
 
-    outputs = [
-        tables.check_output(path, tables.find_files(file)).resolve() for path in (model, report) if path
-    ]
+    inputs = tables.find_files(file)
+    outputs = [tables.check_output(path, inputs).resolve() for path in (model, report, held_out) if path]
     if len(set(outputs)) < len(outputs):
-        raise ValueError("--model and --report name the same file.")
+        raise ValueError("Two of --model, --report and --held-out name the same file.")
+    if held_out:
+        check_format(held_out)
+    for name, given, is_off in (("group", group, no_group), ("time", time, no_time)):
+        if given and is_off:
+            raise ValueError(f"Give --{name} or --no-{name}, not both.")
     ks = whole_numbers(k, "--k")
     with terminal.progress(f"Reading {file.name}") as progress:
         fitted = workflow.fit(
-            tables.read(file, **reading),
+            table := tables.read(file, **reading),
             target,
             use=use or (),
             drop=drop or (),
             categorical=categorical or (),
             task=task,
-            group=group,
+            group=False if no_group else group,
+            time=False if no_time else time,
+            positive=positive,
+            threshold=threshold,
             k=ks,
             weights=names(weights),
             metric=None if metric is None else [checked_metric(name) for name in names(metric) or ()],
@@ -102,6 +122,10 @@ def fit(
     if report:
         with terminal.progress("Drawing the report"):
             fitted.report(report)
+    if held_out:
+        labelled = table.take(np.isin(table.lines, fitted.training.lines))
+        cells = labelled.with_results(fitted.held_out_table())
+        tables.write([cells], held_out, inputs, set(table.columns if table.is_text else ()))
 
     if as_json:
         terminal.print_json(fitted.summary)
@@ -111,3 +135,5 @@ def fit(
     terminal.say(f"Saved the model as {model}." if model else "Add --model FILE to save the model.", "dim")
     if report:
         terminal.say(f"Wrote the report to {report}.", "dim")
+    if held_out:
+        terminal.say(f"Wrote the held-out predictions to {held_out}.", "dim")

@@ -28,6 +28,9 @@ class Kind(StrEnum):
     confusion = "confusion"
     predicted = "predicted"
     column_weights = "column-weights"
+    precision_recall = "precision-recall"
+    lift = "lift"
+    calibration = "calibration"
     curse = "curse"
     contrast = "contrast"
 

@@ -5,9 +5,8 @@ from typing import Any
 from rich.cells import cell_len
 
 from nearkin.cli.terminal import grid, heading, say, text, width
-from nearkin.tables.wording import count
+from nearkin.tables.wording import count, figure
 from nearkin.workflow import wording
-from nearkin.workflow.wording import figure
 
 MOST_ROWS = 40  # of a list of columns or classes
 MOST_KS = 7
@@ -28,12 +27,17 @@ def print_summary(summary: Summary, every_k: bool) -> None:
 def print_evaluation(result: Summary) -> None:
     """Print a model's score on a labelled table."""
     _print_answer(result)
+    if "coverage" in result:
+        say(f"The 90% intervals cover {result['coverage']:.0%} of these rows.")
+    say(f"{count(result['far_rows'], 'row is', 'rows are')} far from all training rows.")
     _print_notes(result)
     _print_errors(result)
 
 
 def _print_answer(summary: Summary) -> None:
     say(wording.headline(summary), "bold")
+    for sentence in filter(None, [wording.held_out(summary), wording.classes(summary)]):
+        say(sentence)
     job = f"{summary['task'].capitalize()} of {summary['target']}"
     reason = f" ({summary['task_reason']})" if summary.get("task_reason") else ""
     scored = f", scored by {summary['validation']}" if "validation" in summary else ""
@@ -52,20 +56,21 @@ def _print_columns(columns: list[dict[str, Any]]) -> None:
     heading(f"Columns: {used:,} used" + (f", {len(columns) - used:,} dropped" if used < len(columns) else ""))
     shown = columns
     if len(columns) > MOST_ROWS:
-        ranked = sorted(columns, key=lambda column: -(column["weight"] or 0))
+        ranked = sorted(columns, key=lambda column: -(column["importance"] or 0))
         shown = ranked[: min(used, MOST_ROWS // 2)]
         shown += [column for column in columns if column["kind"] == "dropped"][: MOST_ROWS // 2]
     rows = [
         [
             text(column["name"], "dim" if column["weight"] is None else ""),
             column["kind"],
-            None if column["weight"] is None else f"{column['weight']:.0%}",
+            None if column["importance"] is None else figure(column["importance"]),
             text(column["reason"], "dim"),
         ]
         for column in shown
     ]
-    grid(["column", "read as", "weight", ""], rows, left=(0, 1, 3))
+    grid(["column", "read as", "importance", ""], rows, left=(0, 1, 3))
     _print_rest(len(columns) - len(shown))
+    say("  Importance is the held-out score that is lost when the column is shuffled.", "dim")
 
 
 def _print_sweep(summary: Summary, every_k: bool) -> None:
@@ -73,18 +78,21 @@ def _print_sweep(summary: Summary, every_k: bool) -> None:
     ks = sorted({k for k, _ in scores})
     weightings = list(dict.fromkeys(weights for _, weights in scores))
     chosen, total = (summary["settings"]["k"], summary["settings"]["weights"]), summary["sweep_rows"]
+    scoring = summary["sweep_scoring"]
     if not every_k and len(ks) > MOST_KS:
         ks = sorted({*ks[:: -(-len(ks) // MOST_KS)], chosen[0]})
 
     def cell(k: int, weights: str) -> object:
         if (score := scores.get((k, weights))) is None:
             return None
-        shown = figure(abs(score) if summary["scoring"].startswith("neg_") else score)
-        if summary["scoring"] == "accuracy" and len(weightings) == 1:
+        shown = figure(abs(score) if scoring.startswith("neg_") else score)
+        if scoring == "accuracy" and len(weightings) == 1:
             shown = f"{round(score * total):,} right of {total:,}  {shown}"
         return text(f"* {shown}", "bold green") if (k, weights) == chosen else shown
 
-    heading("Leave-one-out score of each k (* marks the choice, whose score here is flattered)")
+    method = "Forward" if summary["held_out"] == wording.LATER_ROWS else "Leave-one-out"
+    measure = "score" if scoring == summary["scoring"] else wording.measure(scoring)
+    heading(f"{method} {measure} of each k (* marks the choice, whose score here is flattered)")
     header = ["k", *weightings]
     grid(header, [[k, *(cell(k, weights) for weights in weightings)] for k in ks], left=())
 

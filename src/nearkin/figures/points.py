@@ -86,7 +86,7 @@ class Points:
         notes = []
         if len(self.values) < self.total:
             notes.append(f"A sample of {len(self.values):,} of the {self.total:,} rows.")
-        if gaps := np.isnan([self.place(column) for column in columns]).any(axis=0).sum():
+        if gaps := int(np.isnan([self.place(column) for column in columns]).any(axis=0).sum()):
             notes.append(f"Missing values hide {count(gaps, 'row')}.")
         if any(map(self.slots, columns)):
             notes.append("Rows with equal values are spread apart.")

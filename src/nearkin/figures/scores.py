@@ -15,6 +15,7 @@ from nearkin.figures.points import MAX_CLASSES, MAX_VECTOR_POINTS, label_axis
 from nearkin.figures.style import COLORS, INK, MUTED, look
 from nearkin.figures.text import literal, longest_word, percent, tick, width_of
 from nearkin.tables import Column
+from nearkin.tables.wording import figure
 
 MAX_BARS = 20
 _CHOICE: dict[str, Any] = {
@@ -165,17 +166,22 @@ class PredictedAgainstActual(Picture):
 
 @dataclass(frozen=True, eq=False)
 class ColumnWeights(Picture):
-    """Each column's share of the distance."""
+    """Each column's importance under a `measure`; with none, its share of the distance."""
 
     weights: dict[str, float]
+    measure: str = ""
 
     @property
     def title(self) -> str:
-        return "Column weights"
+        return "What each column is worth" if self.measure else "Column weights"
 
     @property
     def note(self) -> str:
-        rest = f" Shows the heaviest {MAX_BARS} of {len(self.weights):,}." * (len(self.weights) > MAX_BARS)
+        rest = f" Shows the first {MAX_BARS} of {len(self.weights):,}." * (len(self.weights) > MAX_BARS)
+        if self.measure:
+            return (
+                f"{self.measure} on held-out rows gets worse by this much when the column is shuffled.{rest}"
+            )
         return "Each column's share of the distance between rows." + rest
 
     def size(self, width: float) -> tuple[float, float]:
@@ -184,9 +190,11 @@ class ColumnWeights(Picture):
     def draw(self, axes: np.ndarray) -> None:
         ax = axes.item()
         names = sorted(self.weights, key=lambda name: -self.weights[name])[:MAX_BARS]
-        bars = ax.barh(range(len(names)), [self.weights[name] for name in names], 0.68, color=COLORS[0])
-        ax.bar_label(bars, fmt=percent, padding=3, color=MUTED)
+        lengths = [max(self.weights[name], 0) for name in names]
+        bars = ax.barh(range(len(names)), lengths, 0.68, color=COLORS[0])
+        ax.bar_label(bars, fmt=figure if self.measure else percent, padding=3, color=MUTED)
+        ax.set_xlim(0, 1.15 * max(lengths, default=0) or 1)
         ax.set_yticks(range(len(names)), [literal(name, 24) for name in names], color=INK)
-        ax.set(xticks=[], ylim=(len(names) - 0.4, -0.6), xmargin=0.15)
+        ax.set(xticks=[], ylim=(len(names) - 0.4, -0.6))
         ax.spines["bottom"].set_visible(False)
         ax.tick_params(length=0)

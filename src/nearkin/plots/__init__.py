@@ -19,18 +19,21 @@ from nearkin.figures.borders import BorderSource
 from nearkin.figures.curse import PAIRS, Contrast, Curse
 from nearkin.figures.labelled import Names
 from nearkin.figures.picture import show
-from nearkin.figures.scores import ColumnWeights
+from nearkin.figures.ranking import Lift, PrecisionRecall, Reliability
 from nearkin.plots.estimators import search_scores
 from nearkin.plots.sources import Source
 from nearkin.workflow.options import checked_count
-from nearkin.workflow.reporting import labelled_rows, sweep_picture
+from nearkin.workflow.reporting import importance_picture, ranking_picture, sweep_picture
 
 __all__ = [
+    "calibration",
     "column_weights",
     "confusion",
     "contrast",
     "curse",
+    "lift",
     "map",
+    "precision_recall",
     "predicted",
     "regions",
     "scatter_matrix",
@@ -160,11 +163,36 @@ def predicted(source: Any, data: Any = None, target: Any = None, *, ax: Any = No
 
 
 def column_weights(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
-    """Draw each column's share of the distance, and return the Axes.
+    """Draw each column's importance, the held-out score lost when it is shuffled, and return the Axes.
 
     `source` is a Model, or a table with its `target`.
     """
-    return show(ColumnWeights(labelled_rows(Source(source, None, target, options).model()).weights), ax)
+    return show(importance_picture(Source(source, None, target, options).model().summary), ax)
+
+
+def precision_recall(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
+    """Draw precision against recall on held-out rows, for every threshold, and return the Axes.
+
+    `source` is a Model, or a table with its `target`. Of its two classes, a rare one is drawn, or else the
+    positive one.
+    """
+    return show(ranking_picture(Source(source, None, target, options).model(), PrecisionRecall), ax)
+
+
+def lift(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
+    """Draw how much more common a class is among its likeliest rows, and return the Axes.
+
+    The arguments are as in `precision_recall`.
+    """
+    return show(ranking_picture(Source(source, None, target, options).model(), Lift), ax)
+
+
+def calibration(source: Any, target: Any = None, *, ax: Any = None, **options: Any) -> Any:
+    """Draw how often a class occurs against its predicted probability, and return the Axes.
+
+    The arguments are as in `precision_recall`.
+    """
+    return show(ranking_picture(Source(source, None, target, options).model(), Reliability), ax)
 
 
 def curse(dimensions: int = 100, *, pairs: int = PAIRS, seed: int = 0, ax: Any = None) -> Any:

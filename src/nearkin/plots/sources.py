@@ -76,6 +76,7 @@ class Source:
         pair = rows.pair(columns)
         names = [rows.columns[i].name for i in pair]
         plain: dict[str, Any] = {"weights": "uniform", "metric": "euclidean", "reduce": 0}
+        plain |= {"group": False, "time": False, "scoring": "accuracy" if rows.target.levels else None}
         plain["scale"] = "none" if pair == rows.coordinates else "standard"
         categorical = [rows.columns[i].name for i in pair if rows.columns[i].levels]
         chosen = {"use": names, "drop": (), "categorical": categorical, "task": rows.task, "k": ks or None}

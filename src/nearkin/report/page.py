@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from nearkin.figures.picture import Picture, inline_svg
 from nearkin.figures.text import number, percent
+from nearkin.tables.wording import figure
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,13 @@ def _render(template: str, answer: Answer, **data: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"breakable": _breakable, "cell": _cell, "percent": percent, "number": number}
+    templates.filters |= {
+        "breakable": _breakable,
+        "cell": _cell,
+        "percent": percent,
+        "number": number,
+        "figure": figure,
+    }
     return templates.get_template(template).render(answer=answer, summary=answer.summary, **data)
 
 

@@ -103,7 +103,7 @@ def _first(found: Neighbors, k: int) -> Neighbors:
 def _kernel(name: str, distances: np.ndarray, k: int, columns: int) -> np.ndarray:
     near, scale = distances[:, :k], distances[:, k, None]
     with np.errstate(invalid="ignore"):
-        u = np.nan_to_num(near / scale)  # where the scale is undefined, all count as equally near
+        u = np.fmax(near / scale, 0)  # where the scale is undefined, all count as equally near
     return np.where(near[:, :1] == scale, 1.0, _KERNELS[name](u, k, columns)).ravel()
 
 

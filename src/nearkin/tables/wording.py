@@ -24,3 +24,10 @@ def listing(cells: Sequence[object], most: int = 12) -> str:
     """Return the first `most` cells in quotes, and how many more there are."""
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return ", ".join(map(quote, cells[:most])) + rest
+
+
+def figure(number: float) -> str:
+    """A score or an error, with the digits that matter."""
+    if abs(number) >= 1000:
+        return f"{number:,.0f}"
+    return f"{number:.4g}" if abs(number) >= 10 else f"{round(number, 3) + 0.0:.3f}"

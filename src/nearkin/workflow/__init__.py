@@ -1,16 +1,18 @@
 """From a table to a model: tune it, score it honestly, use it, explain it and store it.
 
-fitting       `fit`, the whole procedure
+fitting       `fit`, the whole procedure; estimators wraps it for scikit-learn
+structure     the table's subjects and times; forward cuts the times into steps
 spaces/       from a row's values to a point: fixed scalings, and learned weights
-tuning/       choose a space, and then k and the weighting
-validation/   repeat all of tuning without each fold, to score it; copies, intervals and cautions
-fitted        the parts of a model, on top of predictor and explaining
-model         `Model`, which adds queries (reading later tables), storage/ and reporting
+tuning/       choose a space, then k and the weighting, then the probabilities and any threshold
+validation/   choose what to hold out, and repeat all of tuning without it; importance, intervals and cautions
+fitted        the parts of a model, on top of predictor, explaining and drift
+model         `Model`, which adds queries (later tables), answering, evaluating, storage/ and reporting
 similarity    the most similar rows, with no target
 """
 
+from nearkin.workflow.drift import DriftWarning
 from nearkin.workflow.fitting import fit
 from nearkin.workflow.model import Model, load
 from nearkin.workflow.similarity import Similarity, neighbors
 
-__all__ = ["Model", "Similarity", "fit", "load", "neighbors"]
+__all__ = ["DriftWarning", "Model", "Similarity", "fit", "load", "neighbors"]

@@ -28,7 +28,7 @@ def voters(
 ) -> list[list[dict[str, Any]]]:
     """The k neighbours of each row as plain data, nearest first."""
     k = predictor.settings.k
-    ballots = predictor.ballots(found, predictor.settings.weights, k)
+    ballots = predictor.ballots(found, k)
     shown = ballots.distances * distance_unit(predictor.settings.scale)
     tables = (part.reshape(-1, k) for part in (ballots.rows, shown, ballots.weights))
     explained = []

@@ -6,14 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from nearkin.search import Neighbors
 from nearkin.tables import Column, Schema
+from nearkin.tables.columns.times import combine_times
 from nearkin.workflow import explaining
-from nearkin.workflow.predictor import Forecast, Predictor
+from nearkin.workflow.drift import Profile
+from nearkin.workflow.predictor import MOST_LISTED_CLASSES, Forecast, Predictor
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
+from nearkin.workflow.wording import FORWARD, LATER_RECORDS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +36,9 @@ class Fitted:
         The width of intervals, and the distance beyond which a row is far.
     held_out : HeldOut
         The predictions behind the score.
+    returning : Fitted or None
+        With subjects and times, the parts that predict later records of known subjects. They have the same
+        rows, with the subject as one more column.
     """
 
     schema: Schema
@@ -39,6 +46,7 @@ class Fitted:
     calibration: Calibration
     held_out: HeldOut
     summary: dict[str, Any]
+    returning: Fitted | None = None
 
     @property
     def training(self) -> Rows:
@@ -51,18 +59,49 @@ class Fitted:
         assert self.schema.target is not None
         return self.schema.target
 
+    @property
+    def headlined(self) -> Fitted:
+        """The parts whose held-out predictions give the headline."""
+        return self.returning if self.returning and self.summary["held_out"] == LATER_RECORDS else self
+
+    @cached_property
+    def profile(self) -> Profile:
+        """What the training rows are like."""
+        inputs = self.schema.inputs
+        in_time = {c.name for c in inputs if c.kind == "date"}.union(self.summary.get("time") or ())
+        return Profile(inputs, self.training.values[:, : len(inputs)], in_time)
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        """Each row's time, if the model measures the columns that tell it."""
+        at = [self.schema.used.index(name) for name in self.summary["time"]]
+        return combine_times([self.schema.columns[i] for i in at], values.T[at])
+
+    @cached_property
+    def last_times(self) -> np.ndarray:
+        """Of the `returning` parts: the time of each subject's last row, then NaN for any other subject."""
+        values, inputs = self.training.values, self.schema.inputs
+        values = values[values[:, len(inputs) - 1] >= 0]
+        last = np.full(len(inputs[-1].levels) + 1, np.nan)
+        np.fmax.at(last, values[:, len(inputs) - 1].astype(int), self.times(values))
+        return last
+
     def explain_training(self, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
-        """`explain` rows of `training`, each without its own group, adding its `line`, `id` and `target`."""
+        """Explain training rows as if they were new: no row of their own group may be a neighbour.
+
+        `rows` are positions in `training`. Each result is as from `explain`, with the row's `line`, `id` and
+        `target`.
+        """
         if not len(rows):
             return []
         asked, predictor = self.training.take(np.asarray(rows)), self.predictor
         found = predictor.search(asked.values, predictor.search_size(self.training.others), asked.groups)
-        explained = zip(rows, self._explain(asked.values, found), strict=True)
+        explained = zip(rows, self.explain_found(asked.values, found), strict=True)
         return [explaining.training_row(predictor, self.schema, row) | details for row, details in explained]
 
-    def _explain(self, values: np.ndarray, found: Neighbors) -> list[dict[str, Any]]:
+    def explain_found(self, values: np.ndarray, found: Neighbors) -> list[dict[str, Any]]:
+        """`explain` rows of values that have these neighbours."""
         forecast = self.predictor.decide(found)
-        answers = {"prediction": self.target.decode(forecast.predictions), **self._doubts(values, forecast)}
+        answers = {"prediction": self.target.decode(forecast.predictions), **self.doubts(values, forecast)}
         columns = {name: column.tolist() for name, column in answers.items()}
         return [
             {name: column[row] for name, column in columns.items()}
@@ -70,13 +109,44 @@ class Fitted:
             for row, neighbors in enumerate(explaining.voters(self.predictor, self.schema, values, found))
         ]
 
-    def _doubts(self, values: np.ndarray, forecast: Forecast) -> dict[str, np.ndarray]:
+    def doubts(self, values: np.ndarray, forecast: Forecast) -> dict[str, np.ndarray]:
+        """The columns of `predict_table` after the prediction."""
+        far = self.are_far(values, forecast.nearest)
+        if not self.training.classes:
+            lower, upper = self.calibration.interval(forecast)
+            return {"lower": lower.clip(self._least_target), "upper": upper, "far": far}
+        labels = self.target.levels if self.training.classes <= MOST_LISTED_CLASSES else ()
+        by_class = {f"probability_{label}": forecast.probabilities[:, at] for at, label in enumerate(labels)}
+        return {"confidence": forecast.support, "far": far, **by_class}
+
+    def are_far(self, values: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+        """Which rows have no near training row, have a value far out of range, or are mostly blank."""
         low, high = self._usual_range
-        far = (forecast.nearest > self.calibration.far) | ((values < low) | (values > high)).any(axis=1)
-        if self.training.classes:
-            return {"confidence": forecast.support, "far": far}
-        lower, upper = self.calibration.interval(forecast)
-        return {"lower": lower.clip(self._least_target), "upper": upper, "far": far}
+        are_blank = 2 * (np.isnan(values) & self._usually_filled).sum(axis=1) > self._usually_filled.sum()
+        return (nearest > self.calibration.far) | ((values < low) | (values > high)).any(axis=1) | are_blank
+
+    def held_out_table(self) -> pl.DataFrame:
+        """Return `predict_table` of each training row, by a model that never saw it, in the table's order.
+
+        Rows without a target are left out. Where later rows were scored, the earliest have nothing to be
+        predicted from, and are null; so are those outside a `test_size`.
+        """
+        part, rows = self.headlined, self.headlined.training
+        if part.held_out.support is None:
+            raise ValueError("This model was saved without its held-out predictions' details. Fit it again.")
+        # The score takes a sample of a large table. Leaving out the row's own group serves for the rest.
+        forecast = part.predictor.forecast(rows.values, skip=rows.groups)
+        scored, *held_out = part.held_out
+        for whole, known in zip(
+            (forecast.predictions, forecast.support, forecast.probabilities), held_out, strict=True
+        ):
+            whole[scored] = known
+        frame = pl.DataFrame(
+            {"prediction": self.target.cells(forecast.predictions), **part.doubts(rows.values, forecast)}
+        )
+        if self.summary["held_out"] in FORWARD or self.summary["test_size"]:
+            frame = frame.select(pl.when(pl.Series(np.isin(np.arange(len(rows)), scored))).then(pl.all()))
+        return frame[np.argsort(rows.lines)]
 
     @cached_property
     def _usual_range(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +154,10 @@ class Fitted:
         low, high = np.fmin.reduce(self.training.values), np.fmax.reduce(self.training.values)
         reach = np.where([bool(column.levels) for column in self.schema.columns], np.inf, (high - low) / 2)
         return low - reach, high + reach
+
+    @cached_property
+    def _usually_filled(self) -> np.ndarray:
+        return np.isnan(self.training.values).mean(axis=0) < 0.5
 
     @cached_property
     def _least_target(self) -> float:

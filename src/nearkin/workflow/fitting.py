@@ -1,29 +1,29 @@
 """`fit`: the whole way from a raw table to a model."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nearkin.search.metrics import MetricName
-from nearkin.tables import Encoder, Schema, Table, decide, group_codes, read
-from nearkin.tables.columns.deciding import LEFT_OUT, Names
-from nearkin.tables.wording import without_quote
+from nearkin.tables import Encoder, Schema, decide, read
+from nearkin.tables.columns.deciding import Names, find_all
 from nearkin.workflow import places
-from nearkin.workflow.explaining import column_shares
+from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.model import Model
 from nearkin.workflow.options import Options, checked_options
-from nearkin.workflow.rows import Rows, by_appearance, canonical_order
+from nearkin.workflow.predictor import MOST_LISTED_CLASSES
+from nearkin.workflow.rows import Rows
+from nearkin.workflow.structure import find_structure
+from nearkin.workflow.summary import summarize
+from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import Progress
-from nearkin.workflow.tuning.scorers import scorer_named
-from nearkin.workflow.tuning.tuner import Tuned, Tuner
 from nearkin.workflow.validation.calibration import Calibration
-from nearkin.workflow.validation.nested import HeldOut, validate
-from nearkin.workflow.validation.notices import lone_predictors, score_notices
-from nearkin.workflow.validation.repeats import join_copies
-from nearkin.workflow.validation.scoring import plain, scorecard
+from nearkin.workflow.validation.holdout import hold_out
+from nearkin.workflow.validation.nested import HeldOut, Validated, Validator
+from nearkin.workflow.validation.training import Training
 
 _FEWEST_GROUPS = 3
 
@@ -36,7 +36,10 @@ def fit(
     drop: Names = (),
     categorical: Names = (),
     task: str | None = None,
-    group: str | int | None = None,
+    group: str | int | Literal[False] | None = None,
+    time: Names | Literal[False] = None,
+    positive: Any = None,
+    threshold: float | None = None,
     missing: Any = None,
     k: int | Iterable[int] | None = None,
     weights: str | Iterable[str] | None = None,
@@ -64,8 +67,17 @@ def fit(
         Use only these, leave these out, or treat these as categories.
     task : {"classification", "regression"}, optional
         By default the target's values decide.
-    group : column, optional
-        Rows that share a value here, such as one patient's visits, are held out together.
+    group : column or False, optional
+        Rows that share a value here, such as one patient's visits, are held out together. By default such a
+        column is looked for; False says that there is none.
+    time : column, columns or False, optional
+        Score and tune forward in this order: a date, a number, or a year and then its parts. By default
+        such a column is looked for, and followed if later rows are harder to predict; False says not to look.
+    positive : label, optional
+        Which of two classes is the positive one. By default 1, yes or true, and otherwise the rarer.
+    threshold : float, optional
+        Predict the positive class from this probability up. By default the majority decides, unless one class
+        has under 15% of the rows: then a threshold is tuned.
     missing : code, list of codes, dict of them by column, or False, optional
         What stands for a missing cell, such as -999; False if nothing does. By default the cells show it.
     k : int or ints, optional
@@ -84,7 +96,8 @@ def fit(
     tie_break : {"shrink", "lowest", "distance", "random"}
         How a tied vote is settled.
     scoring : str, optional
-        The measure to tune for and report, by its name in scikit-learn. By default "accuracy" or "r2".
+        The measure to tune for and report, by its name in scikit-learn. By default "accuracy" or "r2", and
+        "roc_auc" where one of two classes is rare.
     test_size : float, optional
         Score on this share of the rows instead of by cross-validation. The model still learns from all rows.
     seed : int
@@ -111,64 +124,36 @@ def fit(
         tie_break=tie_break, seed=seed, n_jobs=n_jobs,
     )  # fmt: skip
     table = read(table, missing=missing, **reading)
-    group = None if group is None else table.find(group)
-    schema = decide(table, target, use=use, drop=drop, categorical=categorical, task=task, group=group)
+    if group is True or time is True:
+        raise ValueError("group and time take a column, None to look for one, or False; not True.")
+    named = None if group is None or group is False else table.find(group)
+    schema = decide(table, target, use=use, drop=drop, categorical=categorical, task=task, group=named)
     if "haversine" in options.metrics:
         schema, _, angles = places.locate(table, schema, options.scales[0])
         options = replace(options, scales=(angles,), reduce=0)
-    rows, repeat_notes = join_copies(_labelled_rows(table, schema, group, options.seed))
-    _check_enough(rows, schema, options)
-    scorer = scorer_named(scoring, rows.classes)
+    features = {*find_all(table, use), *find_all(table, categorical)}
+    structure = find_structure(table, schema, False if group is False else named, time, features)
+    training = Training.of(structure, options.seed)
+    _check_enough(training.rows, structure.schema, options)
+    assert schema.target is not None
+    goal = Goal.of(schema.target, training.rows.targets, scoring, positive, threshold)
 
     with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
-        tuned, scored, forecast, method = validate(
-            rows, Tuner(schema.columns, options, scorer), test_size, progress
-        )
-    held_out = rows.take(scored)
-    card = scorecard(held_out, forecast, rows, scorer, schema)
-    unlabelled = len(table) - len(rows)
-    summary = {
-        "file": table.name if table.paths else None,
-        "target": table.find(target),
-        "task": schema.task,
-        "task_reason": schema.task_reason,
-        "rows": len(rows),
-        "rows_without_target": unlabelled,
-        **_choices(schema, tuned),
-        "validation": method + (f", keeping each {group} together" if group else ""),
-        "scored_rows": len(scored),
-        **card,
-        "notes": [
-            *_reading_notes(table, schema),
-            *lone_predictors(rows, schema.columns),
-            *repeat_notes,
-            *score_notices(card, len(scored), unlabelled),
-        ],
-    }
-    calibration = Calibration.measure(tuned.predictor, held_out, forecast)
+        outcome = hold_out(structure, training, Validator(options, goal, progress), test_size)
+    summary = summarize(structure, training, outcome, goal, test_size)
+    returning = outcome.returning and _parts(outcome.returning, outcome.returning, summary)
+    fitted = _parts(outcome.model, outcome.model if returning else outcome.ways[outcome.headline], summary)
     sources = tuple(path.resolve() for path in table.paths)
-    return Model(
-        schema, tuned.predictor, calibration, HeldOut(scored, forecast.predictions), summary, sources
-    )
+    return Model(**vars(replace(fitted, returning=returning)), sources=sources)
 
 
-def _reading_notes(table: Table, schema: Schema) -> list[str]:
-    """A skipped line is not quoted if it could hold a cell of a column that the user left out."""
-    is_partial = any(decision.reason in LEFT_OUT for decision in schema.decisions)
-    return [
-        *table.assumed,
-        *(map(without_quote, table.skipped) if is_partial else table.skipped),
-        *schema.notes,
-    ]
-
-
-def _labelled_rows(table: Table, schema: Schema, group: str | None, seed: int) -> Rows:
-    """The rows that have a target, in canonical order."""
-    groups = np.arange(len(table)) if group is None else group_codes(table, group)
-    rows = Rows.of(table, schema, groups)
-    shared = np.where(np.bincount(rows.groups)[rows.groups] > 1, rows.groups, -1)
-    rows = rows.take(canonical_order([*rows.values.T, rows.targets, shared], seed))
-    return replace(rows, groups=by_appearance(rows.groups)[0])
+def _parts(model: Validated, evidence: Validated, summary: dict[str, Any]) -> Fitted:
+    """A model's parts, with intervals as wide as the held-out rows of `evidence` need."""
+    assert model.tuned is not None
+    predictor, rows, forecast = model.tuned.predictor, evidence.scored.rows, evidence.scored.forecast
+    listed = forecast.probabilities[:, : rows.classes * (rows.classes <= MOST_LISTED_CLASSES)]
+    held_out = HeldOut(evidence.positions, forecast.predictions, forecast.support, listed)
+    return Fitted(model.schema, predictor, Calibration.measure(predictor, rows, forecast), held_out, summary)
 
 
 def _check_enough(rows: Rows, schema: Schema, options: Options) -> None:
@@ -180,16 +165,3 @@ def _check_enough(rows: Rows, schema: Schema, options: Options) -> None:
         raise ValueError(f"k={options.ks[-1]} is too large: a held-out row has only {rows.others:,} others.")
     if options.reduce and options.reduce > (features := len(Encoder.fit(schema.columns, rows.values).source)):
         raise ValueError(f"reduce={options.reduce} is too large: the columns give {features:,} dimensions.")
-
-
-def _choices(schema: Schema, tuned: Tuned) -> dict[str, Any]:
-    """What was decided about the columns and chosen by tuning, as plain data."""
-    shares = dict(zip(schema.used, column_shares(tuned.predictor).tolist(), strict=True))
-    return {
-        "used": schema.used,
-        "dropped": schema.dropped,
-        "columns": [d._asdict() | {"weight": shares.get(d.name)} for d in schema.decisions],
-        "settings": asdict(tuned.predictor.settings),
-        "sweep": [{"k": t.k, "weights": t.weights, "score": plain(t.score)} for t in tuned.sweep],
-        "sweep_rows": tuned.sweep_rows,
-    }

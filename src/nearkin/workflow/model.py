@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.search.storage import with_version, without_version
-from nearkin.tables import atomic_write
+from nearkin.tables import Table, atomic_write
 from nearkin.workflow import wording
+from nearkin.workflow.answering import answer, in_order, routes
+from nearkin.workflow.drift import Drift, DriftWarning
+from nearkin.workflow.evaluating import evaluate
 from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.options import checked_count
 from nearkin.workflow.queries import read_queries
-from nearkin.workflow.rows import Rows
 from nearkin.workflow.storage import store
-from nearkin.workflow.tuning.scorers import scorer_named
-from nearkin.workflow.validation.notices import overlap_notices, score_notices
-from nearkin.workflow.validation.scoring import scorecard
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +27,8 @@ class Model(Fitted):
     """A tuned nearest-neighbour model of one table. `nearkin.fit` and `nearkin.load` make one.
 
     Its methods take a path or a pandas or Polars frame, find their columns by name, and pass further keywords
-    (`sheet`, `encoding`, `header`, `decimal`, `day_first`, `missing`) to the reader.
+    (`sheet`, `encoding`, `header`, `decimal`, `day_first`, `missing`) to the reader. They give a
+    `DriftWarning` where the rows are far unlike the training rows, or are training rows.
 
     Attributes
     ----------
@@ -40,10 +41,31 @@ class Model(Fitted):
     __module__ = "nearkin"  # Pickles name this, which stays when files move.
     sources: tuple[Path, ...] = ()
 
+    @property
+    def classes(self) -> np.ndarray | None:
+        """The labels of the classes, in the order of `predict_proba`; None if the target is a number."""
+        return self.target.decode(range(self.training.classes)) if self.training.classes else None
+
     def predict(self, table: Any, k: int | None = None, **reading: Any) -> np.ndarray:
         """Return one prediction for each row, optionally from another number of neighbours."""
-        k = None if k is None else checked_count("k", k)
-        return self.target.decode(self.predictor.predict(self._values(table, reading), k))
+        if k is not None:
+            ways, k = routes(self, *self._read(table, reading)), checked_count("k", k)
+            return self.target.decode(
+                in_order(ways, [way.fitted.predictor.predict(way.values, k) for way in ways])
+            )
+        answers = answer(self, *self._read(table, reading))
+        self._warn(answers.drift)
+        return self.target.decode(answers.forecast.predictions)
+
+    def predict_proba(self, table: Any, **reading: Any) -> np.ndarray:
+        """Return each row's probability of each of the `classes`, calibrated on held-out rows."""
+        if not self.training.classes:
+            raise ValueError(
+                f"{self.target.name} is a number, not a class: predict_table gives its intervals."
+            )
+        answers = answer(self, *self._read(table, reading), every_class=True)
+        self._warn(answers.drift)
+        return answers.forecast.probabilities
 
     def predict_table(self, table: Any, **reading: Any) -> pl.DataFrame:
         """Return each row's prediction with how sure it is.
@@ -51,35 +73,30 @@ class Model(Fitted):
         Returns
         -------
         polars.DataFrame
-            `prediction`; its share of the vote as `confidence`, or a 90% interval as `lower` and `upper`; and
-            `far`, which is true for a row unlike any in training.
+            `prediction`; its share of the vote as `confidence`, or a 90% interval as `lower` and `upper`;
+            `far`, which is true for a row unlike any in training; and for each of up to 20 classes, its
+            probability, as in `probability_yes`.
         """
-        values = self._values(table, reading)
-        forecast = self.predictor.forecast(values)
-        return pl.DataFrame(
-            {"prediction": self.target.cells(forecast.predictions), **self._doubts(values, forecast)}
-        )
+        frame, drift = self.predict_batch(table, **reading)
+        self._warn(drift)
+        return frame
+
+    def predict_batch(self, table: Any, **reading: Any) -> tuple[pl.DataFrame, Drift]:
+        """Return `predict_table` with no warning, and counts that add up over batches for `drift_notes`."""
+        forecast, doubts, drift = answer(self, *self._read(table, reading))
+        return pl.DataFrame({"prediction": self.target.cells(forecast.predictions), **doubts}), drift
+
+    def drift_notes(self, drift: Drift, *, any_far: bool = True) -> list[str]:
+        """Say in sentences how the rows that were counted differ from training's, or are among them."""
+        return [*self.profile.overlap_notes(drift), *self.profile.notes(drift, any_far=any_far)]
 
     def evaluate(self, table: Any, **reading: Any) -> dict[str, Any]:
-        """Score a labelled table by the model's measure. The result's keys mean what they do in `summary`."""
-        table = self.schema.read(table, **reading)
-        rows = Rows.of(table, self.schema, np.arange(len(table)))
-        scorer = scorer_named(self.summary["scoring"], rows.classes)
-        forecast = self.predictor.forecast(rows.values, scorer.needs_shares)
-        card = scorecard(rows, forecast, self.training, scorer, self.schema)
-        unlabelled = len(table) - len(rows)
-        return {
-            "target": self.target.name,
-            "task": self.schema.task,
-            "rows": len(rows),
-            "rows_without_target": unlabelled,
-            **card,
-            "notes": [
-                *table.notes,
-                *overlap_notices(rows, self.training),
-                *score_notices(card, len(rows), unlabelled),
-            ],
-        }
+        """Score a labelled table by the model's measure.
+
+        The result's keys mean what they do in `summary`. It adds `far_rows`, and for a number the `coverage`
+        of the 90% intervals.
+        """
+        return evaluate(self, self.schema.read(table, **reading))
 
     def explain(self, table: Any, **reading: Any) -> list[dict[str, Any]]:
         """Show the neighbours behind each row's prediction.
@@ -91,10 +108,14 @@ class Model(Fitted):
             Each of those has its `line` and `id` in the training table, its `target` and `values` in original
             units, its `distance`, its share of the `vote`, and in `shares` each column's share of distance.
         """
-        values = self._values(table, reading)
-        if not len(values):
-            return []
-        return self._explain(values, self.predictor.search(values, self.predictor.search_size()))
+        table, values = self._read(table, reading)
+        self._warn(answer(self, table, values).drift)
+        explained: dict[int, dict[str, Any]] = {}
+        for fitted, positions, asked in routes(self, table, values):
+            if len(asked):
+                found = fitted.predictor.search(asked, fitted.predictor.search_size())
+                explained.update(zip(positions.tolist(), fitted.explain_found(asked, found), strict=True))
+        return [explained[row] for row in range(len(values))]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all."""
@@ -127,9 +148,19 @@ class Model(Fitted):
         headline, settings = wording.headline(self.summary), wording.settings(self.summary)
         return f"<Model of {self.target.name!r}: {headline} {settings}>"
 
-    def _values(self, source: Any, reading: dict[str, Any]) -> np.ndarray:
+    def _read(self, source: Any, reading: dict[str, Any]) -> tuple[Table | None, np.ndarray]:
+        """The table and its values. A plain record needs no table, unless its subject or place is checked."""
         settings = self.predictor.settings
-        return read_queries(self.schema, source, settings.metric, settings.scale, reading)[1]
+        is_plain = (
+            type(source) is dict and not reading and not self.returning and settings.metric != "haversine"
+        )
+        if is_plain and (values := self.schema.record_values(source)) is not None:
+            return None, values
+        return read_queries(self.schema, source, settings.metric, settings.scale, reading)
+
+    def _warn(self, drift: Drift) -> None:
+        for note in self.drift_notes(drift, any_far=False):
+            warnings.warn(note, DriftWarning, stacklevel=3)
 
 
 def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Model:

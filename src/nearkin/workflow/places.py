@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.tables import Decision, Schema, Table, TableWarning
+from nearkin.tables import Schema, Table, TableWarning
 from nearkin.tables.columns.places import named_coordinates
 from nearkin.tables.wording import count, listing, quote
 
@@ -34,10 +34,7 @@ def _coordinates_only(schema: Schema) -> Schema:
             "Choose two columns of numbers with --use."
         )
     others = set(schema.used) - {column.name for column in pair}
-    decisions = (
-        Decision(d.name, "dropped", "not a coordinate") if d.name in others else d for d in schema.decisions
-    )
-    return replace(schema, columns=pair, decisions=tuple(decisions))
+    return replace(schema.without(dict.fromkeys(others, "not a coordinate")), columns=pair)
 
 
 def _angle_scale(places: np.ndarray, asked: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ from nearkin import rules
 from nearkin.search import Index, Neighbors
 from nearkin.search.execution.threads import spans
 from nearkin.search.metrics import MetricName
+from nearkin.workflow.probabilities import Calibrator, Threshold, favouring
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.space import Space
 
 _BLOCK_CELLS = 1 << 20
 # A fixed count, so that spreads from folds that chose different k are comparable.
 _SPREAD_NEIGHBORS = 15
+MOST_LISTED_CLASSES = 20  # whose probabilities every forecast has
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,14 @@ class Settings:
 class Forecast(NamedTuple):
     """For each row: a class number or a value, its support, and the distance to the nearest row.
 
-    `support` is the class's share of the vote, or how far nearby targets lie from the value. `shares` has
-    a column for each class if that was asked for, and otherwise none.
+    `support` is the class's share of the vote, or how far nearby targets lie from the value. With many
+    classes, `probabilities` has no columns unless they were asked for.
     """
 
     predictions: np.ndarray
     support: np.ndarray
     nearest: np.ndarray
-    shares: np.ndarray
+    probabilities: np.ndarray
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -56,21 +59,31 @@ class Predictor:
     def __init__(self, rows: Rows, space: Space, settings: Settings, n_jobs: int | None = None) -> None:
         self.rows, self.space, self.settings, self.n_jobs = rows, space, settings, n_jobs
         self.index = Index(space.points(rows.values), settings.metric, n_jobs=n_jobs)
+        self.calibrator = Calibrator()
+        self.threshold: Threshold | None = None
 
     def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:
         """A class number or a value for each row, optionally with another k."""
-        k, weighting = k or self.settings.k, self.settings.weights
-        size = rules.search_size(k, weighting)
-        parts = [self.sweep(self.search(block, size), weighting, [k])[0] for block in _blocks(values, size)]
+        k = k or self.settings.k
+        size = rules.search_size(k, self.settings.weights)
+        parts = [
+            self._predictions(self.ballots(self.search(block, size), k)) for block in _blocks(values, size)
+        ]
         return np.concatenate(parts) if parts else self.rows.targets[:0]
 
-    def forecast(self, values: np.ndarray, with_shares: bool = False) -> Forecast:
-        """Predictions with their support."""
+    def forecast(
+        self, values: np.ndarray, every_class: bool = False, skip: np.ndarray | None = None
+    ) -> Forecast:
+        """Predictions with their support. `skip` is as in `search`."""
         if not len(values):
-            return Forecast(self.rows.targets[:0], np.empty(0), np.empty(0), np.empty((0, 0)))
-        size = self.search_size()
-        blocks = _blocks(values, size + self.rows.classes)
-        return Forecast.concatenate([self.decide(self.search(block, size), with_shares) for block in blocks])
+            classes = self.rows.classes * (every_class or self.rows.classes <= MOST_LISTED_CLASSES)
+            return Forecast(self.rows.targets[:0], np.empty(0), np.empty(0), np.empty((0, classes)))
+        size = self.search_size(None if skip is None else self.rows.others)
+        parts = [
+            self.decide(self.search(values[block], size, None if skip is None else skip[block]), every_class)
+            for block in spans(len(values), _block_rows(values, size + self.rows.classes))
+        ]
+        return Forecast.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def search_size(self, available: int | None = None) -> int:
         """How many neighbours `decide` wants."""
@@ -82,19 +95,54 @@ class Predictor:
         groups = None if skip is None else self.rows.groups
         return self.index.nearest(self.space.points(values), size, groups=groups, skip=skip)
 
-    def decide(self, found: Neighbors, with_shares: bool = False) -> Forecast:
+    def search_held_out(self, checked: np.ndarray, earlier: np.ndarray | None, size: int) -> Neighbors:
+        """Search for some training rows among those outside their groups, or among the `earlier` ones."""
+        rows = self.rows
+        if earlier is None:
+            return self.search(rows.values[checked], size, rows.groups[checked])
+        index = Index(self.space.points(rows.values[earlier]), self.settings.metric, n_jobs=self.n_jobs)
+        found = index.nearest(self.space.points(rows.values[checked]), size)
+        return Neighbors(found.distances, np.flatnonzero(earlier)[found.rows], found.offsets)
+
+    def decide(self, found: Neighbors, every_class: bool = False) -> Forecast:
         """The forecast that follows from these neighbours."""
-        k, weighting = self.settings.k, self.settings.weights
         distances, rows = found.table()
-        predictions, shares = self.sweep(found, weighting, [k])[0], np.empty((len(found), 0))
+        ballots = self.ballots(found, self.settings.k)
+        predictions, probabilities = self._predictions(ballots), np.empty((len(found), 0))
         if self.rows.classes:
-            every_share = self.shares(found, weighting, k)
-            support = every_share[np.arange(len(found)), predictions]
-            shares = every_share if with_shares else shares
+            shares = rules.shares(ballots, self.rows.targets, self.rows.classes)
+            support = shares[np.arange(len(found)), predictions]
+            if every_class or self.rows.classes <= MOST_LISTED_CLASSES:
+                probabilities = self.calibrator.apply(shares, self.priors)
+                probabilities = probabilities if self.threshold else favouring(probabilities, predictions)
         else:
             errors = self.rows.targets[rows[:, :_SPREAD_NEIGHBORS]] - predictions[:, None]
             support = np.abs(errors).mean(axis=1)
-        return Forecast(predictions, support, distances[:, 0].copy(), shares)  # a view would keep them all
+        return Forecast(
+            predictions, support, distances[:, 0].copy(), probabilities
+        )  # A view would keep them all.
+
+    def ballots(self, found: Neighbors, k: int) -> rules.Ballots:
+        """The first k neighbours, and the weights of their votes."""
+        self.check_distances(found)
+        return self.vote.ballots(found, self.settings.weights, k)
+
+    def _predictions(self, ballots: rules.Ballots) -> np.ndarray:
+        """The mean or the winner of the votes, or the class that the threshold calls."""
+        targets, classes = self.rows.targets, self.rows.classes
+        if not classes:
+            return rules.means(ballots, targets)
+        if self.threshold is None:
+            return rules.winners(ballots, targets, classes, self.settings.tie_break, self.settings.seed)
+        return self.threshold.predict(
+            self.calibrator.apply(rules.shares(ballots, targets, classes), self.priors)
+        )
+
+    @cached_property
+    def priors(self) -> np.ndarray:
+        """Each class's share of the rows, never quite 0."""
+        counts = np.bincount(self.rows.targets, minlength=self.rows.classes) + 0.5
+        return counts / counts.sum()
 
     @property
     def vote(self) -> rules.Vote:
@@ -109,20 +157,10 @@ class Predictor:
                 f"The {self.settings.metric} distance is undefined for some rows; use another metric."
             )
 
-    def sweep(self, found: Neighbors, weighting: str, ks: Sequence[int]) -> np.ndarray:
-        """The predictions for each k."""
-        self.check_distances(found)
-        return self.vote.predictions(found, weighting, ks)
 
-    def shares(self, found: Neighbors, weighting: str, k: int) -> np.ndarray:
-        """Each class's share of the vote."""
-        return self.vote.shares(found, weighting, k)
-
-    def ballots(self, found: Neighbors, weighting: str, k: int) -> rules.Ballots:
-        """The voters and their weights."""
-        return self.vote.ballots(found, weighting, k)
+def _block_rows(values: np.ndarray, cells_per_row: int) -> int:
+    return max(1, _BLOCK_CELLS // (cells_per_row + values.shape[1]))
 
 
 def _blocks(values: np.ndarray, cells_per_row: int) -> list[np.ndarray]:
-    rows = max(1, _BLOCK_CELLS // (cells_per_row + values.shape[1]))
-    return [values[block] for block in spans(len(values), rows)]
+    return [values[block] for block in spans(len(values), _block_rows(values, cells_per_row))]

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.figures.curse import Contrast
 from nearkin.figures.labelled import LabelledRows
 from nearkin.figures.picture import Picture
+from nearkin.figures.ranking import ClassPicture, Lift, PrecisionRecall, Reliability
 from nearkin.figures.scores import ColumnWeights, ScoreByK
 from nearkin.figures.text import number, percent
 from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
@@ -15,6 +16,7 @@ from nearkin.tables import Table
 from nearkin.version import __version__
 from nearkin.workflow import wording
 from nearkin.workflow.fitted import Fitted
+from nearkin.workflow.tuning.goal import Goal
 
 _POINTS = 4_000  # at most in a picture, whatever the size of the table
 _GRID_STEPS = 200
@@ -28,7 +30,7 @@ def report_html(model: Fitted) -> str:
     labelled = replace(labelled_rows(model), max_points=_POINTS)
     contrast = Contrast.measure(model.predictor.index)
     answer = _answer(model, *[contrast.note] * contrast.is_weak)
-    pictures = [*_pictures(labelled, model.summary), contrast]
+    pictures = [*_pictures(model, labelled), contrast]
     return report_page(answer, pictures, _mistakes(model, labelled), __version__)
 
 
@@ -40,7 +42,7 @@ def labelled_rows(model: Fitted, table: Table | None = None) -> LabelledRows:
     """The rows of `table`, or else the training rows with their held-out predictions."""
     schema, training = model.schema, model.training
     if table is None:
-        held_out = model.held_out.rows, model.held_out.predictions
+        held_out = model.headlined.held_out.rows, model.headlined.held_out.predictions
         labelled = LabelledRows(
             schema.columns, training.values, model.target, training.targets, held_out=held_out
         )
@@ -54,7 +56,7 @@ def labelled_rows(model: Fitted, table: Table | None = None) -> LabelledRows:
 def sweep_picture(summary: dict[str, Any]) -> ScoreByK:
     scores = [(entry["weights"], entry["k"], entry["score"]) for entry in summary["sweep"]]
     choice = summary["settings"]["weights"], summary["settings"]["k"]
-    return score_picture(scores, choice, summary["scoring"])
+    return score_picture(scores, choice, summary.get("sweep_scoring", summary["scoring"]))
 
 
 def score_picture(scores: list[tuple[str, int, Any]], choice: tuple[str, int], scoring: str) -> ScoreByK:
@@ -66,32 +68,59 @@ def score_picture(scores: list[tuple[str, int, Any]], choice: tuple[str, int], s
     return ScoreByK(curves, choice, wording.measure(scoring))
 
 
+def importance_picture(summary: dict[str, Any]) -> ColumnWeights:
+    """A model file of version 1 has no importances, so it shows the shares of the distance."""
+    key = "importance" if "importance" in summary["columns"][0] else "weight"
+    values = {column["name"]: column[key] for column in summary["columns"] if column[key] is not None}
+    return ColumnWeights(values, wording.measure(summary["scoring"]) * (key == "importance"))
+
+
+def ranking_picture(model: Fitted, kind: type[ClassPicture]) -> Picture:
+    """A picture of the held-out probabilities of the rare class, or else of the positive one."""
+    goal, (rows, predictions, _, probabilities) = Goal.from_summary(model.summary), model.headlined.held_out
+    if model.training.classes != 2:
+        raise ValueError(f"This plot needs a target with two classes, which {model.target.name} is not.")
+    if probabilities is None or goal.positive is None:
+        raise ValueError("This model was saved without its held-out probabilities. Fit it again.")
+    code = goal.positive if goal.rare is None else goal.rare
+    is_in_class = model.training.targets[rows] == code
+    return kind(model.target.levels[code], is_in_class, probabilities[:, code], predictions == code)
+
+
 def _answer(model: Fitted, *cautions: str) -> Answer:
-    summary, actual = model.summary, model.training.targets[model.held_out.rows]
-    if summary["task"] == "classification":
-        outcome = f"is right {percent(np.mean(model.held_out.predictions == actual))} of the time"
+    summary, (rows, predictions, *_) = model.summary, model.headlined.held_out
+    actual = model.training.targets[rows]
+    if summary.get("top_tenth") is not None:
+        outcome = (
+            f"finds {percent(summary['top_tenth'])} of the class {summary['rare']} in a tenth of the rows"
+        )
+    elif summary["task"] == "classification":
+        outcome = f"is right {percent(np.mean(predictions == actual))} of the time"
     else:
         guessing = number(np.abs(actual - model.training.targets.mean()).mean())
         outcome = (
             f"is off by {number(summary['mae'])} on average, where guessing the mean is off by {guessing}"
         )
-    verdict = f"On rows that it has not seen, the model {outcome}."
+    way = summary.get("held_out", wording.ROWS)
+    verdict = f"On {'rows that it has not seen' if way == wording.ROWS else way}, the model {outcome}."
+    sentences = (wording.headline(summary), wording.held_out(summary), wording.classes(summary))
     notes = [*summary["notes"], *cautions]
-    return Answer(summary, verdict, wording.headline(summary), wording.settings(summary), notes)
+    return Answer(summary, verdict, " ".join(filter(None, sentences)), wording.settings(summary), notes)
 
 
-def _pictures(labelled: LabelledRows, summary: dict[str, Any]) -> list[Picture]:
+def _pictures(model: Fitted, labelled: LabelledRows) -> list[Picture]:
+    summary = model.summary
     pictures: list[Picture] = [labelled.map()] if labelled.coordinates else []
+    if "rare" in summary or summary.get("threshold"):
+        pictures += [ranking_picture(model, kind) for kind in (PrecisionRecall, Lift, Reliability)]
     if len(labelled.columns) > 1:
-        pictures.append(labelled.regions(steps=_GRID_STEPS))
+        pictures += [importance_picture(summary), labelled.regions(steps=_GRID_STEPS)]
     if len(labelled.columns) > 2:
         small_panels = replace(labelled, max_points=_POINTS // 4)
         pictures.append(small_panels.scatter_matrix(most=4 if len(labelled.columns) == 4 else 3))
     pictures.append(labelled.confusion() if labelled.task == "classification" else labelled.predicted())
     if len(summary["sweep"]) > 1:
         pictures.append(sweep_picture(summary))
-    if summary["settings"]["column_weights"]:
-        pictures.append(ColumnWeights(labelled.weights))
     return pictures
 
 

@@ -1,11 +1,13 @@
 """Training rows in an order that depends only on their content, and the ways to split them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from nearkin.tables import UNSEEN, Schema, Table
+from nearkin.workflow.forward import Split, forward_splits
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +15,7 @@ class Rows:
     """Labelled rows: `values` and `targets` as a Schema gives them, and where each row came from.
 
     Rows with the same number in `groups` are always held out together. `classes` is 0 for a regression.
+    Rows that have `times` are tuned forward: only earlier rows may vote for a held-out one.
     """
 
     values: np.ndarray
@@ -21,6 +24,7 @@ class Rows:
     groups: np.ndarray
     lines: np.ndarray
     ids: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: Table, schema: Schema, groups: np.ndarray) -> Self:
@@ -47,16 +51,28 @@ class Rows:
             groups=self.groups[rows],
             lines=self.lines[rows],
             ids=None if self.ids is None else self.ids[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
     def head(self, count: int) -> Self:
         """The first rows, which in canonical order are a random sample."""
         return self.take(slice(count))
 
+    @cached_property
+    def steps(self) -> list[Split]:
+        """The forward splits, if these rows are tuned forward and have times enough."""
+        return [] if self.times is None else forward_splits(self.times, self.groups)
+
     @property
     def others(self) -> int:
-        """The fewest rows outside any one group, which may be the neighbours of its held-out rows."""
+        """The fewest rows that a held-out row may have as neighbours."""
+        if self.steps:
+            return int(self.steps[0].learning.sum())
         return len(self) - int(np.bincount(self.groups).max())
+
+    def splits(self, folds: int) -> list[Split]:
+        """The forward steps, or else this many folds."""
+        return self.steps or [Split(~fold, np.flatnonzero(fold)) for fold in self.folds(folds)]
 
     def folds(self, count: int) -> list[np.ndarray]:
         """Masks that part the groups into at most `count` folds, with each class spread evenly."""
@@ -67,7 +83,7 @@ class Rows:
     def split(self, share: float) -> np.ndarray:
         """A mask of whole groups that hold about this share of the rows, and of each class."""
         group, strata = self._strata()
-        order = np.argsort((_occurrence(strata) + 0.5) / np.bincount(strata)[strata], kind="stable")
+        order = np.argsort((occurrence(strata) + 0.5) / np.bincount(strata)[strata], kind="stable")
         last = np.searchsorted(np.bincount(group)[order].cumsum(), round(share * len(self), 6))
         return np.isin(group, order[: last + 1])
 
@@ -90,7 +106,7 @@ def canonical_order(columns: list[np.ndarray], seed: int) -> np.ndarray:
     target. Equal records are scattered too, or the first k of many ties would all be of one class.
     """
     keys = fingerprints(columns)
-    return np.argsort(_mix(_mix(keys + _occurrence(keys).astype(np.uint64)) + np.uint64(seed)), kind="stable")
+    return np.argsort(_mix(_mix(keys + occurrence(keys).astype(np.uint64)) + np.uint64(seed)), kind="stable")
 
 
 def fingerprints(columns: list[np.ndarray]) -> np.ndarray:
@@ -109,7 +125,7 @@ def _mix(keys: np.ndarray) -> np.ndarray:
     return keys ^ (keys >> 31)
 
 
-def _occurrence(keys: np.ndarray) -> np.ndarray:
+def occurrence(keys: np.ndarray) -> np.ndarray:
     """How many earlier entries equal each one."""
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]

@@ -2,6 +2,12 @@
 
 from typing import Any
 
+from nearkin.tables.wording import count, figure
+
+# The ways to hold rows out, as `summary["held_out"]` and `summary["scores"]` name them.
+ROWS, SUBJECTS, LATER_ROWS, LATER_RECORDS = "shuffled rows", "new subjects", "later rows", "later records"
+FORWARD = (LATER_ROWS, LATER_RECORDS)
+
 _MEASURES = {
     "r2": "R²",
     "balanced_accuracy": "Balanced accuracy",
@@ -41,6 +47,50 @@ def headline(summary: dict[str, Any]) -> str:
     )
 
 
+def held_out(summary: dict[str, Any]) -> str:
+    """What was held out for the headline, and the scores when other rows were."""
+    if "held_out" not in summary:  # A model file of version 1 does not say.
+        return ""
+    way, group, time = summary["held_out"], summary["group"], " and ".join(summary["time"] or ())
+    names = {
+        ROWS: "shuffled rows",
+        SUBJECTS: "new subjects",
+        LATER_ROWS: f"later rows (by {time})",
+        LATER_RECORDS: f"later records of known subjects (by {time})",
+    }
+    how = {
+        ROWS: "each was predicted by a model that never saw it",
+        SUBJECTS: f"all the rows of each {group} were held out together",
+        LATER_ROWS: "each period was predicted from the rows before it",
+        LATER_RECORDS: f"each period was predicted from the rows before it, with those of the same {group}",
+    }
+    sign = -1 if summary["scoring"].startswith("neg_") else 1
+    others = [
+        f"{figure(sign * score)} on {names[other]}"
+        for other, score in summary["scores"].items()
+        if other != way and score is not None
+    ]
+    text = f"This is the score on {names[way]}: {how[way]}."
+    return text + f" It is {', and '.join(others)}." * bool(others)
+
+
+def classes(summary: dict[str, Any]) -> str:
+    """Which of two classes is positive, its threshold, and how well a rare class is caught."""
+    if "positive" not in summary:
+        return ""
+    text = f"The positive class is {summary['positive']}"
+    if threshold := summary.get("threshold"):
+        text += f", predicted from a probability of {threshold:.3g}"
+    if summary.get("top_tenth") is not None:
+        rare = next(one for one in summary["classes"] if one["label"] == summary["rare"])
+        text += (
+            f". The tenth of the rows likeliest to be {rare['label']} holds {summary['top_tenth']:.0%} of "
+            f"them. The predictions catch {rare['tp']:,} of {rare['tp'] + rare['fn']:,}, with "
+            + count(rare["fp"], "false alarm")
+        )
+    return text + "."
+
+
 def settings(summary: dict[str, Any]) -> str:
     """The chosen settings, from `Model.summary`."""
     chosen = summary["settings"]
@@ -50,10 +100,3 @@ def settings(summary: dict[str, Any]) -> str:
     if chosen["reduce"]:
         columns = f"{chosen['reduce']} principal components of the {columns}"
     return f"k = {chosen['k']} with {chosen['weights']} weights, by {chosen['metric']} distance on {columns}."
-
-
-def figure(number: float) -> str:
-    """A score or an error, with the digits that matter."""
-    if abs(number) >= 1000:
-        return f"{number:,.0f}"
-    return f"{number:.4g}" if abs(number) >= 10 else f"{round(number, 3) + 0.0:.3f}"

@@ -121,7 +121,7 @@ class Tally:
             commonest = max([_NEITHER, *misfits], key=lambda sort: self.counts[sort])
             way = f"with --decimal {convention}" if self.kind == "number" else convention
             reading = "" if commonest == _NEITHER else f", when read {way}"
-            cells = count_strays(strays, self.kind)
+            cells = count_strays(int(strays), self.kind)
             raise ValueError(f"The column {quote(name)} has {cells}: {self.examples[commonest]}{reading}.")
 
 

@@ -14,12 +14,12 @@ from nearkin.tables.cells.labels import as_text, spellings
 
 FIRST_YEAR = 1970  # of the hundred that two digits stand for, unless the column shows others
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY = "|".join(
     [
         r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?",
-        r"\d{4}-\d\d",
+        r"\d{4}-\d\d|\d{4}[- ]?q[1-4]",
         r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d",
         rf"\d\d?[- ]{_MONTH}[- ,]+(?:\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}",
     ]
@@ -94,6 +94,8 @@ def show_date(days: float) -> str:
 
 def _read_day(text: str, first_year: int) -> tuple[float, float]:
     """Return the day's number with the day written first, and with the month written first."""
+    if quarter := re.fullmatch(r"(?i)(\d{4})[- ]?q(\d)", text):
+        return (_day_number(int(quarter[1]), 3 * int(quarter[2]) - 2, 1),) * 2
     a, b, c = [*re.findall(r"\d+|[a-z]+", text.lower()), "1"][:3]
     if a.isdecimal() and len(a) == 4:
         return (_day_number(int(a), int(b), int(c)),) * 2
@@ -101,7 +103,7 @@ def _read_day(text: str, first_year: int) -> tuple[float, float]:
     if a.isdecimal() and b.isdecimal():
         return _day_number(year, int(b), int(a)), _day_number(year, int(a), int(b))
     month, day = (b, a) if a.isdecimal() else (a, b)
-    return (_day_number(year, _MONTHS.index(month[:3]) + 1 if month[:3] in _MONTHS else 0, int(day)),) * 2
+    return (_day_number(year, MONTHS.index(month[:3]) + 1 if month[:3] in MONTHS else 0, int(day)),) * 2
 
 
 def _day_number(year: int, month: int, day: int) -> float:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -97,11 +98,15 @@ class Column:
     def are_codes(self, values: NDArray[np.float64], codes: tuple[str, ...], order: str) -> NDArray[np.bool_]:
         """Return which numbers or dates equal one of the codes, to within the rounding of float32."""
         found = np.zeros(len(values), bool)
-        for code in (
-            self._parse(pl.Series(codes)).under(order if self.kind == "date" else EITHER) if codes else ()
-        ):
+        for code in self.code_values(codes, order):
             found |= np.abs(values - code) <= 1e-7 * abs(code)
         return found
+
+    def code_values(self, codes: tuple[str, ...], order: str) -> NDArray[np.float64]:
+        """Return the numbers or dates that missing codes stand for."""
+        if not codes:
+            return np.empty(0)
+        return self._parse(pl.Series(codes)).under(order if self.kind == "date" else EITHER)
 
     def labels(self, table: Table, name: str) -> NDArray[np.float64]:
         """Return each cell's position in `levels`: NaN if it is missing, and `UNSEEN` if it is new."""
@@ -133,11 +138,13 @@ class Column:
         """Return the labels of a category's codes, in the type that they had; numbers stay as they are."""
         if self.kind != "category":
             return np.asarray(values, np.float64)
+        return self._labels[np.asarray(values, np.intp)]
+
+    @cached_property
+    def _labels(self) -> NDArray[Any]:
         if self.label_type == "text":
-            labels = np.array(self.levels, dtype=object)
-        else:
-            labels = np.array([_CONVERSIONS[self.label_type](label_key(level)) for level in self.levels])
-        return labels[np.asarray(values, np.intp)]
+            return np.array(self.levels, dtype=object)
+        return np.array([_CONVERSIONS[self.label_type](label_key(level)) for level in self.levels])
 
     def cells(self, values: ArrayLike) -> pl.Series:
         """Return what `decode` does as a column to write, with labels spelled as training spelled them."""

@@ -55,7 +55,7 @@ def decide(
         raise ValueError(f"{table.name} has no rows of data.")
     if task not in (None, *TASKS):
         raise ValueError(f"--task must be classification or regression, not {task!r}.")
-    used, dropped, categories = (_find_all(table, names) for names in (use, drop, categorical))
+    used, dropped, categories = (set(find_all(table, names)) for names in (use, drop, categorical))
     target, group = (None if name is None else table.find(name) for name in (target, group))
     if both := sorted((dropped | ({group} if group else set())) & (used | categories)):
         raise ValueError(f"Cannot both use and leave out {listing(both)}.")
@@ -116,10 +116,10 @@ def _describe_codes(quantities: list[Quantity]) -> tuple[str, ...]:
     )
 
 
-def _find_all(table: Table, names: Names) -> set[str]:
+def find_all(table: Table, names: Names) -> list[str]:
     """Find columns given as a list, where each item is a column or several with commas between them."""
-    found = set()
+    found = []
     for item in [names] if isinstance(names, str | int) else () if names is None else names:
         parts = [item] if table.match(str(item)) else str(item).split(",")
-        found |= {table.find(part) for part in parts}
+        found += [table.find(part) for part in parts]
     return found

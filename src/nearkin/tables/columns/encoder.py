@@ -3,17 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.tables.cells.labels import UNSEEN
 from nearkin.tables.columns.column import Column
+from nearkin.tables.limits import MAX_CATEGORIES
 
 OWN_FEATURES = 32  # the commonest levels of a category get a feature each
 SHARED_FEATURES = 16  # the rest share these
 _MISSING = -2  # among the levels of a category, being missing is one more
+
+
+class _Lookup(NamedTuple):
+    """All categories in flat arrays, so that one row takes a few array operations however many there are."""
+
+    ranks: np.ndarray  # by category and code: the level's position, or their number for any other
+    starts: np.ndarray  # of each category in `ranks`
+    counts: np.ndarray
+    points: np.ndarray  # by feature and position
+    offsets: np.ndarray  # of each feature in `points`
+    slots: np.ndarray  # each column's number among the categories
 
 
 @dataclass(frozen=True)
@@ -61,14 +73,15 @@ class Encoder:
         if wanted is None and not self._points:
             return filled
         wanted = np.arange(len(self.source)) if wanted is None else wanted
-        sources = self.source[wanted]
-        features = np.empty((len(values), len(wanted)))
-        features[:, self.numeric[wanted]] = filled[:, sources[self.numeric[wanted]]]
-        for at, points in self._points.items():
-            start, stop = np.searchsorted(sources, (at, at + 1))
-            if start < stop:
-                own = wanted[start:stop] - np.searchsorted(self.source, at)
-                features[:, start:stop] = points[:, own][self._ranks(at, values[:, at])]
+        sources, numeric = self.source[wanted], self.numeric[wanted]
+        features = filled.take(sources, axis=1)
+        if self._points:
+            ranks, starts, counts, points, offsets, slots = self._lookup
+            codes = np.fmax(values[:, list(self._points)], _MISSING).astype(np.intp) - _MISSING
+            rows = ranks[starts + np.minimum(codes, counts - 1)]
+            features[:, ~numeric] = points[
+                rows.take(slots[sources[~numeric]], axis=1) + offsets[wanted[~numeric]]
+            ]
         return features
 
     def to_dict(self) -> dict[str, Any]:
@@ -85,7 +98,9 @@ class Encoder:
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"The description of the features is not valid ({error!r}).") from None
         if not all(
-            all(abs(code) < 2**31 for code in part) if isinstance(part, tuple) else np.isfinite(part)
+            all(_MISSING <= code <= MAX_CATEGORIES for code in part)
+            if isinstance(part, tuple)
+            else np.isfinite(part)
             for part in parts
         ):
             raise ValueError("The description of the features is not valid (a value is out of range).")
@@ -99,12 +114,23 @@ class Encoder:
     def _points(self) -> dict[int, NDArray[np.float64]]:
         return {at: _place_levels(len(part)) for at, part in enumerate(self.parts) if isinstance(part, tuple)}
 
-    def _ranks(self, at: int, cells: NDArray[np.float64]) -> NDArray[np.intp]:
-        """Return each cell's position among the column's levels, or their number if it is not there."""
-        levels, codes = np.array([*np.atleast_1d(self.parts[at]), UNSEEN], np.int64), _codes(cells)
-        order = np.argsort(levels)
-        ranks = order[np.searchsorted(levels, codes, sorter=order).clip(max=len(levels) - 1)]
-        return np.where(levels[ranks] == codes, ranks, len(levels) - 1)
+    @cached_property
+    def _lookup(self) -> _Lookup:
+        ranks, counts = [], []
+        for at in self._points:
+            levels = np.atleast_1d(self.parts[at]).astype(np.intp) - _MISSING
+            # The last entry serves every higher code.
+            ranks.append(np.full(levels.max(initial=UNSEEN - _MISSING) + 2, len(levels)))
+            ranks[-1][levels] = np.arange(len(levels))
+            counts.append(len(ranks[-1]))
+        by_feature = [feature for points in self._points.values() for feature in points.T]
+        offsets = np.zeros(len(self.source), np.intp)
+        offsets[~self.numeric] = np.cumsum([0, *map(len, by_feature[:-1])])
+        slots = np.searchsorted(list(self._points), np.arange(len(self.parts)))
+        starts = np.cumsum(counts) - counts
+        return _Lookup(
+            np.concatenate(ranks), starts, np.array(counts), np.concatenate(by_feature), offsets, slots
+        )
 
 
 def _medians(values: NDArray[np.float64]) -> NDArray[np.float64]:

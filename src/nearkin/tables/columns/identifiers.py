@@ -23,17 +23,22 @@ _CLASS = re.compile(r"\b(class|label|category|cluster|species|type|digit|letter|
 
 def is_named_as_id(name: str) -> bool:
     """Whether a name is like id, PassengerId or customer_id."""
-    return bool(_ID.search(_words(name)))
+    return bool(_ID.search(words_of(name)))
 
 
 def is_named_as_date(name: str) -> bool:
     """Whether a name is like Date or OrderDate."""
-    return bool(_DATE.search(_words(name)))
+    return bool(_DATE.search(words_of(name)))
+
+
+def is_named_as_time(name: str) -> bool:
+    """Whether a name is like year, Week or order_time."""
+    return bool(_TIME.search(words_of(name))) or is_named_as_date(name)
 
 
 def is_named_as_class(name: str) -> bool:
     """Whether a name is like label or cover_type."""
-    return bool(_CLASS.search(_words(name)))
+    return bool(_CLASS.search(words_of(name)))
 
 
 def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool, is_index: bool) -> str | None:
@@ -44,7 +49,7 @@ def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool, is_in
     if (numbers != np.round(numbers)).any():
         return None
     rows, distinct, span = len(numbers), np.count_nonzero(np.diff(numbers)) + 1, numbers[-1] - numbers[0] + 1
-    words = _words(name)
+    words = words_of(name)
     if _ID.search(words) and distinct > min(FEW_CODES, rows / 2):
         return "an id, by its name"
     if is_index and not is_alone and distinct > min(FEW_CODES, rows / 2):
@@ -66,7 +71,7 @@ def numbers_as_id(name: str, numbers: NDArray[np.float64], is_alone: bool, is_in
 
 def are_codes(name: str, numbers: NDArray[np.float64]) -> bool:
     """Whether a column's numbers stand for labels, as in store_id or zip_code."""
-    words = _words(name)
+    words = words_of(name)
     return bool(_ID.search(words) or _CODE.search(words)) and bool((numbers == np.round(numbers)).all())
 
 
@@ -82,11 +87,11 @@ def text_as_id(name: str, text: pl.Series) -> tuple[str, bool] | None:
     if len(distinct) == len(text) >= 5 or len(distinct) > max(20, len(text) / 2):
         what = "free text" if words >= 5 else "names or free text" if words > 1.5 else "ids or codes"
         return f"{what}: {share}", words < 5 and len(distinct) > 0.9 * len(text)
-    if len(distinct) > max(5, len(text) / 20) and words >= (3 if _PROSE.search(_words(name)) else 8):
+    if len(distinct) > max(5, len(text) / 20) and words >= (3 if _PROSE.search(words_of(name)) else 8):
         return f"free text: {share}", False
     return None
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """Return "passenger id" for PassengerId, passenger_id and "Passenger ID"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()

@@ -94,7 +94,7 @@ def _are_numbers(parsed: Parsed, cells: pl.Series) -> bool:
     """Whether the words of a column are slips among its numbers, and not labels as in 1, 2, "3+"."""
     if cells.dtype != pl.String or not len(words := parsed.strays(EITHER)):
         return True
-    numbers = parsed.filled.sum() - len(words)
+    numbers = int(parsed.filled.sum()) - len(words)
     if len(words) >= numbers:
         return False
     if len(words) <= max(1, numbers / 100):

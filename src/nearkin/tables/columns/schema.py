@@ -1,7 +1,7 @@
 """What training decided about a table's columns, applied to any later table."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.tables.cells.labels import UNSEEN, as_text, spellings
+from nearkin.tables.columns.calendar import cycle_column, cycle_values
 from nearkin.tables.columns.column import Column, read_columns, settle, tally_columns
+from nearkin.tables.columns.records import RecordReader
 from nearkin.tables.files.reading import read, read_batches, rereadable
 from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.wording import count, listing, quote
@@ -46,6 +48,8 @@ class Schema:
         Whether those names were the table's own.
     notes : tuple of str
         What was assumed about the cells, in plain sentences.
+    cycles : tuple of (str, str)
+        The last of the `columns` are not in the table: each is a cycle, such as "weekday", of a date column.
     """
 
     columns: tuple[Column, ...]
@@ -56,6 +60,7 @@ class Schema:
     header: tuple[str, ...]
     has_header: bool
     notes: tuple[str, ...] = ()
+    cycles: tuple[tuple[str, str], ...] = ()
 
     @property
     def task(self) -> str | None:
@@ -73,6 +78,40 @@ class Schema:
     def dropped(self) -> dict[str, str]:
         """The reason for leaving out each of the others."""
         return {name: reason for name, kind, reason in self.decisions if kind == "dropped"}
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns in use that a table must have."""
+        return self.columns[: len(self.columns) - len(self.cycles)]
+
+    def without(self, reasons: dict[str, str]) -> Schema:
+        """Return the schema with these columns dropped, each for its reason."""
+        decisions = (
+            Decision(d.name, "dropped", reasons[d.name]) if d.name in reasons else d for d in self.decisions
+        )
+        columns = tuple(column for column in self.columns if column.name not in reasons)
+        return replace(self, columns=columns, decisions=tuple(decisions))
+
+    def with_column(self, column: Column) -> Schema:
+        """Return the schema with a dropped column in use, after the others."""
+        decisions = (d._replace(kind=column.kind) if d.name == column.name else d for d in self.decisions)
+        return replace(self, columns=(*self.columns, column), decisions=tuple(decisions))
+
+    def with_cycles(self, date: str, cycles: Sequence[str]) -> Schema:
+        """Return the schema with a further column for each of these cycles of the column `date`."""
+        added = {cycle: cycle_column(date, cycle) for cycle in cycles}
+        added = {cycle: column for cycle, column in added.items() if column.name not in self.header}
+        return replace(
+            self,
+            columns=(*self.columns, *added.values()),
+            decisions=(*self.decisions, *(Decision(c.name, c.kind, f"from {date}") for c in added.values())),
+            cycles=(*self.cycles, *((date, cycle) for cycle in added)),
+        )
+
+    def add_cycles(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the values of the `inputs`, followed by those of the cycles."""
+        derived = [cycle_values(cycle, values[:, self.used.index(date)]) for date, cycle in self.cycles]
+        return np.column_stack([values, *derived]) if derived else values
 
     def read(self, source: Any, **options: Any) -> Table:
         """Read a later table as `tables.read` does, but keep every line that has one of training's labels."""
@@ -107,7 +146,12 @@ class Schema:
             if column.kind == "category" and 2 * (row == UNSEEN).sum() > len(row):
                 problem = f"The column {quote(name)} has {_describe_unseen(table, name, row, column)}"
                 warnings.warn(problem, TableWarning, stacklevel=2)
-        return np.ascontiguousarray(values.T)
+        return self.add_cycles(np.ascontiguousarray(values.T))
+
+    def record_values(self, record: Mapping[str, Any]) -> NDArray[np.float64] | None:
+        """Return the `values` of one record, or None unless its names and cells are plain to read."""
+        values = self._record_reader.values(record)
+        return None if values is None else self.add_cycles(values)
 
     def targets(self, table: Table) -> NDArray[np.float64]:
         """Return the target of each row as `values` would.
@@ -131,7 +175,7 @@ class Schema:
 
     def ids(self, table: Table) -> list[str] | None:
         """Return the id of each row, or None if the table has no id column."""
-        name = self._locate(table, [self.id])[0] if self.id else None
+        name = self.locate(table, [self.id])[0] if self.id else None
         return None if name is None else [cell or "" for cell in as_text(table.frame[name]).to_list()]
 
     def to_dict(self) -> dict[str, Any]:
@@ -151,9 +195,14 @@ class Schema:
                 header=tuple(map(str, data["header"])),
                 has_header=bool(data["has_header"]),
                 notes=tuple(map(str, data.get("notes", ()))),
+                cycles=tuple((str(date), str(cycle)) for date, cycle in data.get("cycles", ())),
             )
         except (KeyError, TypeError) as error:
             raise ValueError(f"The description of the columns is not valid ({error!r}).") from None
+
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        return RecordReader(self.inputs)
 
     @cached_property
     def _labels(self) -> frozenset[str]:
@@ -162,14 +211,15 @@ class Schema:
 
     def _find_columns(self, table: Table) -> dict[str, Column]:
         """Return the used columns under the names that they have in a table."""
-        columns = dict(zip(self._require(table, self.used), self.columns, strict=True))
-        if len(columns) < len(self.columns):
+        names = self._require(table, [column.name for column in self.inputs])
+        columns = dict(zip(names, self.inputs, strict=True))
+        if len(columns) < len(self.inputs):
             raise ValueError(f"{table.name} has one column where training had several of like names.")
         return columns
 
-    def _locate(self, table: Table, names: list[str]) -> list[str | None]:
+    def locate(self, table: Table, names: list[str]) -> list[str | None]:
         """Find training's columns in a table: by name, or by position if either has no header."""
-        if table.has_header and (self.has_header or all(map(table.match, self.used))):
+        if table.has_header and (self.has_header or all(table.match(c.name) for c in self.inputs)):
             return [table.match(name) for name in names]
         if table.has_header and any(set(table.columns) & set(column.levels) for column in self.columns):
             raise ValueError(f"The first row of {table.name} looks like data. If it is, give --no-header.")
@@ -184,7 +234,7 @@ class Schema:
         )
 
     def _require(self, table: Table, names: list[str]) -> list[str]:
-        found = self._locate(table, names)
+        found = self.locate(table, names)
         if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
             raise ValueError(
                 f"{table.name} lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. "

@@ -67,7 +67,7 @@ def joined_batches(source: Path, read_file: Callable[[Path], Iterator[Table]]) -
                     f"{source} {'is a folder of' if source.is_dir() else 'matches'} files that do not make "
                     f"one table: {name} and {files[0][1]} differ in their columns: {listing(odd)}."
                 )
-            last_line = start + batch.lines.max(initial=last_line - start)
+            last_line = start + int(batch.lines.max(initial=last_line - start))
             yield replace(
                 batch,
                 frame=frame[columns].cast(types),

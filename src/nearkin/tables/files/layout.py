@@ -155,7 +155,7 @@ def _sums_up(row: Row, above: list[Row], figures: list[int]) -> bool:
     numbers = np.array([parse_numbers(pl.Series(columns[at])).under(EITHER) for at in figures if row[at]])
     # Of a long table only the last rows are at hand, so their sum is no more than a lower bound.
     sums = np.nansum(numbers[:, :-1], axis=1) if len(numbers) else np.empty(0)
-    return len(sums) > 0 and 2 * np.sum((numbers[:, -1] >= 0.99 * sums) & (sums > 0)) >= len(sums)
+    return 0 < len(sums) <= 2 * int(np.sum((numbers[:, -1] >= 0.99 * sums) & (sums > 0)))
 
 
 def table_columns(titles: Row, rows: list[Row]) -> list[int]:

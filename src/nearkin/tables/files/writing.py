@@ -85,6 +85,14 @@ def atomic_write(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iter
             draft.unlink(missing_ok=True)
 
 
+def check_format(path: str | os.PathLike[str]) -> str:
+    """Return the suffix of a table to be written, if it names a format that `write` knows."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*SEPARATORS, *PARQUET_SUFFIXES, ".xlsx"):
+        raise ValueError(f"Cannot write a {suffix} file; end the name in .csv, .tsv, .xlsx or .parquet.")
+    return suffix
+
+
 def write(
     frames: Iterable[pl.DataFrame],
     path: PathLike | None,
@@ -107,10 +115,7 @@ def write(
     if path is None:
         write_text(frames, sys.stdout.buffer, ",")
         return
-    suffix = Path(path).suffix.lower()
-    if suffix not in (*SEPARATORS, *PARQUET_SUFFIXES, ".xlsx"):
-        raise ValueError(f"Cannot write a {suffix} file; end the name in .csv, .tsv, .xlsx or .parquet.")
-    target = check_output(path, inputs)
+    suffix, target = check_format(path), check_output(path, inputs)
     if suffix in SEPARATORS and target.exists() and not target.is_file():  # a pipe's reader need not wait
         with _open_stream(target) as stream:
             write_text(frames, stream, SEPARATORS[suffix])

@@ -3,7 +3,7 @@
 The Manhattan distance between rows is a weighted sum of their gaps on each ramp and on the trend. Each weight
 is the product of a factor for its column and a factor for its ramp. A penalty pulls both toward 1, and the
 ramp's more strongly, so a column's curve bends only where many rows gain by it. Neighbours are searched again
-as the weights move.
+as the weights move: among the rows outside the query's group, or the earlier ones when tuning forward.
 """
 
 from collections.abc import Callable
@@ -28,6 +28,8 @@ _ROUNDS = 8
 _COLUMN_PENALTY = 6.0
 _RAMP_PENALTY = 14.0
 _TREND_CLASSES = 32
+_TREND_FOLDS = 5
+_FEW_GROUPS = 0.75  # for each row
 _SHARPNESS = 5.0
 _LEAST_SHARPNESS = 2.0
 _NEGLIGIBLE = 0.05
@@ -72,7 +74,9 @@ def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> 
     numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))
     ramps, slopes, axis = starting_curves(features, numeric, outcomes)
     heights = ramps.heights(features) * slopes
-    trend = fit_trend(heights, axis, outcomes)
+    # Leaving one row out is no test where its subject's other rows, or the next day's, stay in.
+    are_tied = rows.steps or len(np.unique(rows.groups)) < _FEW_GROUPS * len(rows)
+    trend = fit_trend(heights, axis, outcomes, rows.splits(_TREND_FOLDS) if are_tied else [])
     column = np.unique(sources_of(encoder)[ramps.feature], return_inverse=True)[1]
     trend_axes, columns = outcomes.shape[1], column.max() + 1
     emphasis = 2 * np.sqrt(columns)  # the trend starts out as heavy as several columns
@@ -112,13 +116,20 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
     def weights() -> np.ndarray:
         return np.exp(logs[terms.column] + logs[columns:-1])
 
-    for start in range(0, _ROUNDS * size, size):
-        batch_rows = (start + np.arange(size)) % len(rows)
+    for turn in range(_ROUNDS):
         axes = terms.axes(weights()).astype(np.float32)
-        index = index_of((terms.known @ axes).astype(np.float64))
+        step = rows.steps[turn % len(rows.steps)] if rows.steps else None
+        checked = step.checked if step else np.arange(len(rows))
+        batch_rows = checked[(turn * size + np.arange(min(size, len(checked)))) % len(checked)]
+        points = (terms.known @ axes).astype(np.float64)
         queries = (terms.left_out[batch_rows] @ axes).astype(np.float64)
-        found = index.nearest(queries, count, groups=rows.groups, skip=rows.groups[batch_rows])
-        batch = Batch.of(left_out, known, targets, batch_rows, found.table()[1])
+        if step:
+            earlier = np.flatnonzero(step.learning)
+            nearest = earlier[index_of(points[earlier]).query(queries, count)[1]]
+        else:
+            found = index_of(points).nearest(queries, count, groups=rows.groups, skip=rows.groups[batch_rows])
+            nearest = found.table()[1]
+        batch = Batch.of(left_out, known, targets, batch_rows, nearest)
         for _ in range(effort.steps):
             by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
             slope = np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness])

@@ -87,6 +87,11 @@ class Space:
         by_column = _sums(parts, column, values.shape[1])
         return _fractions(by_column, by_column.sum(axis=0)).T
 
+    @cached_property
+    def columns(self) -> list[int]:
+        """The positions of the columns that move a row in this space."""
+        return np.unique(sources_of(self.encoder)[self.ramps.feature[self.slopes.indices]]).tolist()
+
     def _heights(self, values: np.ndarray) -> np.ndarray:
         if self._is_straight:
             return self.encoder.transform(values) - self.ramps.origin

@@ -1,5 +1,6 @@
 """The container of a model file: a ZIP archive of one JSON document and NumPy arrays."""
 
+import copy
 import io
 import json
 import zipfile
@@ -34,10 +35,19 @@ class Archive:
     """Reads the parts of an archive, never allocating more than its directory declares."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._zip = zipfile.ZipFile(file)
+        self._zip, self._folder = zipfile.ZipFile(file), ""
         _check_sizes(
             self._zip.getinfo(_DOCUMENT).file_size, sum(part.file_size for part in self._zip.filelist)
         )
+
+    def folder(self, name: str) -> Archive:
+        """The same archive, reading its arrays from a folder."""
+        inner = copy.copy(self)
+        inner._folder = name
+        return inner
+
+    def __contains__(self, array: str) -> bool:
+        return f"{self._folder}{array}.npy" in self._zip.namelist()
 
     def document(self) -> Any:
         """The JSON document."""
@@ -45,7 +55,7 @@ class Archive:
 
     def array(self, name: str, kind: type, *shape: int | None) -> np.ndarray:
         """A read-only array that must have this type and shape, where None stands for any length."""
-        content = self._read(f"{name}.npy")
+        content = self._read(f"{self._folder}{name}.npy")
         header = io.BytesIO(content)
         np.lib.format.read_magic(header)
         found, by_column, dtype = np.lib.format.read_array_header_1_0(header)

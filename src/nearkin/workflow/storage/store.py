@@ -1,6 +1,6 @@
 """What a model file holds, and the checks on loading it. docs/model-file.md has the format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -9,35 +9,52 @@ from scipy import sparse
 from nearkin import rules
 from nearkin.search.execution.threads import thread_count
 from nearkin.tables import Encoder, Schema
+from nearkin.tables.columns.calendar import CYCLES
 from nearkin.workflow import wording
 from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.options import checked_count, checked_metric, checked_name
-from nearkin.workflow.predictor import Predictor, Settings
+from nearkin.workflow.predictor import MOST_LISTED_CLASSES, Predictor, Settings
+from nearkin.workflow.probabilities import Calibrator, Threshold
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.space import Ramps, Space, sources_of
 from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size, pack
-from nearkin.workflow.tuning.scorers import scorer_named
+from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
 
 FORMAT = "nearkin-model"
 VERSION = 2
+_RETURNING = "returning/"  # the folder of the arrays for later records of known subjects
 
 
 def write(file: BinaryIO, fitted: Fitted) -> None:
     """Write the parts of a model."""
+    document, arrays = _contents(fitted)
+    ids = fitted.training.ids
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        **document,
+        "summary": fitted.summary,
+        "ids": None if ids is None else ids.tolist(),
+    }
+    if fitted.returning:
+        document["returning"], own = _contents(fitted.returning)
+        arrays |= {_RETURNING + name: array for name, array in own.items()}
+    pack(file, document, arrays)
+
+
+def _contents(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     predictor = fitted.predictor
     rows, space, slopes = predictor.rows, predictor.space, predictor.space.slopes
     check_size("model's index", _index_bytes(rows, space))
     document = {
-        "format": FORMAT,
-        "version": VERSION,
         "schema": fitted.schema.to_dict(),
         "encoder": space.encoder.to_dict(),
         "settings": asdict(predictor.settings),
         "calibration": asdict(fitted.calibration),
-        "summary": fitted.summary,
-        "ids": None if rows.ids is None else rows.ids.tolist(),
+        "calibrator": predictor.calibrator._asdict(),
+        "threshold": predictor.threshold and predictor.threshold._asdict(),
     }
     arrays = {
         "values": rows.values,
@@ -48,9 +65,13 @@ def write(file: BinaryIO, fitted: Fitted) -> None:
         "slope_values": slopes.data,
         "slope_ramps": slopes.indices,
         "slope_offsets": slopes.indptr,
-        **{f"held_out_{name}": array for name, array in fitted.held_out._asdict().items()},
+        **{
+            f"held_out_{name}": array
+            for name, array in fitted.held_out._asdict().items()
+            if array is not None
+        },
     }
-    pack(file, document, arrays)
+    return document, arrays
 
 
 def read(file: BinaryIO, name: str, n_jobs: int | None) -> Fitted:
@@ -62,7 +83,7 @@ def read(file: BinaryIO, name: str, n_jobs: int | None) -> Fitted:
         _require(document["format"] == FORMAT, "the format's name")
         version = checked_count("version", document["version"])
         if version <= VERSION:
-            return _parts(archive, document, n_jobs)
+            return _whole(archive, document, n_jobs)
     except (TooLargeError, MemoryError) as error:
         raise ValueError(f"{name} is too large to load. {error}".strip()) from None
     except Exception as error:  # zipfile, zlib, json and NumPy each fail in ways of their own.
@@ -70,17 +91,51 @@ def read(file: BinaryIO, name: str, n_jobs: int | None) -> Fitted:
     raise ValueError(f"{name} has format version {version}, from a newer nearkin. Upgrade to open it.")
 
 
+def _whole(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fitted:
+    fitted = _parts(archive, document, n_jobs)
+    _check_summary(fitted.summary, fitted.training.classes)
+    if "returning" not in document:
+        return fitted
+    returning = _parts(archive.folder(_RETURNING), document | document["returning"], n_jobs)
+    *shared, subject = returning.schema.inputs
+    fits = tuple(shared) == fitted.schema.columns and returning.target == fitted.target and subject.levels
+    _require(bool(fits) and len(returning.training) == len(fitted.training), "the model for known subjects")
+    _require(set(fitted.summary["time"]) <= set(fitted.schema.used), "the time")
+    return replace(fitted, returning=returning)
+
+
 def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fitted:
     schema = Schema.from_dict(document["schema"])
+    _require(all(date in schema.used and cycle in CYCLES for date, cycle in schema.cycles), "a cycle")
     rows = _rows(archive, schema, document["ids"])
     space = _space(archive, schema, Encoder.from_dict(document["encoder"]))
     check_size("model's index", _index_bytes(rows, space))
     calibration = Calibration(**{name: float(value) for name, value in document["calibration"].items()})
     _require(all(value >= 0 for value in asdict(calibration).values()), "the calibration")
+    predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
+    predictor.calibrator = Calibrator(
+        **{name: float(x) for name, x in document.get("calibrator", {}).items()}
+    )
+    _require(
+        bool(np.isfinite(predictor.calibrator).all()) and predictor.calibrator.smoothing >= 0,
+        "the calibrator",
+    )
+    if threshold := document.get("threshold"):
+        predictor.threshold = Threshold(int(threshold["positive"]), float(threshold["probability"]))
+        _require(rows.classes == 2 and predictor.threshold.positive in (0, 1), "the threshold")
+    return Fitted(schema, predictor, calibration, _held_out(archive, rows), document["summary"])
+
+
+def _held_out(archive: Archive, rows: Rows) -> HeldOut:
     scored = _positions(archive, "held_out_rows", len(rows), None)
     held_out = HeldOut(scored, _targets(archive, "held_out_predictions", rows.classes, len(scored)))
-    predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
-    return Fitted(schema, predictor, calibration, held_out, _summary(document["summary"], rows.classes))
+    if "held_out_support" not in archive:
+        return held_out
+    listed = rows.classes * (rows.classes <= MOST_LISTED_CLASSES)
+    return held_out._replace(
+        support=archive.array("held_out_support", np.float64, len(scored)),
+        probabilities=archive.array("held_out_probabilities", np.float64, len(scored), listed),
+    )
 
 
 def _index_bytes(rows: Rows, space: Space) -> int:
@@ -131,12 +186,12 @@ def _settings(fields: dict[str, Any], rows: int) -> Settings:
     return settings
 
 
-def _summary(summary: dict[str, Any], classes: int) -> dict[str, Any]:
+def _check_summary(summary: dict[str, Any], classes: int) -> None:
     """Use the summary as a model does, so that a damaged one fails now."""
-    scorer_named(summary["scoring"], classes)
-    wording.headline(summary)
-    wording.settings(summary)
-    return summary
+    _require(len(summary.get("labels", ())) == classes, "the list of classes")
+    Goal.from_summary(summary)
+    for words in (wording.headline, wording.held_out, wording.classes, wording.settings):
+        words(summary)
 
 
 def _targets(archive: Archive, name: str, classes: int, count: int) -> np.ndarray:

@@ -9,8 +9,8 @@ Progress = Callable[[str, int, int], None]
 class ProgressTracker:
     """Counts the steps of all folds. If one fails in a `with` block, the others raise at a `check`."""
 
-    def __init__(self, total: int, progress: Progress | None) -> None:
-        self._done, self._total, self._progress = -1, total, progress
+    def __init__(self, stage: str, total: int, progress: Progress | None) -> None:
+        self._stage, self._done, self._total, self._progress = stage, -1, total, progress
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self.step()
@@ -21,7 +21,7 @@ class ProgressTracker:
         with self._lock:
             self._done += 1
             if self._progress:
-                self._progress("Tuning and scoring", self._done, self._total)
+                self._progress(self._stage, self._done, self._total)
 
     def check(self) -> None:
         """Raise the error, or the Ctrl-C, that another thread met."""

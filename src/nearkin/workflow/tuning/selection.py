@@ -16,14 +16,15 @@ from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces import learning
 from nearkin.workflow.spaces.scaling import reduced, scaled
 from nearkin.workflow.spaces.space import Space
+from nearkin.workflow.tuning.goal import steadier
 from nearkin.workflow.tuning.progress import ProgressTracker
-from nearkin.workflow.tuning.scorers import steadier
-from nearkin.workflow.tuning.sweeping import Sweep, ValidationSet
+from nearkin.workflow.tuning.sweeping import Sweep, ValidationSet, validation_sets
 
 _FOLDS = 3
 _ENOUGH_CHECKED = 1_000
 _MOST_IN_A_FOLD = 4_000
 _KS = (1, 3, 7, 15, 31)
+_RANKING_KS = (7, 15, 31, 101)  # Few voters leave most rows tied.
 _LEAST_ROWS_TO_LEARN = 30
 _WIDE = 30
 _MANY_LEVELS = 1_000
@@ -43,7 +44,7 @@ class Candidate(NamedTuple):
 
 
 class SpaceSelection:
-    """Scores candidate spaces by leave-one-out, on the rows of up to three folds."""
+    """Scores candidate spaces by leave-one-out, on the rows of up to three folds, or in forward steps."""
 
     def __init__(
         self,
@@ -55,9 +56,11 @@ class SpaceSelection:
     ) -> None:
         self._rows, self._options, self._scorer, self._tracker = rows, options, steadier(scorer), tracker
         self._encoder = Encoder.fit(columns, rows.values)
-        folds = rows.folds(_FOLDS)
-        self._folds = folds[: 1 + np.searchsorted(np.cumsum([fold.sum() for fold in folds]), _ENOUGH_CHECKED)]
-        self._checked = [np.flatnonzero(fold)[:_MOST_IN_A_FOLD] for fold in self._folds]
+        splits = [split._replace(checked=split.checked[:_MOST_IN_A_FOLD]) for split in rows.splits(_FOLDS)]
+        enough = 1 + np.searchsorted(np.cumsum([len(split.checked) for split in splits]), _ENOUGH_CHECKED)
+        # Periods differ more than folds do, so every step counts.
+        steps = [split._replace(checked=split.checked[:_ENOUGH_CHECKED]) for split in splits]
+        self._splits = steps if rows.steps else splits[:enough]
 
     def fixed(self) -> Candidate | None:
         """The best scaling under the first metric, then the best reduction of it, then the best metric."""
@@ -92,11 +95,11 @@ class SpaceSelection:
         if LEARNED not in scales or (len(self._rows) < _LEAST_ROWS_TO_LEARN and len(scales) > 1):
             return None
         settings = self._settings(LEARNED, learning.METRIC if learning.METRIC in metrics else metrics[0])
-        validation_sets = []
-        for fold, checked in zip(self._folds, self._checked, strict=True):
-            space = self._learn(self._rows.take(~fold), learning.QUICK)
-            validation_sets.append(self._validation_set(space, settings, checked))
-        return self._scored(validation_sets)
+        sets = []
+        for split in self._splits:
+            space = self._learn(self._rows.take(split.learning), learning.QUICK)
+            sets += validation_sets(self._predictor(space, settings), [split])
+        return self._scored(sets)
 
     def relearn(self) -> Space:
         """Learn the weights again from all the rows, after the learned space has won."""
@@ -112,18 +115,18 @@ class SpaceSelection:
         )
 
     def _candidate(self, space: Space, settings: Settings) -> Candidate:
-        return self._scored([self._validation_set(space, settings, np.concatenate(self._checked))])
+        return self._scored(validation_sets(self._predictor(space, settings), self._splits))
 
-    def _validation_set(self, space: Space, settings: Settings, checked: np.ndarray) -> ValidationSet:
+    def _predictor(self, space: Space, settings: Settings) -> Predictor:
         self._tracker.check()
-        return ValidationSet(
-            Predictor(self._rows, space, settings, self._options.n_jobs), self._rows.take(checked)
-        )
+        return Predictor(self._rows, space, settings, self._options.n_jobs)
 
-    def _scored(self, validation_sets: list[ValidationSet]) -> Candidate:
-        ks, weightings = self._options.grid(self._rows.others, _KS)
-        trials = Sweep(validation_sets, ks).trials(weightings[-1], self._scorer)
-        return Candidate(max((trial.score for trial in trials), default=-np.inf), validation_sets)
+    def _scored(self, sets: list[ValidationSet]) -> Candidate:
+        ks, weightings = self._options.grid(
+            self._rows.others, _RANKING_KS if self._scorer.name == "roc_auc" else _KS
+        )
+        trials = Sweep(sets, ks).trials(weightings[-1], self._scorer)
+        return Candidate(max((trial.score for trial in trials), default=-np.inf), sets)
 
     def _settings(self, scale: str, metric: MetricName) -> Settings:
         options = self._options

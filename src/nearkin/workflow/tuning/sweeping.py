@@ -8,16 +8,27 @@ import numpy as np
 from nearkin import rules
 from nearkin.rules import Scorer
 from nearkin.search import Neighbors
+from nearkin.workflow.forward import Split
 from nearkin.workflow.predictor import Predictor
-from nearkin.workflow.rows import Rows
-from nearkin.workflow.tuning.scorers import steadier
+from nearkin.workflow.tuning.goal import steadier
 
 
 class ValidationSet(NamedTuple):
-    """A predictor, and those of its rows that had no say in its space."""
+    """A predictor, and the positions of rows that had no say in its space.
+
+    `earlier` marks the rows that may vote for them, if that is not all outside their groups.
+    """
 
     predictor: Predictor
-    checked: Rows
+    checked: np.ndarray
+    earlier: np.ndarray | None = None
+
+
+def validation_sets(predictor: Predictor, splits: Sequence[Split]) -> list[ValidationSet]:
+    """One set for each forward step, or else one for all the folds, since a single search serves them."""
+    if predictor.rows.steps:
+        return [ValidationSet(predictor, split.checked, split.learning) for split in splits]
+    return [ValidationSet(predictor, np.concatenate([split.checked for split in splits]))]
 
 
 class Trial(NamedTuple):
@@ -29,14 +40,16 @@ class Trial(NamedTuple):
 
 
 class Sweep:
-    """Predicts each checked row from the rows outside its group. The sets differ only in their spaces."""
+    """Predicts each checked row from the rows that may vote for it. The sets differ only in their spaces."""
 
     def __init__(self, sets: Sequence[ValidationSet], ks: Sequence[int]) -> None:
         self._predictor, self._ks = sets[0].predictor, ks
         self._size = min(max(ks) + 1, self._predictor.rows.others)
-        found = [predictor.search(rows.values, self._size, rows.groups) for predictor, rows in sets]
+        found = [
+            predictor.search_held_out(checked, earlier, self._size) for predictor, checked, earlier in sets
+        ]
         self._found = Neighbors.concatenate(found)
-        self.truth = np.concatenate([rows.targets for _, rows in sets])
+        self.truth = self._predictor.rows.targets[np.concatenate([one.checked for one in sets])]
 
     def trials(self, weighting: str, scorer: Scorer) -> list[Trial]:
         """A trial for each k that there are rows enough for."""
@@ -49,6 +62,10 @@ class Sweep:
         scores = np.nan_to_num([trial.score for trial in trials], nan=-np.inf)
         leaders = [trials[position] for position in np.flatnonzero(scores == scores.max())]
         return max(leaders, key=lambda trial: self._scores(trial.weights, [trial.k], steadier(scorer)))
+
+    def shares(self, trial: Trial) -> np.ndarray:
+        """Each class's share of the checked rows' votes under one setting."""
+        return self._predictor.vote.shares(self._found, trial.weights, trial.k)
 
     def _scores(self, weighting: str, ks: list[int], scorer: Scorer) -> list[float]:
         if not scorer.needs_shares:  # A row with no voter still has shares, all 0.

@@ -5,16 +5,20 @@ The model and every fold of its score go through `Tuner.tune`, which sees nothin
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
-from nearkin.rules import Scorer
+import numpy as np
+
 from nearkin.tables import Column
 from nearkin.workflow.options import Options
 from nearkin.workflow.predictor import Predictor
+from nearkin.workflow.probabilities import Calibrator, Threshold
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.selection import SpaceSelection
-from nearkin.workflow.tuning.sweeping import Sweep, Trial, ValidationSet
+from nearkin.workflow.tuning.sweeping import Sweep, Trial, ValidationSet, validation_sets
 
 STEPS = 4  # how many steps `Tuner.tune` reports
 
@@ -33,18 +37,18 @@ class Tuned(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuner:
-    """What may be chosen, for which columns and by which scorer."""
+    """What may be chosen, for which columns and to what end."""
 
     columns: Sequence[Column]
     options: Options
-    scorer: Scorer
+    goal: Goal
 
     def tune(self, rows: Rows, tracker: ProgressTracker) -> Tuned:
         """Choose a space on a sample of the rows, then k and the weighting among all of them."""
         sample = rows.head(_SAMPLE_ROWS)
         if len(rows) < _SAMPLE_ROWS + _SWEPT_ROWS or not sample.others:
             sample = rows
-        selection = SpaceSelection(sample, self.columns, self.options, self.scorer, tracker)
+        selection = SpaceSelection(sample, self.columns, self.options, self.goal.tuning, tracker)
         fixed = selection.fixed()
         tracker.step()
         best = max(filter(None, [fixed, selection.learned()]), key=lambda candidate: candidate.score)
@@ -54,15 +58,31 @@ class Tuner:
         tracker.step()
         # A learned space flatters the rows that it came from, so sweep rows past the sample, or the folds'.
         unseen = best is fixed or sample is not rows
-        validation_sets = (
-            [ValidationSet(predictor, rows.take(slice(-_SWEPT_ROWS, None)))]
-            if unseen
-            else best.validation_sets
-        )
         ks, weightings = self.options.grid(rows.others, _KS)
-        sweep = Sweep(validation_sets, ks)
-        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.scorer)]
-        chosen = sweep.best(trials, self.scorer)
+        sweep = Sweep(_last_rows(predictor) if unseen else best.validation_sets, ks)
+        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.goal.tuning)]
+        chosen = sweep.best(trials, self.goal.tuning)
         predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
+        if rows.classes:
+            self._calibrate(predictor, sweep.shares(chosen), sweep.truth)
         tracker.step()
         return Tuned(predictor, trials, len(sweep.truth))
+
+    def _calibrate(self, predictor: Predictor, shares: np.ndarray, truth: np.ndarray) -> None:
+        """Fit the probabilities, and any threshold, to the votes of held-out rows."""
+        predictor.calibrator = Calibrator.fit(shares, truth, predictor.priors)
+        if (positive := self.goal.positive) is None:
+            return
+        if self.goal.threshold is not None:
+            predictor.threshold = Threshold(positive, self.goal.threshold)
+        elif scorer := self.goal.threshold_scorer:
+            probabilities = predictor.calibrator.apply(shares, predictor.priors)
+            predictor.threshold = Threshold.best(positive, probabilities, partial(scorer, truth))
+
+
+def _last_rows(predictor: Predictor) -> list[ValidationSet]:
+    """The rows to sweep: the last in canonical order, of all rows or of each forward step."""
+    if steps := predictor.rows.steps:
+        each = _SWEPT_ROWS // len(steps)
+        return validation_sets(predictor, [step._replace(checked=step.checked[-each:]) for step in steps])
+    return [ValidationSet(predictor, np.arange(len(predictor.rows))[-_SWEPT_ROWS:])]

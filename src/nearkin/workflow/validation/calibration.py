@@ -24,8 +24,9 @@ class Calibration:
     @classmethod
     def measure(cls, predictor: Predictor, held_out: Rows, forecast: Forecast) -> Self:
         """Take the width from the held-out errors, as conformal prediction does."""
-        sample = predictor.rows.head(_DISTANCE_ROWS)
-        nearest = predictor.search(sample.values, 1, sample.groups).distances
+        rows = predictor.rows
+        earlier, checked = rows.steps[-1] if rows.steps else (None, np.arange(len(rows)))
+        nearest = predictor.search_held_out(checked[:_DISTANCE_ROWS], earlier, 1).distances
         far = 1.5 * float(np.quantile(nearest, 0.99))
         if held_out.classes:
             return cls(0.0, 0.0, far)

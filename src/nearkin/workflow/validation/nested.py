@@ -1,64 +1,93 @@
 """The honest score: the whole of tuning is repeated without the rows that it is then scored on."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.execution import threads
+from nearkin.tables import Schema
+from nearkin.workflow.forward import Split
+from nearkin.workflow.options import Options
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import Progress, ProgressTracker
 from nearkin.workflow.tuning.tuner import STEPS, Tuned, Tuner
+from nearkin.workflow.validation.importance import Shuffled, shuffle_columns
+from nearkin.workflow.validation.scoring import Scored
 
-_FOLDS = 5
 _SCORED_ROWS = 50_000
 _LARGE = 100_000  # each fold at work holds a copy of the rows, and its searches fill the cores anyway
 
 
 class HeldOut(NamedTuple):
-    """Positions among the training rows, and each one's prediction by a model that never saw it."""
+    """Positions among the training rows, and each one's forecast by a model that never saw it.
+
+    The fields after `rows` are those of `Forecast`. A model file of version 1 has no `support`.
+    """
 
     rows: np.ndarray
     predictions: np.ndarray
+    support: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
 
 
 class Validated(NamedTuple):
-    """The model tuned on all rows; which rows were scored, with their forecasts; and the method in words."""
+    """The positions of the rows that were scored, with their forecasts, and in how many splits.
 
-    tuned: Tuned
-    scored: np.ndarray
-    forecast: Forecast
-    method: str
+    If a model was asked for, `tuned` is that of all the rows, and `shuffled` shows what each column is worth.
+    """
+
+    schema: Schema
+    positions: np.ndarray
+    scored: Scored
+    splits: int
+    tuned: Tuned | None
+    shuffled: Shuffled | None
 
 
-def validate(rows: Rows, tuner: Tuner, test_size: float | None, progress: Progress | None) -> Validated:
-    """Tune once on all rows, and once without each fold (or the test rows) to score the procedure."""
-    masks = rows.folds(_FOLDS) if test_size is None else [_test_rows(rows, test_size)]
-    scored = [np.flatnonzero(mask)[: _SCORED_ROWS // len(masks)] for mask in masks]
-    tracker = ProgressTracker((len(masks) + 1) * STEPS, progress)
-    tuned: list[Tuned] = []
-    forecasts: dict[int, Forecast] = {}
+@dataclass(frozen=True)
+class Validator:
+    """Scores the tuning that these options and this goal describe."""
 
-    def work(fold: int | None) -> None:
+    options: Options
+    goal: Goal
+    progress: Progress | None
+
+    def validate(
+        self, schema: Schema, rows: Rows, splits: list[Split], stage: str, *, with_model: bool = True
+    ) -> Validated:
+        """Tune once for each split to score the procedure, and once on all the rows for the model."""
+        tuner = Tuner(schema.columns, self.options, self.goal)
+        checked = [split.checked[: _SCORED_ROWS // len(splits)] for split in splits]
+        tracker = ProgressTracker(stage, (len(splits) + with_model) * STEPS, self.progress)
+        tuned: list[Tuned] = []
+        forecasts: dict[int, Forecast] = {}
+        shuffled: dict[int, Shuffled] = {}
+
+        def work(fold: int | None) -> None:
+            with tracker:
+                if fold is None:
+                    tuned.append(tuner.tune(rows, tracker))
+                    return
+                predictor = tuner.tune(rows.take(splits[fold].learning), tracker).predictor
+                held_out = rows.take(checked[fold])
+                forecasts[fold] = predictor.forecast(held_out.values, self.goal.scorer.needs_shares)
+                if with_model:
+                    shuffled[fold] = shuffle_columns(
+                        predictor, held_out, self.goal.scorer, len(splits), tracker
+                    )
+
+        at_once, folds = threads.thread_count(self.options.n_jobs), range(len(splits))
         with tracker:
-            if fold is None:
-                tuned.append(tuner.tune(rows, tracker))
-            else:
-                predictor = tuner.tune(rows.take(~masks[fold]), tracker).predictor
-                forecasts[fold] = predictor.forecast(rows.values[scored[fold]], tuner.scorer.needs_shares)
-
-    at_once = threads.thread_count(tuner.options.n_jobs)
-    with tracker:
-        threads.run(work, [None, *range(len(masks))], min(at_once, 2) if len(rows) > _LARGE else at_once)
-    forecast = Forecast.concatenate([forecasts[fold] for fold in range(len(masks))])
-    method = f"{len(masks)}-fold nested cross-validation" if test_size is None else "a held-out test set"
-    return Validated(tuned[0], np.concatenate(scored), forecast, method)
-
-
-def _test_rows(rows: Rows, test_size: float) -> np.ndarray:
-    if not 0 < test_size < 1:
-        raise ValueError(f"test_size must be a share between 0 and 1, such as 0.2; got {test_size!r}.")
-    mask = rows.split(test_size)
-    if len(np.unique(rows.groups[~mask])) < 2:
-        raise ValueError(f"test_size={test_size} leaves too few of the {len(rows):,} rows to learn from.")
-    return mask
+            threads.run(
+                work, [*[None] * with_model, *folds], min(at_once, 2) if len(rows) > _LARGE else at_once
+            )
+        positions = np.concatenate(checked)
+        scored = Scored(rows.take(positions), Forecast.concatenate([forecasts[fold] for fold in folds]))
+        if not with_model:
+            return Validated(schema, positions, scored, len(splits), None, None)
+        return Validated(
+            schema, positions, scored, len(splits), tuned[0], Shuffled.join([shuffled[f] for f in folds])
+        )

@@ -8,9 +8,8 @@ import numpy as np
 from nearkin import rules
 from nearkin.search import Index
 from nearkin.tables import Column
-from nearkin.tables.wording import count, listing
+from nearkin.tables.wording import count, figure, listing
 from nearkin.workflow.rows import Rows, fingerprints
-from nearkin.workflow.wording import figure
 
 _SAMPLE_ROWS = 2_000
 _VOTERS = 3

@@ -18,7 +18,7 @@ def write_text(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -
         names = distinct_names(_defuse(pl.Series(frame.columns)))
         safe = pl.DataFrame(dict(zip(names, (_defuse(flatten(column)) for column in frame), strict=True)))
         file.write(safe.write_csv(include_header=batch == 0, separator=separator).encode())
-    file.flush()
+        file.flush()  # A pipe's reader gets each batch as it comes.
 
 
 def _defuse(cells: pl.Series) -> pl.Series:
