@@ -31,6 +31,13 @@ def within(table, radius, k=None):
     return distances[inside], rows[inside], inside.sum(axis=1)
 
 
+def padded(table, k, radius=np.inf):
+    """`nearest` within a radius, with short answers padded as SciPy pads them. NaN hides a row."""
+    distances, rows = nearest(table, k)
+    inside = distances <= np.reshape(radius, (-1, 1))
+    return np.where(inside, distances, np.inf), np.where(inside, rows, table.shape[1])
+
+
 def assert_nearest(distances, rows, table, rtol=1e-11, atol=0.0):
     """The result is the oracle's but for rounding, and is itself in exact order."""
     np.testing.assert_allclose(distances, np.sort(table)[:, : rows.shape[1]], rtol, atol)

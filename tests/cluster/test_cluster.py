@@ -94,6 +94,23 @@ class TestIndex:
         for kind in ("Shard", "answer"):
             assert {task["worker"] for task in tasks if kind in str(task["key"])} == set(workers)
 
+    def test_filters(self):
+        where, whole, sharded = np.arange(600) % 7 > 4, Index(GRID), Index(chunked(GRID))
+        where[:70] = False
+        seen = whole.query(QUERIES, 30)[1]
+        for filters in (
+            {"where": where},
+            {"exclude": seen},
+            {"where": where, "exclude": seen, "radius": 1.5},
+        ):
+            expected = whole.query(QUERIES, 20, **filters)
+            assert_same(sharded.query(QUERIES, 20, **filters), expected)
+            assert_same(whole.query(lazy_queries(), 20, **filters), expected)
+        assert_same(sharded.query(None, 200, where=chunked(where)), whole.query(None, 200, where=where))
+        expected = whole.query_radius(QUERIES, 1.5, where=where)
+        assert_same(sharded.query_radius(QUERIES, 1.5, where=where), expected)
+        assert_same(whole.query_radius(lazy_queries(), 1.5, where=where), expected)
+
     def test_shards_agree_with_the_oracle(self):
         distances, rows = Index(chunked(GRID)).query(QUERIES, 20)
         assert_same((distances, rows), oracle.nearest(oracle.distance_table(GRID, QUERIES), 20))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
+from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel, step
 from nearkin.kernels.compiler.simd import F64, I32, I64, Memory, Value, fold, lowest_bit, routine, when
 
 LANES = 8
@@ -41,6 +41,7 @@ class Criteria(NamedTuple):
     slack: Array  # and its absolute error, for each query
     groups: Array  # of the rows; empty where each is its own
     skip: Array  # the group that each query may not see, or −1
+    allowed: Array  # of the rows: whether any query may see each; empty where all are allowed
 
 
 class Shortlist(NamedTuple):
@@ -87,9 +88,28 @@ def group_of(place: int, order: Array, groups: Array) -> int:
 
 
 @step
-def is_excluded(place: int, order: Array, groups: Array, skip: int) -> bool:
+def is_masked(place: int, order: Array, allowed: Array) -> bool:
+    """Whether no query may see the row at a place."""
+    return len(allowed) > 0 and not allowed[row_at(place, order)]
+
+
+@step
+def is_excluded(place: int, order: Array, criteria: Criteria, skip: int) -> bool:
     """Whether a query that skips this group may not see the row at a place."""
-    return skip >= 0 and skip == group_of(place, order, groups)
+    is_skipped = skip >= 0 and skip == group_of(place, order, criteria.groups)
+    return is_skipped or is_masked(place, order, criteria.allowed)
+
+
+@step
+def visible_hits(hits: int, start: int, order: Array, criteria: Criteria, skip: int) -> int:
+    """Of the places from `start` on that have a bit in `hits`, those that a query may see."""
+    visible = hits
+    if skip >= 0 or len(criteria.allowed):
+        while hits:
+            bit = lowest_bit(hits)
+            visible ^= is_excluded(start + bit, order, criteria, skip) << bit
+            hits &= hits - 1
+    return visible
 
 
 def top_k_size(k: int) -> int:
@@ -286,20 +306,27 @@ def list_between(
         to_offsets[query + 1] = stop
 
 
+@step
+def _signed_key(distance: float) -> int:
+    """A key that also orders negative distances, and puts an undefined one last."""
+    if distance != distance:
+        return _UNDEFINED_KEY
+    return (INFINITE_KEY + (key_of(distance) if distance > 0 else -key_of(distance))) >> 1
+
+
 @kernel
-def shortlist_table(
-    table: Array, k: int, reach: Array, groups: Array, skip: Array, top_k: Array, rows: Array, offsets: Array
-) -> None:
-    """List each query's entries, with flat positions in a table of all its distances."""
-    stop = 0
+def shortlist_table(table: Array, criteria_fields: Fields, top_k: Array, rows: Array, offsets: Array) -> None:
+    """List each query's entries, with flat positions in a table of all its distances, which are exact."""
+    criteria = Criteria(*criteria_fields)
+    k, unmoved, stop = criteria.k, offsets[:0], 0
     for query in range(len(table)):
         reset(top_k, k)
-        farthest = NO_KEY if k and per_query(reach, query) == np.inf else key_of(per_query(reach, query))
-        limit, excluded, start = farthest, per_query(skip, query), stop
+        reach = per_query(criteria.reach, query)
+        farthest = NO_KEY if k and reach == np.inf else _signed_key(reach)
+        limit, skip, start = farthest, per_query(criteria.skip, query), stop
         for row in range(table.shape[1]):
-            distance = table[query, row]
-            key = key_of(distance) if distance > 0 else 0 if distance <= 0 else _UNDEFINED_KEY
-            if key <= limit and not is_excluded(row, groups[:0], groups, excluded):
+            key = _signed_key(table[query, row])
+            if key <= limit and not is_excluded(row, unmoved, criteria, skip):
                 rows[stop] = key << 32 | query * table.shape[1] + row
                 stop += 1
                 kth = push(top_k, k, key)

@@ -168,6 +168,13 @@ def check_expected(queries: Any) -> int | None:
     return int(queries)
 
 
+def check_no_progress(progress: Any) -> None:
+    if progress is not None:
+        raise ValueError(
+            "A search on Dask takes no progress callback. Use Dask's own progress bar or dashboard."
+        )
+
+
 def check_result_size(neighbors: int) -> None:
     if neighbors > MOST_NEIGHBORS:
         raise ValueError(

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.dispatch import is_dask, on_dask
-from nearkin.search import checks
-from nearkin.search.backends.base import ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Request
-from nearkin.search.execution.batches import search_nearest
+from nearkin.search import checks, filters
+from nearkin.search.backends.base import ALL_ROWS, ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Backend, Request
+from nearkin.search.execution.batches import Progress, search_nearest
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.metrics import MetricName, find_metric
@@ -142,25 +142,58 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({self.shape[0]} × {self.shape[1]}, metric={self.metric!r}, backend={self.backend!r})"
 
-    def query(self, Q: Any = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and row numbers of the k nearest rows, each of shape (queries, k).
+    def __len__(self) -> int:
+        return self.shape[0]
 
-        With Q=None, each training row is searched against the others. A Dask Q gets lazy Dask arrays.
+    def query(
+        self,
+        Q: Any = None,
+        k: int = 10,
+        *,
+        where: Any = None,
+        exclude: Any = None,
+        radius: Any = None,
+        progress: Progress = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find the k nearest rows of each query.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), optional
+            By default, each training row against the others. A Dask Q gets lazy Dask arrays.
+        k : int, default=10
+            How many rows to find.
+        where : array-like of bool, of shape (rows,), optional
+            The rows that the queries may see.
+        exclude : sparse matrix of shape (queries, rows), or a list of row numbers for each query, optional
+            The rows that each query may not see: those where the matrix is not 0.
+        radius : float or array-like of shape (queries,), optional
+            The largest distance to return.
+        progress : callable, optional
+            Called as `progress(done, total)` after each block of queries, by one thread at a time.
+
+        Returns
+        -------
+        distances, rows : ndarray of shape (queries, k)
+            An answer that `where`, `exclude` or `radius` leaves short is padded with the distance inf and the
+            row number `len(index)`.
         """
         if type(Q) is not np.ndarray and is_dask(Q):
-            return on_dask("index").query(self, Q, k)
-        found = self._nearest(Q, k, None, None, None)
-        return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
+            checks.check_no_progress(progress)
+            return on_dask("index").query(self, Q, k, where, exclude, radius)
+        if where is None and exclude is None and radius is None:
+            found = self._nearest(Q, k, None, None, None, None, None, progress)
+            return found.distances.reshape(-1, k), found.rows.reshape(-1, k)
+        return self.nearest(Q, k, where=where, exclude=exclude, radius=radius, progress=progress).table()
 
-    def query_radius(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+    def query_radius(self, Q: Any, radius: Any, *, where: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Distances and row numbers of the rows at most `radius` away, as one array for each query.
 
-        `radius` is one number, or one for each query. With Q=None, each row is searched against the others.
-        A Dask Q gets lazy Dask arrays.
+        `radius` is one number, or one for each query. `Q` and `where` are as in `query`.
         """
         if type(Q) is not np.ndarray and is_dask(Q):
-            return on_dask("index").query_radius(self, Q, radius)
-        return self._ragged(Q, radius, ("distances", "rows"), by_row=False)
+            return on_dask("index").query_radius(self, Q, radius, where)
+        return self._ragged(Q, radius, ("distances", "rows"), by_row=False, where=where)
 
     def nearest(
         self,
@@ -170,49 +203,85 @@ class Index:
         groups: Any = None,
         skip: Any = None,
         radius: Any = None,
+        where: Any = None,
+        exclude: Any = None,
         keep_nan: bool = False,
+        progress: Progress = None,
     ) -> Neighbors:
-        """`query` as `Neighbors`, with a choice of the rows that each query may see.
+        """`query` as `Neighbors`, in which a short answer is not padded, and with groups of rows to skip.
 
         `groups` gives each training row a number from 0 up (by default its row number), and query i sees no
-        row of the group `skip[i]`. With Q=None, each row skips its own group. With a `radius`, a query has
-        only as many neighbours, up to k, as lie within it. With `keep_nan`, rows at an undefined distance
-        lie within an infinite radius, so that the answers of several indexes can be merged.
+        row of the group `skip[i]`. With Q=None, each row skips its own group. With `keep_nan`, rows at an
+        undefined distance lie within an infinite radius, so that the answers of several indexes can be merged.
         """
-        found = self._nearest(Q, k, groups, skip, radius)
-        return found if radius is None or keep_nan else found.within_radius(k, self._shape[0])
+        found = self._nearest(Q, k, groups, skip, radius, where, exclude, progress)
+        if radius is not None and not keep_nan:
+            return found.within_radius(k, self._shape[0])
+        return found if where is None and exclude is None else found.padded(k, self._shape[0])
 
-    def _nearest(self, Q: Any, k: int, groups: Any, skip: Any, radius: Any) -> Neighbors:
-        visible = self._shape[0] - (Q is None and skip is None and radius is None)
-        Q, request = self._prepare(Q, ANY_DISTANCE if radius is None else radius, groups, skip)
+    def _nearest(
+        self,
+        Q: Any,
+        k: int,
+        groups: Any,
+        skip: Any,
+        radius: Any,
+        where: Any,
+        exclude: Any,
+        progress: Progress,
+    ) -> Neighbors:
+        may_be_short = radius is not None or where is not None or exclude is not None
+        visible = self._shape[0] - (Q is None and skip is None and not may_be_short)
+        radius = (np.inf if may_be_short else ANY_DISTANCE) if radius is None else radius
+        Q, request = self._prepare(Q, radius, groups, skip, where)
         count = Q.shape[0]
-        k = checks.check_k(k, visible, count)
+        request = Request(checks.check_k(k, visible, count), *request[1:])
         threads = thread_count(self._n_jobs) if count > 1 or self._backend.cost > _QUICK_QUERY else 1
-        found = search_nearest(self._backend, Q, Request(k, *request[1:]), threads)
-        if radius is None and len(found.rows) < count * k:
+        backend = self._backend if where is None else self._restricted(request, count)
+        if exclude is not None:
+            barred = filters.as_exclusions(exclude, count, self._shape[0])
+            return filters.search_excluding(backend, Q, request, barred, threads, progress)
+        found = search_nearest(backend, Q, request, threads, progress)
+        if not may_be_short and len(found.rows) < count * k:
             checks.check_k(k, int(found.counts.min()), count)
         return found
 
     def within(
-        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
+        self,
+        Q: Any,
+        radius: Any,
+        *,
+        groups: Any = None,
+        skip: Any = None,
+        where: Any = None,
+        by_row: bool = False,
     ) -> Neighbors:
         """`query_radius` as `Neighbors`, by row number if `by_row`. The rest is as in `nearest`."""
-        Q, request = self._prepare(Q, radius, groups, skip)
-        return search_within(
-            self._backend, Q, request._replace(by_row=bool(by_row)), thread_count(self._n_jobs)
-        )
+        return search_within(*self._radius_search(Q, radius, groups, skip, where, by_row))
 
     def within_blocks(
-        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
+        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, where: Any = None
     ) -> Iterator[Neighbors]:
         """`within` for consecutive blocks of queries, each of bounded size."""
-        Q, request = self._prepare(Q, radius, groups, skip)
-        return search_in_spans(self._backend, Q, request, thread_count(self._n_jobs))
+        return search_in_spans(*self._radius_search(Q, radius, groups, skip, where))
 
-    def _ragged(self, Q: Any, radius: Any, fields: tuple[str, ...], *, by_row: bool) -> Any:
-        Q, request = self._prepare(Q, radius, None, None)
-        request = request._replace(by_row=by_row)
-        return search_ragged(self._backend, Q, request, thread_count(self._n_jobs), fields)
+    def _ragged(
+        self, Q: Any, radius: Any, fields: tuple[str, ...], *, by_row: bool, where: Any = None
+    ) -> Any:
+        return search_ragged(*self._radius_search(Q, radius, None, None, where, by_row), fields)
+
+    def _radius_search(
+        self, Q: Any, radius: Any, groups: Any, skip: Any, where: Any, by_row: bool = False
+    ) -> tuple[Backend, Any, Request, int]:
+        """The back end, the checked queries, the request and the number of threads."""
+        Q, request = self._prepare(Q, radius, groups, skip, where)
+        backend = self._backend if where is None else self._restricted(request, Q.shape[0])
+        return backend, Q, request._replace(by_row=bool(by_row)), thread_count(self._n_jobs)
+
+    def _restricted(self, request: Request, queries: int) -> Backend:
+        return filters.restricted(
+            self._backend, request.allowed, queries, request.k, thread_count(self._n_jobs)
+        )
 
     def _checked(self, Q: Any, n_jobs: int | None) -> Any:
         rows = checks.as_rows(Q, "Q", self._metric, n_jobs)
@@ -221,7 +290,7 @@ class Index:
             checks.check_names(checks.column_names(Q), self._columns)
         return rows
 
-    def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any) -> tuple[Any, Request]:
+    def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any, where: Any) -> tuple[Any, Request]:
         rows = self._shape[0]
         groups = NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
         if len(groups) and groups.min() < 0:
@@ -233,4 +302,5 @@ class Index:
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
         if radius is not ANY_DISTANCE:
             radius = checks.as_radius(radius, Q.shape[0])
-        return Q, Request(0, radius, groups, skip)
+        allowed = ALL_ROWS if where is None else filters.as_mask(where, rows)
+        return Q, Request(0, radius, groups, skip, False, allowed)

@@ -12,8 +12,8 @@ class Neighbors:
     """Query i has `rows[offsets[i]:offsets[i + 1]]`, nearer first, then by row number.
 
     An undefined distance is NaN and comes last; its row is a real one, but must not vote.
-    A search with a radius may give short answers. It sets `k` (0 for no limit) and the index's `row_count`,
-    so that `table` can pad them.
+    A search with a radius or a filter may give short answers. It sets `k` (0 for no limit) and the index's
+    `row_count`, so that `table` can pad them.
     """
 
     __module__ = "nearkin"  # Pickles name this, which stays when files move.
@@ -67,6 +67,16 @@ class Neighbors:
         distances, rows = np.full(filled.shape, np.inf), np.full(filled.shape, self.row_count, np.int64)
         distances[filled], rows[filled] = self.distances, self.rows
         return distances, rows
+
+    def kth_distances(self, k: int) -> np.ndarray:
+        """For each query, a distance beyond which no other row can be among its k nearest."""
+        is_full, limits = self.counts == k, np.full(len(self), np.inf)
+        limits[is_full] = self.distances[self.offsets[1:][is_full] - 1]
+        return np.fmin(limits, np.inf)  # Anything may displace an undefined distance.
+
+    def padded(self, k: int, row_count: int) -> Self:
+        """Mark these as answers that may be short, so that `table` pads them."""
+        return type(self)(self.distances, self.rows, self.offsets, k, row_count)
 
     def within_radius(self, k: int, row_count: int) -> Self:
         """Mark these as the result of a radius search, and drop NaN distances, which lie within no radius."""

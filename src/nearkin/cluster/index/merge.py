@@ -25,14 +25,12 @@ class SearchResult:
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         return self.neighbors.table()
 
+    def padded_table(self, k: int, row_count: int, has_radius: bool) -> tuple[np.ndarray, np.ndarray]:
+        mark = self.neighbors.within_radius if has_radius else self.neighbors.padded
+        return mark(k, row_count).table()
+
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         return self.neighbors.ragged()
-
-    def thresholds(self, k: int) -> np.ndarray:
-        """For each query, a distance beyond which no other shard can have one of its k nearest."""
-        full, limits = self.neighbors.counts == k, np.full(len(self), np.inf)
-        limits[full] = self.neighbors.distances[self.neighbors.offsets[1:][full] - 1]
-        return np.fmin(limits, np.inf)  # anything may displace an undefined distance
 
 
 def stack(*blocks: SearchResult) -> SearchResult:

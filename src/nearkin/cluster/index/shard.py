@@ -18,6 +18,7 @@ class Queries(NamedTuple):
     rows: Any
     radius: Any
     skip: np.ndarray | None
+    exclude: Any  # a matrix of queries by global rows, or None
 
 
 class Groups(NamedTuple):
@@ -65,23 +66,25 @@ class Shard:
         return self.index.backend
 
     def search(
-        self, groups: Groups | None, queries: Queries, k: int, so_far: SearchResult | None
+        self, groups: Groups | None, where: Any, queries: Queries, k: int, so_far: SearchResult | None
     ) -> SearchResult:
         """Improve on what other shards found: the k nearest or, if k is 0, all within the radius."""
-        Q, radius, skip = queries
+        Q, radius, skip, exclude = queries
         if not Q.shape[0]:
             return SearchResult(Neighbors.concatenate([]), self.payload[:0])
         if skip is not None:
             skip = groups.find(skip) if groups else np.where(skip < self.start, -1, skip - self.start)
         numbers = groups.numbers if groups else None
         if so_far is not None:
-            radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.thresholds(k))
+            radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.neighbors.kth_distances(k))
+        visible = {"groups": numbers, "skip": skip, "where": where}
         if k:
+            own = None if exclude is None else exclude[:, self.start : self.start + self.size]
             local = self.index.nearest(
-                Q, min(k, self.size), groups=numbers, skip=skip, radius=radius, keep_nan=True
+                Q, min(k, self.size), radius=radius, exclude=own, keep_nan=True, **visible
             )
         else:
-            local = self.index.within(Q, radius, groups=numbers, skip=skip)
+            local = self.index.within(Q, radius, **visible)
         neighbors = Neighbors(local.distances, local.rows + self.start, local.offsets)
         found = SearchResult(neighbors, self.payload.take(local.rows, axis=0))
         if so_far is None:

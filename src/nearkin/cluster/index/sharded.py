@@ -13,12 +13,14 @@ from scipy import sparse
 
 from nearkin.cluster.index.columns import check_columns, column_count
 from nearkin.cluster.index.merge import SearchResult, merge, stack
+from nearkin.cluster.index.replicated import aligned_exclusions
 from nearkin.cluster.index.shard import Groups, Queries, Shard
 from nearkin.cluster.tasks.blocks import Blocks, Graph
 from nearkin.cluster.tasks.outputs import RAGGED_META, answers, table_meta
 from nearkin.cluster.tasks.workers import is_held, register_placement, thread_total
 from nearkin.dispatch import is_dask
-from nearkin.search import checks
+from nearkin.search import checks, filters
+from nearkin.search.execution.batches import Progress
 from nearkin.search.execution.block import in_row_order
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, find_metric
@@ -105,13 +107,24 @@ class ShardedIndex(Index):
         """The training rows, as a Dask array of floats."""
         return answers(self._shards.map(Shard.rows), _dense, meta=np.empty((0, self.shape[1])), lazy=True)
 
-    def query(self, Q: Any = None, k: int = 10) -> Any:
+    def query(
+        self,
+        Q: Any = None,
+        k: int = 10,
+        *,
+        where: Any = None,
+        exclude: Any = None,
+        radius: Any = None,
+        progress: Progress = None,
+    ) -> Any:
+        checks.check_no_progress(progress)
+        found, lazy = self.search(Q, k, radius, where=where, exclude=exclude), Q is None or is_dask(Q)
         return answers(
-            self.search(Q, k), SearchResult.table, meta=table_meta(k), lazy=Q is None or is_dask(Q)
+            found, SearchResult.padded_table, k, len(self), radius is not None, meta=table_meta(k), lazy=lazy
         )
 
-    def query_radius(self, Q: Any, radius: Any) -> Any:
-        found = self.search(Q, None, radius)
+    def query_radius(self, Q: Any, radius: Any, *, where: Any = None) -> Any:
+        found = self.search(Q, None, radius, where=where)
         return answers(found, SearchResult.ragged, meta=RAGGED_META, lazy=Q is None or is_dask(Q))
 
     def nearest(
@@ -122,39 +135,64 @@ class ShardedIndex(Index):
         groups: Any = None,
         skip: Any = None,
         radius: Any = None,
+        where: Any = None,
+        exclude: Any = None,
         keep_nan: bool = False,
+        progress: Progress = None,
     ) -> Neighbors:
-        found = stack(*self.search(Q, k, radius, groups, skip).compute()).neighbors
-        return found if radius is None or keep_nan else found.within_radius(k, self.shape[0])
+        checks.check_no_progress(progress)
+        found = stack(*self.search(Q, k, radius, groups, skip, where, exclude).compute()).neighbors
+        if radius is not None and not keep_nan:
+            return found.within_radius(k, len(self))
+        return found if where is None and exclude is None else found.padded(k, len(self))
 
     def within(
-        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, by_row: bool = False
+        self,
+        Q: Any,
+        radius: Any,
+        *,
+        groups: Any = None,
+        skip: Any = None,
+        where: Any = None,
+        by_row: bool = False,
     ) -> Neighbors:
-        found = Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip))
+        found = Neighbors.concatenate(self.within_blocks(Q, radius, groups=groups, skip=skip, where=where))
         return (in_row_order(found) if by_row else found).within_radius(0, self.shape[0])
 
     def within_blocks(
-        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None
+        self, Q: Any, radius: Any, *, groups: Any = None, skip: Any = None, where: Any = None
     ) -> Iterator[Neighbors]:
-        blocks = self.search(Q, None, radius, groups, skip).compute()
+        blocks = self.search(Q, None, radius, groups, skip, where).compute()
         return (found.neighbors.within_radius(0, self.shape[0]) for found in blocks)
 
     def search(
-        self, Q: Any, k: int | None, radius: Any = None, groups: Any = None, skip: Any = None
+        self,
+        Q: Any,
+        k: int | None,
+        radius: Any = None,
+        groups: Any = None,
+        skip: Any = None,
+        where: Any = None,
+        exclude: Any = None,
     ) -> Blocks:
         """A lazy `SearchResult` for each block of queries: what `nearest` finds, or `within` if k is None."""
         shards, capped = self._shards, k is None or radius is not None
-        k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not capped), 1)
+        may_be_short = capped or where is not None or exclude is not None
+        k = 0 if k is None else checks.check_k(k, self.shape[0] - (Q is None and not may_be_short), 1)
         rows = self._query_blocks(Q, k or _NEIGHBORS_IN_A_RADIUS)
         groups = shards.align(groups, "groups")
+        if where is not None and not is_dask(where):
+            where = filters.as_mask(where, len(self))
         if Q is None and skip is None:
             skip = shards.map(Shard.row_numbers) if groups is None else groups
         radius = rows.align(radius if capped else np.inf, "radius")
         if not isinstance(radius, Blocks):
             checks.as_radius(radius, 1)
-        queries = rows.map(_as_queries, radius, rows.align(skip, "skip"))
-        found = _search_shards(shards, None if groups is None else groups.map(Groups.of), queries, k)
-        return found if capped or skip is None else found.map(_check_enough, k)
+        barred = aligned_exclusions(rows, exclude, len(self))
+        queries = rows.map(_as_queries, radius, rows.align(skip, "skip"), barred)
+        own_groups = None if groups is None else groups.map(Groups.of)
+        found = _search_shards(shards, own_groups, shards.align(where, "where"), queries, k)
+        return found if may_be_short or skip is None else found.map(_check_enough, k)
 
     @property
     def _shards(self) -> Blocks:
@@ -188,22 +226,24 @@ class ShardedIndex(Index):
         vars(self).update(state)
 
 
-def _search_shards(shards: Blocks, groups: Blocks | None, queries: Blocks, k: int) -> Blocks:
+def _search_shards(
+    shards: Blocks, groups: Blocks | None, where: Blocks | None, queries: Blocks, k: int
+) -> Blocks:
     """Send each block of queries to every shard.
 
     In a k search a block visits shards in turn, and its k-th distances so far prune the next. Blocks start at
     different shards, and if they are too few to keep every thread busy, each divides the shards among
     several chains of tasks. A radius never tightens, so there each shard is a chain of its own.
     """
-    graph = Graph(shards, queries, *([groups] if groups else []))
-    sources = list(zip(shards.refs, groups.refs if groups else [None] * len(shards.keys), strict=True))
+    graph, none = Graph(*filter(None, [shards, queries, groups, where])), [None] * len(shards.keys)
+    sources = list(zip(shards.refs, *(each.refs if each else none for each in (groups, where)), strict=True))
     chains = ceil(_CHAINS_PER_THREAD * thread_total() / len(queries.keys)) if k else len(sources)
     chains = min(chains, len(sources))
 
     def add_chain(chain: list, block: TaskRef) -> TaskRef:
         so_far: Any = None
-        for shard, its_groups in chain:
-            so_far = graph.add(Shard.search, shard, its_groups, block, k, so_far)
+        for source in chain:
+            so_far = graph.add(Shard.search, *source, block, k, so_far)
         return so_far
 
     results = []
@@ -248,8 +288,8 @@ def _dense(rows: Any) -> np.ndarray:
     return rows.toarray() if sparse.issparse(rows) else rows
 
 
-def _as_queries(rows: Any, radius: Any, skip: Any) -> Queries:
-    return Queries(rows, radius, None if skip is None else np.resize(skip, rows.shape[0]))
+def _as_queries(rows: Any, radius: Any, skip: Any, exclude: Any) -> Queries:
+    return Queries(rows, radius, None if skip is None else np.resize(skip, rows.shape[0]), exclude)
 
 
 def _check_enough(found: SearchResult, k: int) -> SearchResult:

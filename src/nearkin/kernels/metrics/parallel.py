@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nearkin.kernels.compiler.jit import Array, kernel
+from nearkin.kernels.compiler.jit import Array, Fields, kernel
 from nearkin.kernels.compiler.simd import routine
 from nearkin.kernels.copies import mix
 from nearkin.kernels.metrics.distances import ratio_terms, rounded_ratio
-from nearkin.kernels.shortlist import is_excluded, per_query
+from nearkin.kernels.shortlist import Criteria, is_excluded, per_query
 
 _rounded_ratio = routine(np.float64)(rounded_ratio)
 
@@ -25,14 +25,13 @@ def hash_directions(values: Array, columns: Array, starts: Array, centred: bool,
 
 
 @kernel
-def first_allowed(
-    members: Array, starts: Array, stops: Array, groups: Array, skip: Array, out: Array
-) -> None:
+def first_allowed(members: Array, starts: Array, stops: Array, criteria_fields: Fields, out: Array) -> None:
     """Put in each query's row of `out` the first of members[start:stop] that it may see."""
+    criteria = Criteria(*criteria_fields)
     for query in range(len(out)):
         at, count = starts[query], 0
         while at < stops[query] and count < out.shape[1]:
-            if not is_excluded(at, members, groups, per_query(skip, query)):
+            if not is_excluded(at, members, criteria, per_query(criteria.skip, query)):
                 out[query, count] = members[at]
                 count += 1
             at += 1

@@ -65,7 +65,7 @@ def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
         k, skip, panels = criteria.k, criteria.skip, rows.panels
         terms, stops, visited = state.terms, state.stops, state.visited[1]
         count, group_count, tested = len(overflowed), len(queries.codes), 0
-        capacity, excludes = len(entries) // count, len(skip) > 1 or skip[0] >= 0
+        capacity, excludes = len(entries) // count, len(skip) > 1 or skip[0] >= 0 or len(criteria.allowed) > 0
         for group in range(group_count):
             for lane in range(size):
                 query = group * size + lane
@@ -134,8 +134,7 @@ def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
                         if stop == OVERFLOWED:
                             terms[group, REACH, lane] = -1.0
                         elif place < end and not (
-                            excludes
-                            and is_excluded(place, rows.order, criteria.groups, per_query(skip, query))
+                            excludes and is_excluded(place, rows.order, criteria, per_query(skip, query))
                         ):
                             lower, upper = bounds(
                                 state.log[line, pair],

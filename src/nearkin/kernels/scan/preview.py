@@ -16,9 +16,10 @@ from nearkin.kernels.scan.codes import STATS
 from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanState
 from nearkin.kernels.scan.regions import panel_tests
 from nearkin.kernels.scan.tile import ROWS, group_size, is_direct, tile_sums
-from nearkin.kernels.shortlist import Criteria, group_of
+from nearkin.kernels.shortlist import Criteria, group_of, is_masked
 
 _LOOSE_BITS = 11  # of a float32 limit, which are not worth finding
+_HIDDEN = -2  # the owner of a row that no query may see
 _INFINITY = 0x7F800000  # the bits of a float32; those just above it are signalling NaNs
 
 
@@ -53,13 +54,13 @@ def previewer(cpu: Portable, quantizer: str | Norm) -> Compiled:
                 row, end = panels[panel, 0], panels[panel, 1]
                 while row < end and seen < wanted:
                     for i in range(len(owners)):
-                        owners[i] = group_of(row + i if row + i < end else row, rows.order, criteria.groups)
+                        is_hidden = row + i >= end or is_masked(row + i, rows.order, criteria.allowed)
+                        owners[i] = _HIDDEN if is_hidden else group_of(row + i, rows.order, criteria.groups)
                     bucket_tile(
                         rows.codes,
                         rows.stats,
                         rows.order,
                         row,
-                        end,
                         queries.codes[group],
                         queries.corrections[group],
                         queries.stats[group],
@@ -90,7 +91,6 @@ def _tile_bucketer(cpu: Portable, quantizer: str | Norm) -> Compiled:
         stats: Memory,
         order: Memory,
         row: Value,
-        end: Value,
         packed: Memory,
         corrections: Memory,
         query_stats: Memory,
@@ -110,7 +110,7 @@ def _tile_bucketer(cpu: Portable, quantizer: str | Norm) -> Compiled:
             total = join([part.to(F32) for part in sums[2 * r : 2 * r + 2]])
             upper = bounds(is_direct(quantizer), total, own.__getitem__, queries.__getitem__, usual_length)[1]
             least = buckets.load(r * size, size)
-            is_seen = skips.load(0, size).differs(owners.load(r)) & (row + r < end)
+            is_seen = skips.load(0, size).differs(owners.load(r)) & owners.load(r).differs(_HIDDEN)
             buckets.store(r * size, upper.where((upper < least) & is_seen, least))
 
     return bucket_tile

@@ -22,6 +22,7 @@ from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, fold, lowest_
 from nearkin.kernels.metrics.norms import ABSOLUTES, Norm
 from nearkin.kernels.shortlist import (
     POSITION,
+    Criteria,
     finish,
     is_excluded,
     key_of,
@@ -33,7 +34,7 @@ from nearkin.kernels.shortlist import (
     value_above,
 )
 from nearkin.kernels.sparse.postings import UNDERFLOW
-from nearkin.kernels.sparse.records import InvertedIndex, SparseCriteria, SparseQueries, SparseScratch
+from nearkin.kernels.sparse.records import InvertedIndex, SparseQueries, SparseScratch
 
 CHUNK = 32  # rows that are tested at once
 TOUCHED_FRACTION = 1 / 16  # of the rows; if a query touches more, it is quicker to test all
@@ -86,14 +87,15 @@ def _list_near(
     index: InvertedIndex,
     tested: _Tested,
     query: _Query,
-    criteria: SparseCriteria,
+    criteria: Criteria,
+    ranked: int,
     scratch: SparseScratch,
     entries: Array,
     stop: int,
 ) -> tuple[int, float, int]:
     """List entries from `stop` on. Return where they stop, the limit, and the k-th lowest rank."""
     (count, order, sizes, overlaps), (size, tolerance, reach, skip) = tested, query
-    k, ranked, top_k, ranks = criteria.k, criteria.ranked, scratch.top_k, scratch.ranks
+    k, top_k, ranks = criteria.k, scratch.top_k, scratch.ranks
     limit, shrink = reach * (1 + tolerance) + UNDERFLOW, 1 - 2 * tolerance
     for i in range(k):
         ranks[i] = _LAST_RANK
@@ -111,7 +113,7 @@ def _list_near(
             rank, lower = _rank(both - overlap) if has_rank else 0, both * (1 - tolerance) - overlap
             row, first = row_at(row_at(place, order), index.firsts), stop
             while row >= 0 and not (has_rank and rank | row > kth_rank) and not 0 < k <= stop - first:
-                if not is_excluded(row, order[:0], criteria.groups, skip):
+                if not is_excluded(row, order[:0], criteria, skip):
                     entries[stop] = key_of(lower if lower > 0 else 0.0) << 32 | row
                     stop += 1
                     push(top_k, k, key_of(both * (1 + tolerance) - overlap + UNDERFLOW))
@@ -126,7 +128,10 @@ def _list_near(
 
 @cache
 def overlapper(norm: Norm) -> Compiled:
-    """A kernel that fills `entries` and `offsets`, and returns how many queries fitted in them."""
+    """A kernel that fills `entries` and `offsets`, and returns how many queries fitted in them.
+
+    It works out its own errors, in place of those of `Criteria`. `ranked` is NONE, DISJOINT or ALL.
+    """
 
     def overlap(x: Value, q: Value) -> Value:
         return abs(x) + abs(q) - abs(x - q) if norm is ABSOLUTES else x * (q + q)
@@ -198,11 +203,12 @@ def overlapper(norm: Norm) -> Compiled:
         query_fields: Fields,
         criteria_fields: Fields,
         scratch_fields: Fields,
+        ranked: int,
         entries: Array,
         offsets: Array,
     ) -> int:
         index, queries = InvertedIndex(*index_fields), SparseQueries(*query_fields)
-        criteria, scratch = SparseCriteria(*criteria_fields), SparseScratch(*scratch_fields)
+        criteria, scratch = Criteria(*criteria_fields), SparseScratch(*scratch_fields)
         starts, sizes, smallest, touched = index.starts, index.sizes, index.smallest, scratch.touched
         seeds = 2 * criteria.k + 8 if 2 * criteria.k + 8 < len(smallest) else len(smallest) - 1
         for query in range(len(queries.sizes)):
@@ -224,15 +230,19 @@ def overlapper(norm: Norm) -> Compiled:
                 for place in range(count):
                     scratch.touched_sizes[place] = sizes[touched[place]]
                 tested = _Tested(count, touched, scratch.touched_sizes, scratch.overlaps)
-                stop, limit, kth_rank = _list_near(index, tested, own, criteria, scratch, entries, first)
+                stop, limit, kth_rank = _list_near(
+                    index, tested, own, criteria, ranked, scratch, entries, first
+                )
                 untested = np.float64(sizes[smallest[seeds]]) + size  # no other disjoint row is nearer
                 rank = _rank(untested) | row_at(smallest[seeds], index.firsts)
-                is_outranked = criteria.ranked != NONE and rank > kth_rank
+                is_outranked = ranked != NONE and rank > kth_rank
                 is_settled = is_outranked or untested * (1 - tolerance) > limit
             if not is_settled:
                 overlap_all(index, columns, weights, scratch)
                 tested = _Tested(index.distinct, touched[:0], sizes, scratch.overlaps)
-                stop, limit, kth_rank = _list_near(index, tested, own, criteria, scratch, entries, first)
+                stop, limit, kth_rank = _list_near(
+                    index, tested, own, criteria, ranked, scratch, entries, first
+                )
             offsets[query + 1] = finish(entries, first, stop, key_of(limit), first)
         return len(queries.sizes)
 

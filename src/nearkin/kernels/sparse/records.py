@@ -29,16 +29,6 @@ class SparseQueries(NamedTuple):
     sizes: Array
 
 
-class SparseCriteria(NamedTuple):
-    """As `shortlist.Criteria`, but that the search works out its own errors."""
-
-    k: int
-    reach: Array
-    ranked: int  # NONE, DISJOINT or ALL: the rows that the sums order exactly
-    groups: Array
-    skip: Array
-
-
 class SparseScratch(NamedTuple):
     """Scratch for one query at a time. None of it needs a first value."""
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for, step
-from nearkin.kernels.compiler.simd import Memory, lowest_bit, routine
+from nearkin.kernels.compiler.simd import Memory, routine
 from nearkin.kernels.metrics.norms import Norm
 from nearkin.kernels.shortlist import (
     NO_KEY,
@@ -21,7 +21,6 @@ from nearkin.kernels.shortlist import (
     compact,
     fill_row_numbers,
     finish,
-    is_excluded,
     key_of,
     keys_of,
     per_query,
@@ -29,6 +28,7 @@ from nearkin.kernels.shortlist import (
     reset,
     tighten,
     value_above,
+    visible_hits,
 )
 from nearkin.kernels.tree.walk import CHUNK, STOP, Cursor, FlatTree, round_query, walker, widen
 
@@ -56,8 +56,7 @@ def _collector(power: int) -> Compiled:
             stop = compact(entries, first, stop, key_of(limit))
             if stop == OVERFLOWED or stop + CHUNK > len(entries):
                 return OVERFLOWED, STOP, limit
-        if skip >= 0:
-            hits = _allowed(hits, start, tree.order, criteria.groups, skip)
+        hits = visible_hits(hits, start, tree.order, criteria, skip)
         _store_keys(distances, keys)
         taken, kth = push_all(keys, hits, start, entries, stop, top_k, criteria.k)
         tighter = widen(value_above(kth), power, criteria.stretch, slack, tree.extremes)
@@ -69,17 +68,6 @@ def _collector(power: int) -> Compiled:
 @routine()
 def _store_keys(distances: Memory, keys: Memory) -> None:
     keys.store(0, keys_of(distances.load(0, CHUNK)))
-
-
-@step
-def _allowed(hits: int, start: int, order: Array, groups: Array, skip: int) -> int:
-    """The hits without the rows of the skipped group."""
-    allowed = hits
-    while hits:
-        bit = lowest_bit(hits)
-        allowed ^= is_excluded(start + bit, order, groups, skip) << bit
-        hits &= hits - 1
-    return allowed
 
 
 @cache

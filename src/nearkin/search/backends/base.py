@@ -9,12 +9,14 @@ from scipy import sparse
 
 from nearkin.kernels.metrics.measure import listed_pairs
 from nearkin.kernels.select import place
-from nearkin.kernels.shortlist import Shortlist
+from nearkin.kernels.shortlist import Criteria, Shortlist
 from nearkin.search.execution import scratch
+from nearkin.search.execution.copying import take_rows
 from nearkin.search.metrics import Metric
 
 NO_SLACK = np.zeros(1)
 ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
+ALL_ROWS = np.empty(0, bool)
 
 
 class Request(NamedTuple):
@@ -25,11 +27,17 @@ class Request(NamedTuple):
     groups: np.ndarray  # of the training rows; empty where each is its own
     skip: np.ndarray | None  # the group that a query may not see (−1 for none); None for its own number
     by_row: bool = False  # the order of a radius search
+    allowed: np.ndarray = ALL_ROWS  # a mask of the training rows; empty where all are allowed
 
     def take(self, queries: np.ndarray) -> Request:
         skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
         radius = self.radius[queries] if len(self.radius) > 1 else self.radius
-        return Request(self.k, radius, self.groups, skip, self.by_row)
+        return Request(self.k, radius, self.groups, skip, self.by_row, self.allowed)
+
+    def criteria(self, reach: np.ndarray, stretch: float = 1.0, slack: np.ndarray = NO_SLACK) -> tuple:
+        """The fields of `Criteria` for a kernel, once `take` has settled what each query skips."""
+        assert self.skip is not None
+        return tuple(Criteria(self.k, reach, stretch, slack, self.groups, self.skip, self.allowed))
 
 
 class Candidates(NamedTuple):
@@ -88,6 +96,20 @@ class Backend(ABC):
     def on_threads(self, threads: int) -> Backend:
         """A back end of these rows that splits each k search among threads, if this one can."""
         return self
+
+    def take(self, rows: np.ndarray) -> Any:
+        """A copy of the training rows with these numbers."""
+        data = self.data
+        return take_rows(data, rows) if type(data) is np.ndarray else data[rows]
+
+    @property
+    def cells_per_row(self) -> float:
+        """How many values an average row stores."""
+        return self.data.nnz / self.row_count if sparse.issparse(self.data) else self.data.shape[1]
+
+    def masked_cost(self, share: float) -> float:
+        """`cost` under a mask that allows this share of the rows."""
+        return self.cost
 
     def as_queries(self, Q: Any) -> Any:
         """A private block of queries in the form that `candidates` takes."""

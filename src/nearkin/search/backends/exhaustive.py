@@ -16,8 +16,8 @@ _LARGEST_TABLE = 2**20
 class Exhaustive(Backend):
     name = "exhaustive"
 
-    def __init__(self, X: Any, metric: Metric) -> None:
-        self.data, self.metric = X.copy(), metric
+    def __init__(self, X: Any, metric: Metric, *, owned: bool = False) -> None:
+        self.data, self.metric = X if owned else X.copy(), metric
         rows, width = X.shape
         self.row_count = rows
         self.cost = rows * (4 + (width / 4 if metric.formula else 0))
@@ -25,9 +25,9 @@ class Exhaustive(Backend):
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         table = self._table(Q)
-        k, radius, groups, skip, _ = request
+        top_k = np.empty(top_k_size(request.k), np.int32)
         found, offsets = np.empty(table.size, np.int64), np.zeros(len(table) + 1, np.int64)
-        shortlist_table(table, k, radius, groups, skip, np.empty(top_k_size(k), np.int32), found, offsets)
+        shortlist_table(table, request.criteria(request.radius), top_k, found, offsets)
         found = found[: offsets[-1]] & POSITION
         return Candidates(table.take(found), found % table.shape[1], offsets, np.zeros(len(table), bool))
 
@@ -72,6 +72,8 @@ class Precomputed(Exhaustive):
         assert request.skip is not None
         skipped = np.repeat(np.broadcast_to(request.skip, Q.shape[0]), np.diff(Q.indptr))
         seen = skipped != (request.groups[Q.indices] if len(request.groups) else Q.indices)
+        if len(request.allowed):
+            seen &= request.allowed[Q.indices]
         offsets = np.concatenate([[0], seen.cumsum()])[Q.indptr]
         if (fewest := np.diff(offsets).min()) < request.k and request.radius is ANY_DISTANCE:
             raise ValueError(

@@ -13,7 +13,7 @@ from nearkin.kernels.scan.codes import SMALLEST_UNIT
 from nearkin.kernels.shortlist import POSITION, top_k_size
 from nearkin.kernels.sparse.overlap import ALL, CHUNK, DISJOINT, NONE, TOUCHED_FRACTION, overlapper
 from nearkin.kernels.sparse.postings import count_columns, post, scale_rows
-from nearkin.kernels.sparse.records import InvertedIndex, SparseCriteria, SparseQueries, SparseScratch
+from nearkin.kernels.sparse.records import InvertedIndex, SparseQueries, SparseScratch
 from nearkin.search.backends.base import Backend, Candidates, Request, canonical
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import even_spans, run
@@ -104,8 +104,7 @@ class Inverted(Backend):
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         metric, X, count = self.metric, self.data, Q.shape[0]
-        k, radius, groups, skip, _ = request
-        assert skip is not None
+        k, radius = request.k, request.radius
         unit, (values, sizes) = metric.transform is not None, self._scaled(Q)
         with np.errstate(over="ignore"):
             reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
@@ -115,7 +114,7 @@ class Inverted(Backend):
         records = (
             self._index,
             SparseQueries(values, self._renumbered(Q.indices), Q.indptr, sizes),
-            SparseCriteria(k, reach, self._ranked(Q), groups, skip),
+            request.criteria(reach),
             SparseScratch(
                 top_k=np.empty(top_k_size(k), np.int32),
                 ranks=np.empty(k, np.int64),
@@ -127,7 +126,7 @@ class Inverted(Backend):
                 places=np.empty(padded_rows, np.uint32),
             ),
         )
-        done = overlapper(self._norm)(*map(tuple, records), entries, offsets)
+        done = overlapper(self._norm)(*map(tuple, records), self._ranked(Q), entries, offsets)
         offsets[done:] = offsets[done]
         rows = entries[: offsets[-1]] & POSITION
         return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)

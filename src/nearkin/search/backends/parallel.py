@@ -57,6 +57,9 @@ class Parallel(Backend):
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         return self._backend.visiting_order(Q, span, threads)
 
+    def masked_cost(self, share: float) -> float:
+        return self._backend.masked_cost(share)
+
     def as_queries(self, Q: Any) -> Any:
         return self._backend.as_queries(Q)
 
@@ -75,7 +78,7 @@ class Parallel(Backend):
         k, hashes = request.k, _hashes(Q, self._centred)
         starts, stops = (self._starts[self._hashes.searchsorted(hashes, side)] for side in ("left", "right"))
         rows = np.full((len(hashes), k), -1, np.int64)
-        first_allowed(self._members, starts, stops, request.groups, request.skip, rows)
+        first_allowed(self._members, starts, stops, request.criteria(request.radius), rows)
         is_full = rows[:, -1] >= 0
         # Unlike rows may share a hash, so the reference formula has the last word.
         distances = self._backend._measure(self.data, Q, rows[is_full].ravel(), offsets_of(is_full * k))

@@ -1,10 +1,11 @@
 """The kd-tree back end, for rows that vary in few directions."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.shortlist import Criteria, top_k_size
+from nearkin.kernels.shortlist import top_k_size
 from nearkin.kernels.tree.build import FAN, fill_nodes
 from nearkin.kernels.tree.nearest import shortlister
 from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
@@ -76,12 +77,28 @@ class Tree(Backend):
             return _RowsInLeaves(self._columns.T, self._order, self._dtype)
         return self._originals
 
+    @cached_property
+    def _by_number(self) -> Any:
+        """`data`, kept so that each filtered search need not work out where every row is."""
+        return self.data
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self._by_number[rows]
+
+    @property
+    def cells_per_row(self) -> float:
+        return len(self.flat.columns)
+
+    def masked_cost(self, share: float) -> float:
+        """A walk passes the hidden rows too, until it has enough of the others."""
+        return min(self.cost / share, self.cost + 4 * self.row_count)
+
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """Queries that share a home leaf share most of their walk, so they find it in the cache."""
         count = span.stop - span.start
         if count < 48 or self._columns.nbytes < _SORT_QUERIES_FROM:
             return super().visiting_order(Q, span, threads)
-        if isinstance(Q, _RowsInLeaves) and count == len(self._order):
+        if isinstance(Q, _RowsInLeaves) and count == Q.shape[0] == len(self._order):
             return self._order.astype(np.int64)
         homes, find_homes = np.empty(count, np.int64), home_finder(self._norm)
 
@@ -108,18 +125,16 @@ class Tree(Backend):
 
     def effort(self, Q: np.ndarray, request: Request, capacity: int) -> tuple[float, Candidates]:
         """`candidates`, and how many chunks and nodes an average query tested."""
-        k, radius, groups, skip, _ = request
-        assert skip is not None
         points, slack = self._transformed(Q)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         tested = shortlister(self._norm)(
             tuple(self.flat),
             points,
-            tuple(Criteria(k, self.metric.reach(radius), self._stretch, slack, groups, skip)),
+            request.criteria(self.metric.reach(request.radius), self._stretch, slack),
             tuple(found),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
             np.empty((self._depth, LEVEL_SIZE), np.int32),
-            np.empty(top_k_size(k), np.int32),
+            np.empty(top_k_size(request.k), np.int32),
             np.empty(CHUNK, np.int32),
         )
         rows = rows[: offsets[-1]]

@@ -1,7 +1,8 @@
 """Search many queries in blocks on several threads, with bounded memory beside the result."""
 
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,23 +19,34 @@ _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
 
-def search_nearest(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
+type Progress = Callable[[int, int], object] | None
+
+
+def search_nearest(
+    backend: Backend, Q: Any, request: Request, threads: int, progress: Progress = None
+) -> Neighbors:
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
     backend, capacity = backend.for_batch(count, k), initial_capacity(k)
     if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
         backend = backend.on_threads(spare)
-    if count == 1:  # the same steps, without the cost of arranging them
+    if count == 1 and progress is None:  # the same steps, without the cost of arranging them
         own = request.take(np.zeros(1, np.int64)) if request.skip is None else request
         found, overflowed = search_each(backend, backend.as_queries(Q), own, capacity)
         if not overflowed[0]:
             return found
     distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
+    done, reporting = 0, threading.Lock()
 
     def fill(queries: np.ndarray) -> None:
+        nonlocal done
         for some, found in search_until_done(backend, Q, queries, request, capacity):
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
             counts[some] = found.counts
+        if progress is not None:
+            with reporting:
+                done += len(queries)
+                progress(done, count)
 
     run(fill, query_blocks(backend, Q, slice(0, count), k, threads), threads)
     if count and counts.min() < k:

@@ -18,7 +18,7 @@ _MOST_SHARED = 2**20  # neighbours that copying answers may add beyond that capa
 def search_block(backend: Backend, Q: Any, request: Request, capacity: int) -> tuple[Neighbors, np.ndarray]:
     """The neighbours of these queries, and which of them overflowed. Equal ones are searched once."""
     Q = backend.as_queries(Q)
-    k, radius, groups, skip, by_row = request
+    k, radius, groups, skip = request[:4]
     assert skip is not None
     count = Q.shape[0]
     if count == 1 or count * capacity < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
@@ -29,7 +29,7 @@ def search_block(backend: Backend, Q: Any, request: Request, capacity: int) -> t
     firsts, sources = distinct_rows(Q, shared_skip)
     if len(firsts) > 0.8 * count:
         return search_each(backend, Q, request, capacity)
-    shared = Request(k and k + each_skips_a_row, radius, groups, shared_skip, by_row).take(firsts)
+    shared = request._replace(k=k and k + each_skips_a_row, skip=shared_skip).take(firsts)
     found, overflowed = search_each(backend, Q.take(firsts, axis=0), shared, capacity)
     size = count * k or int(found.counts.take(sources).sum())
     if size > count * capacity + _MOST_SHARED:  # Under so wide a radius, let the copies overflow too.

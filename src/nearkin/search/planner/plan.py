@@ -65,9 +65,9 @@ def _dense(job: Job, backend: str) -> Backend:
     if backend == "tree":
         return Tree(X, metric, job.threads)
     if backend == "exhaustive" or metric.norm is None:
-        return Exhaustive(X, metric)
+        return Exhaustive(X, metric, owned=job.owned)
     if len(X) <= _TINY_TABLE or _too_few_queries(job):
-        return _Unindexed(X, metric)
+        return _Unindexed(X, metric, owned=job.owned)
     return _cheapest(job)
 
 
@@ -106,7 +106,9 @@ def _cheapest(job: Job) -> Backend:
         tree_trial = try_whole_tree(job)
     if tree_trial and tree_trial.cost + _tree_left_to_build(job, tree_trial) < scan_trial.cost:
         return _tree(job, tree_trial)
-    return scan if scan_trial.cost <= job.model.exhaustive() else Exhaustive(job.X, job.metric)
+    return (
+        scan if scan_trial.cost <= job.model.exhaustive() else Exhaustive(job.X, job.metric, owned=job.owned)
+    )
 
 
 def _try_likely_tree(job: Job, copies: float) -> TreeTrial | None:

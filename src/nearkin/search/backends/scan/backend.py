@@ -12,7 +12,6 @@ from nearkin.kernels.scan.panels import scanner
 from nearkin.kernels.scan.records import CodedRows
 from nearkin.kernels.scan.regions import AXES, CORNERS, projection_error
 from nearkin.kernels.scan.tile import group_size, is_direct
-from nearkin.kernels.shortlist import Criteria
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, pooled
 from nearkin.search.backends.partition import partition
 from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
@@ -29,6 +28,7 @@ from nearkin.search.metrics import Metric
 
 _SHORT_ROW = 128  # columns; a shorter row is as quick to measure as to rule out
 _WORTH_TWO_ROUNDS = 2**16  # cells that measuring the likeliest rows first must be able to spare
+_USUAL_HITS, _HIDDEN_ROW_TIME = 50, 5  # rows that pass a query's limits; nanoseconds to drop one
 _WORTH_A_THREAD = 3e5  # nanoseconds
 _EXTRA_CAPACITY = 3  # a factor, since loose bounds let through several times k
 
@@ -134,6 +134,10 @@ class Scan(Backend):
         twin._threads = threads
         return twin
 
+    def masked_cost(self, share: float) -> float:
+        """Hidden rows pass the limits too, before they are dropped."""
+        return self.cost + min(_HIDDEN_ROW_TIME * _USUAL_HITS / share, _HIDDEN_ROW_TIME * self.row_count)
+
     def close_rows(self, runs: int, length: int) -> np.ndarray:
         """Runs of row numbers, each about as close together as a group of queries would be."""
         firsts = (np.arange(runs) + 0.5) * (len(self._rows.order) - 4 * length) / runs
@@ -149,8 +153,7 @@ class Scan(Backend):
             cpu = instructions.available()["portable"]
         lanes = Lanes(self.coding, self.frame, -(-count // group_size(cpu)), group_size(cpu))
         mapped, slack = self._transformed(Q)
-        k, radius, groups, skip, by_row = request
-        assert skip is not None
+        k, radius, by_row = request.k, request.radius, request.by_row
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach(radius) * gain, slack * gain
         stretch = self.metric.stretch * self.coding.stretch
@@ -165,7 +168,7 @@ class Scan(Backend):
         records = (
             coded,
             lanes.queries(mapped),
-            Criteria(k, reach, stretch, slack, groups, skip),
+            request.criteria(reach, stretch, slack),
             lanes.blank_state(k, len(coded.panels)),
             lanes.preview(k, count, self._row_cost),
             found,
