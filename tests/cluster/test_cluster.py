@@ -120,6 +120,7 @@ class TestIndex:
         [
             ("manhattan", {}),
             ("cosine", {}),
+            ("inner_product", {}),
             ("correlation", {}),  # constant rows are at an undefined distance
             ("seuclidean", {"V": [1.0, 4.0, 0.3]}),
             (lambda a, b: abs(a[0] - b[0]), {}),

@@ -15,7 +15,7 @@ from nearkin.dispatch import is_dask
 from nearkin.estimators import export
 from nearkin.estimators import metric as metrics
 from nearkin.estimators.pickling import VersionedEstimator
-from nearkin.search import METRICS, Index, Neighbors
+from nearkin.search import DISTANCES, METRICS, Index, Neighbors
 
 SEARCH_PARAMETERS: dict[str, list] = {
     "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
@@ -23,7 +23,7 @@ SEARCH_PARAMETERS: dict[str, list] = {
     "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
     "leaf_size": [Interval(Integral, 1, None, closed="left")],
     "p": [Interval(Real, 0, None, closed="right"), None],
-    "metric": [StrOptions({*METRICS, "pyfunc"}), callable, DistanceMetric],
+    "metric": [StrOptions({*DISTANCES, "pyfunc"}), callable, DistanceMetric],
     "metric_params": [dict, None],
     "n_jobs": [Integral, None],
 }

@@ -1,7 +1,7 @@
 """One exact search with one total order: nearer first, then the lower row number."""
 
 from nearkin.search.index import Index
-from nearkin.search.metrics import METRICS, Metric, MetricName
+from nearkin.search.metrics import DISTANCES, METRICS, Metric, MetricName
 from nearkin.search.neighbors import Neighbors
 
-__all__ = ["METRICS", "Index", "Metric", "MetricName", "Neighbors"]
+__all__ = ["DISTANCES", "METRICS", "Index", "Metric", "MetricName", "Neighbors"]

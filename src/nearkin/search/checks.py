@@ -93,7 +93,7 @@ def check_width(queries: int, index: int) -> None:
 def check_sparse(metric: Metric) -> None:
     if not metric.sparse:
         raise ValueError(
-            f"Metric {metric.name!r} not valid for sparse input. Use euclidean, manhattan or cosine, "
+            f"Metric {metric.name!r} not valid for sparse input. Use euclidean, manhattan, cosine or dot, "
             "or convert with toarray()."
         )
 
@@ -183,11 +183,12 @@ def check_result_size(neighbors: int) -> None:
         )
 
 
-def as_radius(radius: Any, queries: int) -> np.ndarray:
+def as_radius(radius: Any, queries: int, metric: Metric) -> np.ndarray:
     """A float64 array of one radius, or of one for each query."""
     radii = _one_or_each(_as_numbers(radius, "radius"), "radius", queries).astype(np.float64)
-    if not (radii >= 0).all():
-        raise ValueError(f"radius must be 0 or more, got {radii[~(radii >= 0)][0]}.")
+    least, wanted = (-np.inf, "a number") if metric.may_be_negative else (0, "0 or more")
+    if not (radii >= least).all():
+        raise ValueError(f"radius must be {wanted}, got {radii[~(radii >= least)][0]}.")
     return radii
 
 

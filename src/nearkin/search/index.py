@@ -301,6 +301,6 @@ class Index:
             Q, unless_given = self._checked(Q, self._n_jobs), SKIP_NONE
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])
         if radius is not ANY_DISTANCE:
-            radius = checks.as_radius(radius, Q.shape[0])
+            radius = checks.as_radius(radius, Q.shape[0], self._metric)
         allowed = ALL_ROWS if where is None else filters.as_mask(where, rows)
         return Q, Request(0, radius, groups, skip, False, allowed)

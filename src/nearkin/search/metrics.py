@@ -13,14 +13,14 @@ from nearkin.kernels.metrics import distances
 from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, Norm
 from nearkin.search import covariance
 from nearkin.search.execution.threads import read_only
-from nearkin.search.transforms import Directions, Globe, Linear, Transform
+from nearkin.search.transforms import Directions, Globe, Lifted, Linear, Transform
 
 # The names and aliases of the records at the end of this file, for type checkers.
 MetricName = Literal[
-    "braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "dice", "euclidean",
-    "hamming", "haversine", "infinity", "jaccard", "l1", "l2", "mahalanobis", "manhattan", "minkowski",
-    "nan_euclidean", "p", "precomputed", "rogerstanimoto", "russellrao", "seuclidean", "sokalmichener",
-    "sokalsneath", "sqeuclidean", "yule",
+    "braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "dice", "dot", "euclidean",
+    "hamming", "haversine", "infinity", "inner_product", "jaccard", "l1", "l2", "mahalanobis", "manhattan",
+    "minkowski", "nan_euclidean", "p", "precomputed", "rogerstanimoto", "russellrao", "seuclidean",
+    "sokalmichener", "sokalsneath", "sqeuclidean", "yule",
 ]  # fmt: skip
 
 _ROUNDING = 1 + 2.0**-18  # the least stretch, which covers the rounding of a formula
@@ -53,7 +53,10 @@ class Metric:
     stretch: float = _ROUNDING
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray  # turns a radius into a distance under the norm
 
-    # Input.
+    # Input and output.
+    may_be_negative: bool = (
+        False  # Votes, densities and models need true distances, and refuse such a metric.
+    )
     sparse: bool = False  # whether it takes sparse rows
     allows_nan: bool = False
     largest_value: float = 1e300  # Beyond this, a distance could overflow.
@@ -67,6 +70,10 @@ class Metric:
     def mapped(self, rows: np.ndarray) -> np.ndarray:
         """The rows as the filter sees them."""
         return self.transform.map(read_only(rows)) if self.transform else rows
+
+    def reach_from(self, queries: Any, radius: np.ndarray) -> np.ndarray:
+        """The distance under the norm that covers each query's radius."""
+        return self.reach(self.transform.scale_radius(radius, queries) if self.transform else radius)
 
 
 def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) -> Metric:
@@ -177,7 +184,16 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _angular(metric: Metric, X: Any, *, centred: bool = False) -> Metric:
-    return replace(metric, transform=Directions(X, centred))
+    return replace(metric, transform=Directions.of(X, centred))
+
+
+def _inner_product(metric: Metric, X: Any) -> Metric:
+    return replace(metric, transform=Lifted.of(X))
+
+
+def _lifted_chord(radius: np.ndarray) -> np.ndarray:
+    """The Euclidean distance between unit vectors whose inner product is −radius."""
+    return np.sqrt(2 * np.maximum(1 + radius, 0))
 
 
 def _hamming(metric: Metric, X: Any) -> Metric:
@@ -255,6 +271,17 @@ _ALL = (
         configure=partial(_angular, centred=True),
     ),
     Metric(
+        "inner_product",
+        distances.inner_product,
+        SQUARES,
+        ("dot",),
+        configure=_inner_product,
+        reach=_lifted_chord,
+        may_be_negative=True,
+        sparse=True,
+        largest_value=1e140,
+    ),
+    Metric(
         "haversine",
         distances.haversine,
         SQUARES,
@@ -277,3 +304,4 @@ _ALL = (
     Metric("russellrao", distances.russellrao),
 )
 METRICS = {name: metric for metric in _ALL for name in (metric.name, *metric.aliases)}
+DISTANCES = [name for name, metric in METRICS.items() if not metric.may_be_negative]

@@ -4,53 +4,72 @@ A transform only filters. Its `slack` bounds what rounding adds to a distance be
 """
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from nearkin.kernels.metrics.sphere import directions, globe_points
+from nearkin.kernels.metrics.sphere import directions, globe_points, lift_onto_sphere, longest_row
 from nearkin.search.backends.partition import spread
-from nearkin.search.execution.threads import read_only
+from nearkin.search.execution.threads import read_only, row_spans
 
+SHORTEST = 1e-140  # of a row's length, so that the product of two is far from underflow
+_PRECISIONS: dict[bool, Any] = {False: np.finfo(np.float32), True: np.finfo(np.float64)}
 _EPSILON = np.finfo(np.float64).eps
 _LARGEST_SLACK = 1e125  # of rows whose squares are still far from overflow
 _WITHIN_STRETCH = 2.0**-22  # a relative error that every metric's `stretch` allows for
 
 
-class Transform(Protocol):
+class Transform(ABC):
+    @abstractmethod
     def map(self, rows: np.ndarray) -> np.ndarray:
-        """The rows as a filter compares them."""
+        """The training rows as a filter compares them."""
 
+    @abstractmethod
     def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
         """The absolute error of distances from each mapped query, or from all. Infinity lists every row."""
 
+    def map_queries(self, queries: np.ndarray) -> np.ndarray:
+        return self.map(queries)
 
-class Directions:
+    def scale_radius(self, radius: np.ndarray, queries: Any) -> np.ndarray:
+        """Each query's radius under the metric, once rows and queries are scaled as the map scales them."""
+        return radius
+
+
+@dataclass(frozen=True)
+class Directions(Transform):
     """Unit vectors, for cosine and (centred first) correlation."""
 
-    def __init__(self, X: np.ndarray, centred: bool) -> None:
-        self._centred = centred
-        # Rows without a direction need an extra column. Three columns show that most tables have none.
+    centred: bool
+    has_extra: bool  # whether there is an extra column, for rows without a direction
+    is_double: bool  # whether mapped rows are float64
+
+    @classmethod
+    def of(cls, X: Any, centred: bool) -> Self:
+        # Three columns show that most tables have no row without a direction.
         some = X[:, [0, X.shape[1] // 2, -1]] if isinstance(X, np.ndarray) else np.ones((0, 3))
         flat = some[:, 0] if centred else 0
-        self._extra = bool(((some[:, 0] == flat) & (some[:, 1] == flat) & (some[:, 2] == flat)).any())
-        self._dtype = np.promote_types(X.dtype, np.float32)
-        if self._dtype == np.float32 and isinstance(X, np.ndarray) and _are_nearly_parallel(X, centred):
-            self._dtype = np.dtype(np.float64)
-        self._slack = 2 * float(np.finfo(self._dtype).eps) + 4 * (X.shape[1] + 8) * _EPSILON
-
-    @property
-    def centred(self) -> bool:
-        return self._centred
+        has_extra = bool(((some[:, 0] == flat) & (some[:, 1] == flat) & (some[:, 2] == flat)).any())
+        is_double = _needs_double(X) or (isinstance(X, np.ndarray) and _are_nearly_parallel(X, centred))
+        return cls(centred, has_extra, is_double)
 
     def map(self, rows: np.ndarray) -> np.ndarray:
-        mapped = np.empty((len(rows), rows.shape[1] + self._extra), self._dtype)
+        mapped = np.empty((len(rows), rows.shape[1] + self.has_extra), _PRECISIONS[self.is_double].dtype)
         # A zero row is at right angles to all; a constant row has no correlation, so it is beyond all.
-        directions(rows, self._centred, 2.0 if self._centred else 1.0, mapped)
+        directions(rows, self.centred, 2.0 if self.centred else 1.0, mapped)
         return mapped
 
     def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-        return np.where(mapped[:, : queries.shape[1]].any(axis=1), self._slack, np.inf)
+        width = queries.shape[1]
+        slack = 2 * float(_PRECISIONS[self.is_double].eps) + 4 * (width + 8) * _EPSILON
+        return np.where(mapped[:, :width].any(axis=1), slack, np.inf)
+
+
+def _needs_double(X: Any) -> bool:
+    return np.promote_types(X.dtype, np.float32) != np.float32
 
 
 def _are_nearly_parallel(X: np.ndarray, centred: bool) -> bool:
@@ -65,7 +84,58 @@ def _are_nearly_parallel(X: np.ndarray, centred: bool) -> bool:
     return int(np.count_nonzero((chords > 1e-24) & (chords < 1e-12))) >= 16
 
 
-class Globe:
+@dataclass(frozen=True)
+class Lifted(Transform):
+    """Unit vectors with one more column, among which Euclidean distance orders inner products.
+
+    With M the longest row's length, a row x becomes (x / M, √(1 − |x|² / M²)) and a query q becomes
+    (q / |q|, 0). Their squared distance is 2 − 2 x·q / (M |q|).
+    """
+
+    longest: float
+    is_double: bool
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        if sparse.issparse(X):
+            longest = float(_lengths(X).max())
+        else:
+            longest = max(longest_row(read_only(X[span])) for span in row_spans(X))
+        return cls(max(longest, SHORTEST), _needs_double(X))
+
+    def map(self, rows: np.ndarray) -> np.ndarray:
+        mapped = np.empty((len(rows), rows.shape[1] + 1), _PRECISIONS[self.is_double].dtype)
+        lift_onto_sphere(rows, self.longest, mapped)
+        return mapped
+
+    def map_queries(self, queries: np.ndarray) -> np.ndarray:
+        mapped = np.empty((len(queries), queries.shape[1] + 1), _PRECISIONS[self.is_double].dtype)
+        directions(queries, False, 0.0, mapped)
+        return mapped
+
+    def slack(self, queries: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+        """The formula and the extra column err in the squared distance. The root of that bounds the slack."""
+        slack = 2 * float(_PRECISIONS[self.is_double].eps) + math.sqrt(8 * (queries.shape[1] + 8) * _EPSILON)
+        return np.where(self.is_bounded(queries), slack, np.inf)
+
+    def is_bounded(self, queries: Any) -> np.ndarray:
+        """Whether each query is long enough for its products to lose nothing that counts to underflow."""
+        return _lengths(queries) >= SHORTEST
+
+    def scale_radius(self, radius: np.ndarray, queries: Any) -> np.ndarray:
+        lengths = _lengths(queries)
+        with np.errstate(over="ignore"):
+            return np.where(lengths >= SHORTEST, radius / (self.longest * lengths.clip(SHORTEST)), np.inf)
+
+
+def _lengths(X: Any) -> np.ndarray:
+    """The rows' lengths. Those well below SHORTEST may underflow."""
+    if sparse.issparse(X):
+        return np.sqrt(X.astype(np.float64).power(2).sum(axis=1))
+    return np.sqrt(np.einsum("ij,ij->i", X, X))
+
+
+class Globe(Transform):
     """Points on the unit sphere, for latitude and longitude."""
 
     _SLACK = np.array([2.0**-22])
@@ -79,7 +149,7 @@ class Globe:
         return self._SLACK
 
 
-class Linear:
+class Linear(Transform):
     """Rows times a weight for each column, or times a matrix.
 
     Rounding moves a row x by at most |x| · `_rounding`, and |x| ≤ |q| + |x − q|. If the second part is a tiny

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, cast
 
 from nearkin import rules
-from nearkin.search import METRICS
+from nearkin.search import DISTANCES, METRICS
 from nearkin.search.metrics import MetricName
 from nearkin.workflow.places import DEGREES
 from nearkin.workflow.spaces.scaling import SCALINGS
@@ -97,7 +97,7 @@ def checked_count(option: str, count: Any, least: int = 1) -> int:
 
 def checked_metric(name: Any) -> MetricName:
     """The main name of a metric that measures a table's rows."""
-    record = METRICS[checked_name("metric", name, [name for name in METRICS if name != "precomputed"])]
+    record = METRICS[checked_name("metric", name, [name for name in DISTANCES if name != "precomputed"])]
     return cast(MetricName, record.name)
 
 

@@ -7,7 +7,6 @@ import cloudpickle
 import numpy as np
 
 from nearkin.cluster.index.merge import SearchResult, merge
-from nearkin.search import checks
 from nearkin.search.index import Index
 from nearkin.search.neighbors import Neighbors
 
@@ -76,7 +75,7 @@ class Shard:
             skip = groups.find(skip) if groups else np.where(skip < self.start, -1, skip - self.start)
         numbers = groups.numbers if groups else None
         if so_far is not None:
-            radius = np.minimum(checks.as_radius(radius, Q.shape[0]), so_far.neighbors.kth_distances(k))
+            radius = np.minimum(radius, so_far.neighbors.kth_distances(k))
         visible = {"groups": numbers, "skip": skip, "where": where}
         if k:
             own = None if exclude is None else exclude[:, self.start : self.start + self.size]

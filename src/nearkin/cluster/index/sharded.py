@@ -187,7 +187,7 @@ class ShardedIndex(Index):
             skip = shards.map(Shard.row_numbers) if groups is None else groups
         radius = rows.align(radius if capped else np.inf, "radius")
         if not isinstance(radius, Blocks):
-            checks.as_radius(radius, 1)
+            checks.as_radius(radius, 1, self._metric_record)
         barred = aligned_exclusions(rows, exclude, len(self))
         queries = rows.map(_as_queries, radius, rows.align(skip, "skip"), barred)
         own_groups = None if groups is None else groups.map(Groups.of)

@@ -1,5 +1,7 @@
 """Map rows to unit vectors, among which Euclidean distance orders angles."""
 
+import math
+
 from nearkin.kernels.compiler.jit import Array, kernel
 from nearkin.kernels.compiler.simd import F64, Memory, Value, routine
 from nearkin.kernels.metrics.distances import length, mean, unit_terms
@@ -18,6 +20,25 @@ def directions(X: Array, centred: bool, aside: float, out: Array) -> None:
         factor = 1 / size if size else 0.0
         for j in range(width):
             out[i, j] = (X[i, j] * lift - shift) * factor
+
+
+@kernel
+def longest_row(X: Array) -> float:
+    longest = 0.0
+    for i in range(len(X)):
+        longest = max(longest, length(X[i], 0.0))
+    return longest
+
+
+@kernel
+def lift_onto_sphere(X: Array, longest: float, out: Array) -> None:
+    """Divide rows by the longest length, and give each one more column that brings its own length to 1."""
+    width, factor = X.shape[1], 1 / longest
+    for i in range(len(X)):
+        size = length(X[i], 0.0) * factor
+        out[i, width] = math.sqrt(1 - size * size) if size < 1 else 0.0
+        for j in range(width):
+            out[i, j] = X[i, j] * factor
 
 
 @kernel

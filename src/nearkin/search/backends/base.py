@@ -12,6 +12,7 @@ from nearkin.kernels.select import place
 from nearkin.kernels.shortlist import Criteria, Shortlist
 from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import take_rows
+from nearkin.search.execution.threads import read_only
 from nearkin.search.metrics import Metric
 
 NO_SLACK = np.zeros(1)
@@ -120,7 +121,7 @@ class Backend(ABC):
         transform = self.metric.transform
         if transform is None:
             return Q, NO_SLACK
-        mapped = self.metric.mapped(Q)
+        mapped = transform.map_queries(read_only(Q))
         return mapped.astype(np.float64, copy=False), transform.slack(Q, mapped)
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -12,12 +12,13 @@ from nearkin.kernels.metrics.norms import PARTS
 from nearkin.kernels.scan.codes import SMALLEST_UNIT
 from nearkin.kernels.shortlist import POSITION, top_k_size
 from nearkin.kernels.sparse.overlap import ALL, CHUNK, DISJOINT, NONE, TOUCHED_FRACTION, overlapper
-from nearkin.kernels.sparse.postings import count_columns, post, scale_rows
+from nearkin.kernels.sparse.postings import UNDERFLOW, count_columns, post, scale_rows
 from nearkin.kernels.sparse.records import InvertedIndex, SparseQueries, SparseScratch
 from nearkin.search.backends.base import Backend, Candidates, Request, canonical
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.metrics import Metric
+from nearkin.search.transforms import Lifted
 
 _DENSE_FROM = 1 / 8  # a column that this fraction of the rows use is faster to add whole
 _EXACT_SIZE = 2**22  # of a row of whole numbers, up to which float32 holds every sum over two rows
@@ -47,7 +48,8 @@ class Inverted(Backend):
         self._is_whole = is_plain and _is_whole(X, self._norm.power)
         self._largest_single = _largest_single(X, self._norm.power) if is_plain else 0.0
         self._is_one_hot = X.nnz == rows * self._longest and _is_binary(X)
-        values, sizes = self._scaled(X)
+        values, sizes = self._scaled_rows(X)
+        self._least = _least(X, values) if isinstance(metric.transform, Lifted) else 0.0
         postings, starts = _by_column(X, values, threads)
         common = np.flatnonzero(np.diff(starts) > _DENSE_FROM * rows)
         padding = -rows % CHUNK
@@ -85,8 +87,10 @@ class Inverted(Backend):
         is_used = np.searchsorted(used, columns, "right") > places
         return np.where(is_used, places, len(used)).astype(columns.dtype)
 
-    def _ranked(self, Q: Any) -> int:
+    def _ranked(self, Q: Any, values: np.ndarray) -> int:
         """The rows that the filter's sums order exactly as the reference does, for these queries."""
+        if isinstance(self.metric.transform, Lifted):  # A product that underflows would pass for none.
+            return DISJOINT if self._least * _least(Q, values) > UNDERFLOW else NONE
         if self.metric.transform is not None:
             # Disjoint rows are all at right angles. A one-hot row's angle follows from the columns it shares.
             return ALL if self._is_one_hot and _is_binary(Q) else DISJOINT
@@ -95,19 +99,31 @@ class Inverted(Backend):
         is_single = self._largest_single and np.diff(Q.indptr).max() <= 1
         return DISJOINT if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
 
-    def _scaled(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _scaled_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        transform = self.metric.transform
+        if not isinstance(transform, Lifted):
+            return self._scaled(X, self._gain, transform is not None)
+        # No query uses the extra column, so it adds only to the sizes.
+        return self._scaled(X, 1 / transform.longest, False)[0], np.ones(X.shape[0], np.float32)
+
+    def _scaled_queries(self, Q: Any) -> tuple[np.ndarray, np.ndarray]:
+        transform = self.metric.transform
+        values, sizes = self._scaled(Q, self._gain, transform is not None)
+        if isinstance(transform, Lifted):
+            sizes[~transform.is_bounded(Q) & (np.diff(Q.indptr) > 0)] = np.nan
+        return values, sizes
+
+    def _scaled(self, X: Any, gain: float, unit: bool) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
-        scale_rows(
-            X.data, X.indptr, self._gain, self._norm.power, self.metric.transform is not None, values, sizes
-        )
+        scale_rows(X.data, X.indptr, gain, self._norm.power, unit, values, sizes)
         return values, sizes
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         metric, X, count = self.metric, self.data, Q.shape[0]
         k, radius = request.k, request.radius
-        unit, (values, sizes) = metric.transform is not None, self._scaled(Q)
+        unit, (values, sizes) = metric.transform is not None, self._scaled_queries(Q)
         with np.errstate(over="ignore"):
-            reach = (metric.reach(radius) * (1 if unit else self._gain)) ** self._norm.power
+            reach = (metric.reach_from(Q, radius) * (1 if unit else self._gain)) ** self._norm.power
         entries, offsets = np.empty(count * capacity + X.shape[0], np.int64), np.zeros(count + 1, np.int64)
         common, padded_rows = self._index.dense.shape
         most_touched = int(TOUCHED_FRACTION * padded_rows) + CHUNK
@@ -126,7 +142,7 @@ class Inverted(Backend):
                 places=np.empty(padded_rows, np.uint32),
             ),
         )
-        done = overlapper(self._norm)(*map(tuple, records), self._ranked(Q), entries, offsets)
+        done = overlapper(self._norm)(*map(tuple, records), self._ranked(Q, values), entries, offsets)
         offsets[done:] = offsets[done]
         rows = entries[: offsets[-1]] & POSITION
         return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)
@@ -156,6 +172,11 @@ def _linked_copies(X: Any) -> tuple[np.ndarray, np.ndarray]:
     if next_copy.max() < 0:
         return np.empty(0, np.int32), np.empty(0, np.int32)
     return np.sort(slots[slots >= 0]), next_copy
+
+
+def _least(X: Any, values: np.ndarray) -> float:
+    """The least size to which an entry other than 0 was scaled."""
+    return float(np.abs(values[X.data != 0]).min(initial=1))
 
 
 def _is_binary(X: Any) -> bool:

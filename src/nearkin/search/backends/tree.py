@@ -130,7 +130,7 @@ class Tree(Backend):
         tested = shortlister(self._norm)(
             tuple(self.flat),
             points,
-            request.criteria(self.metric.reach(request.radius), self._stretch, slack),
+            request.criteria(self.metric.reach_from(Q, request.radius), self._stretch, slack),
             tuple(found),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
             np.empty((self._depth, LEVEL_SIZE), np.int32),

@@ -32,7 +32,7 @@ class TreeTrial(NamedTuple):
     steps: float  # nodes and chunks tested
     candidates: float  # rows measured
     cost: float  # nanoseconds
-    kth_distance: float = 0.0  # as a sample suggests it; 0 if there was no sample
+    kth_distance: float = 0.0  # under the norm, as a sample suggests it; 0 if there was no sample
     tree: Tree | None = None  # of all the rows, if the trial built it
 
 
@@ -44,7 +44,7 @@ class ScanTrial(NamedTuple):
     cost_of_ties: float = 0.0  # the part spent on rows that tie with the k-th, which no coding avoids
     surplus: float = 0.0  # candidates beyond the k
     dropped: float = 0.0  # rows that were listed, but ruled out before they were measured
-    kth_distance: float = math.inf
+    kth_distance: float = math.inf  # under the norm
     closeness: float = 1.0  # the k-th distance over a typical row's distance from the centre
 
     @property
@@ -61,11 +61,12 @@ def try_scan(job: Job, scan: Scan, sample: np.ndarray) -> ScanTrial:
     else:  # A group of queries skips a panel only together, and real groups are close together.
         probes = scan.close_rows(3 if rows > MEDIUM_TABLE else 1, _PROBES)
     capacity = 32 + 4 * k + min(rows // 32, 2048)  # enough to tell a loose filter from a tight one
-    tested, listed, found = scan.effort(*_queries(scan.data, probes, k), capacity)
+    Q, request = _queries(scan.data, probes, k)
+    tested, listed, found = scan.effort(Q, request, capacity)
     candidates = _candidates_per_query(found, tested)
     surplus, dropped = candidates - k, max(listed - candidates, 0)
-    kth_distance, ties = _kth_distance_and_ties(found, k)
-    reach = float(job.metric.reach(np.array(kth_distance))) * scan.frame.gain
+    answered, kth, ties = _kth_distances_and_ties(found, k)
+    kth_distance = middle(job.metric.reach_from(Q[answered], kth)) if len(kth) else math.inf
     return ScanTrial(
         tested=tested,
         cost=model.scan(scan.coding, tested, surplus, dropped),
@@ -73,7 +74,7 @@ def try_scan(job: Job, scan: Scan, sample: np.ndarray) -> ScanTrial:
         surplus=surplus,
         dropped=dropped,
         kth_distance=kth_distance,
-        closeness=reach / typical_length(scan.frame.apply(sample)),
+        closeness=kth_distance * scan.frame.gain / typical_length(scan.frame.apply(sample)),
     )
 
 
@@ -106,7 +107,7 @@ def try_sampled_tree(job: Job) -> TreeTrial:
     fewer_steps, _ = smaller.effort(Q, Request(0, radii, NO_GROUPS, SKIP_NONE), len(sample))
     growth = max(_LEAST_GROWTH, min(_GROWTH_MARGIN * steps / fewer_steps, _MOST_GROWTH))
     growth **= math.log(stride, _STRIDE)
-    upper_quartile = float(np.sort(radii)[len(radii) * 3 // 4])
+    upper_quartile = float(np.sort(metric.reach_from(Q, radii))[len(radii) * 3 // 4])
     steps, candidates = steps * growth, candidates * growth
     return TreeTrial(steps, candidates, job.model.tree(steps, candidates), upper_quartile)
 
@@ -126,10 +127,10 @@ def _candidates_per_query(found: Candidates, tested: float) -> float:
     return len(found.rows) / len(found.overflowed) + found.overflowed.mean() ** 1.5 * tested
 
 
-def _kth_distance_and_ties(found: Candidates, k: int) -> tuple[float, float]:
-    """A typical query's k-th distance, and how many rows beyond the k are as near, on average."""
+def _kth_distances_and_ties(found: Candidates, k: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Which queries were answered, their k-th distances, and how many more rows are as near, on average."""
     nearest = select_nearest(found.distances.copy(), found.rows, found.offsets.copy(), k, ANY_DISTANCE)
     answered = nearest.counts > 0
     kth = nearest.distances[nearest.offsets[1:][answered] - 1]
     as_near = np.count_nonzero(found.distances <= kth.repeat(np.diff(found.offsets)[answered]))
-    return middle(kth) if len(kth) else math.inf, max(float(as_near) / len(answered) - k, 0)
+    return answered, kth, max(float(as_near) / len(answered) - k, 0)

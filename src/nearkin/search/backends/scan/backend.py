@@ -155,7 +155,7 @@ class Scan(Backend):
         mapped, slack = self._transformed(Q)
         k, radius, by_row = request.k, request.radius, request.by_row
         with np.errstate(over="ignore"):
-            reach, slack = self.metric.reach(radius) * gain, slack * gain
+            reach, slack = self.metric.reach_from(Q, radius) * gain, slack * gain
         stretch = self.metric.stretch * self.coding.stretch
         coded = self._rows
         if self._threads > 1:
@@ -177,7 +177,7 @@ class Scan(Backend):
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)
 
         def limit(distances: np.ndarray) -> np.ndarray:
-            return (self.metric.reach(distances) * gain + 2 * slack) * stretch
+            return (self.metric.reach_from(Q, distances) * gain + 2 * slack) * stretch
 
         if k and max(listed - 2 * k * count, 0) * (Q.shape[1] - _SHORT_ROW) > _WORTH_TWO_ROUNDS:
             measured = measure_likeliest_first(entries, rows[:listed], offsets, k, measure, limit)
