@@ -94,6 +94,12 @@ class TestIndex:
         for kind in ("Shard", "answer"):
             assert {task["worker"] for task in tasks if kind in str(task["key"])} == set(workers)
 
+    def test_packed_bits(self):
+        X, Q = (np.packbits(np.tile(rows > 1, 9), axis=1) for rows in (GRID, QUERIES))
+        sharded, whole = (Index(rows, "tanimoto", packed=True) for rows in (chunked(X), X))
+        assert_same(sharded.query(Q, 100), whole.query(Q, 100))
+        assert_same(sharded.query(None, 5), whole.query(None, 5))
+
     def test_filters(self):
         where, whole, sharded = np.arange(600) % 7 > 4, Index(GRID), Index(chunked(GRID))
         where[:70] = False

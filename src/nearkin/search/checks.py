@@ -93,8 +93,8 @@ def check_width(queries: int, index: int) -> None:
 def check_sparse(metric: Metric) -> None:
     if not metric.sparse:
         raise ValueError(
-            f"Metric {metric.name!r} not valid for sparse input. Use euclidean, manhattan, cosine or dot, "
-            "or convert with toarray()."
+            f"Metric {metric.name!r} not valid for sparse input. Use euclidean, manhattan, cosine, "
+            "correlation, inner_product or a boolean metric such as jaccard, or convert with toarray()."
         )
 
 

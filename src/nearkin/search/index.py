@@ -34,9 +34,11 @@ class Index:
         The training rows. Those of a Dask collection are indexed in shards, which stay on the workers.
         If X and the queries are both frames, they must have the same columns in the same order.
     metric : str or callable, default="euclidean"
-        Any of scikit-learn's metric names, or a function of two rows.
+        Any of scikit-learn's metric names, "inner_product", or a function of two rows.
     metric_params : dict, optional
         `p` and `w` for minkowski, `V` for seuclidean, `V` or `VI` for mahalanobis, or a function's keywords.
+    packed : bool, default=False
+        Whether the rows and the queries are bits packed into bytes, as `numpy.packbits(bits, axis=1)` gives.
     backend : {"auto", "tree", "scan", "exhaustive"}, default="auto"
         How to search. "auto" chooses from a sample of the rows.
     usual_k : int, default=10
@@ -61,13 +63,14 @@ class Index:
         metric: MetricName | Callable[..., float] = "euclidean",
         *,
         metric_params: dict[str, Any] | None = None,
+        packed: bool = False,
         backend: Literal["auto", "tree", "scan", "exhaustive"] = "auto",
         usual_k: int = 10,
         expected_queries: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         threads, parameters = thread_count(n_jobs), metric_params or {}
-        record = find_metric(metric, parameters)
+        record = find_metric(metric, parameters, packed)
         rows = checks.as_rows(X, "X", record, n_jobs)
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
@@ -89,6 +92,7 @@ class Index:
         self._options = {
             "metric": metric,
             "metric_params": deepcopy(parameters) if self._metric.formula else dict(parameters),
+            "packed": bool(packed),
             "backend": backend,
             "usual_k": usual_k,
             "expected_queries": queries,
@@ -119,7 +123,7 @@ class Index:
 
     @property
     def backend(self) -> str:
-        """The back end in use: "tree", "scan", "exhaustive" or "sparse"."""
+        """The back end in use: "tree", "scan", "bits", "sparse" or "exhaustive"."""
         return self._backend.name
 
     @property
@@ -297,6 +301,7 @@ class Index:
             raise ValueError(f"groups must be numbered from 0 up, got {groups.min()}.")
         if Q is None:
             Q, unless_given = self._backend.data, groups if len(groups) else None
+            Q = Q[:] if rows == 1 else Q  # A single query is not read in blocks.
         else:
             Q, unless_given = self._checked(Q, self._n_jobs), SKIP_NONE
         skip = unless_given if skip is None else checks.as_groups(skip, "skip", Q.shape[0])

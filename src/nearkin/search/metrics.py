@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.metrics import distances
+from nearkin.kernels.metrics import booleans, distances
 from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, Norm
 from nearkin.search import covariance
 from nearkin.search.execution.threads import read_only
@@ -20,7 +20,7 @@ MetricName = Literal[
     "braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "dice", "dot", "euclidean",
     "hamming", "haversine", "infinity", "inner_product", "jaccard", "l1", "l2", "mahalanobis", "manhattan",
     "minkowski", "nan_euclidean", "p", "precomputed", "rogerstanimoto", "russellrao", "seuclidean",
-    "sokalmichener", "sokalsneath", "sqeuclidean", "yule",
+    "sokalmichener", "sokalsneath", "sqeuclidean", "tanimoto", "yule",
 ]  # fmt: skip
 
 _ROUNDING = 1 + 2.0**-18  # the least stretch, which covers the rounding of a formula
@@ -42,6 +42,10 @@ class Metric:
     norm: Norm | None = None
     aliases: tuple[str, ...] = ()
     function: Callable[..., float] | None = None  # the user's own, in place of a formula
+
+    # Bits.
+    ratio: Callable[..., Any] | None = None  # from `kernels.metrics.booleans`, if it can compare bits
+    packed: bool = False  # whether each value of a row is eight bits
 
     # Parameters. `configure(record, X, **metric_params)` returns the record for the training rows X.
     keywords: tuple[str, ...] = ()  # that `metric_params` may hold
@@ -76,8 +80,14 @@ class Metric:
         return self.reach(self.transform.scale_radius(radius, queries) if self.transform else radius)
 
 
-def find_metric(metric: str | Callable[..., float], parameters: dict[str, Any]) -> Metric:
+def find_metric(
+    metric: str | Callable[..., float], parameters: dict[str, Any], packed: bool = False
+) -> Metric:
     """The record for a name or a function, before it has seen the training rows."""
+    if packed:
+        if not (record := find_metric(metric, parameters)).ratio:
+            raise ValueError(f"Packed bits need hamming, jaccard or another boolean metric, not {metric!r}.")
+        return replace(record, packed=True, check=_check_bytes, sparse=False)
     if isinstance(metric, str) and metric == "pyfunc" and callable(parameters.get("func")):
         return find_metric(parameters["func"], {key: parameters[key] for key in parameters if key != "func"})
     if callable(metric):
@@ -226,6 +236,11 @@ def _check_radians(X: np.ndarray) -> None:
             )
 
 
+def _check_bytes(X: np.ndarray) -> None:
+    if X.dtype != np.uint8:
+        raise ValueError(f"Packed bits must be uint8, as numpy.packbits gives them, not {X.dtype.name}.")
+
+
 def _check_not_negative(X: Any) -> None:
     values = X.data if sparse.issparse(X) else X
     if values.size and values.min() < 0:
@@ -236,6 +251,10 @@ def _square(metric: Metric, X: Any) -> Metric:
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
     return metric
+
+
+def _boolean(name: str, ratio: Callable[..., Any], *aliases: str) -> Metric:
+    return Metric(name, booleans.formula_of(ratio), aliases=aliases, ratio=ratio, sparse=True)
 
 
 _scalable = partial(Metric, scalable=True)
@@ -267,6 +286,7 @@ _ALL = (
         "correlation",
         distances.correlation,
         SQUARES,
+        sparse=True,
         reach=_cosine_chord,
         configure=partial(_angular, centred=True),
     ),
@@ -290,18 +310,20 @@ _ALL = (
         transform=Globe(),
         least_scale=1e-150,
     ),
-    Metric("hamming", distances.hamming, MISMATCHES, configure=_hamming, gap_power=1e-9),
+    Metric(
+        "hamming", distances.hamming, MISMATCHES, ratio=booleans.hamming, configure=_hamming, gap_power=1e-9
+    ),
     Metric("canberra", distances.canberra, RATIOS),
     Metric("braycurtis", distances.braycurtis),
     _scalable("nan_euclidean", distances.nan_euclidean, allows_nan=True),
     Metric("precomputed", sparse=True, check=_check_not_negative, configure=_square),
-    Metric("yule", distances.yule),
-    Metric("jaccard", distances.jaccard),
-    Metric("dice", distances.dice),
-    Metric("sokalsneath", distances.sokalsneath),
-    Metric("rogerstanimoto", distances.rogerstanimoto),
-    Metric("sokalmichener", distances.rogerstanimoto),
-    Metric("russellrao", distances.russellrao),
+    _boolean("yule", booleans.yule),
+    _boolean("jaccard", booleans.jaccard, "tanimoto"),
+    _boolean("dice", booleans.dice),
+    _boolean("sokalsneath", booleans.sokalsneath),
+    _boolean("rogerstanimoto", booleans.rogerstanimoto),
+    _boolean("sokalmichener", booleans.rogerstanimoto),
+    _boolean("russellrao", booleans.russellrao),
 )
 METRICS = {name: metric for metric in _ALL for name in (metric.name, *metric.aliases)}
 DISTANCES = [name for name, metric in METRICS.items() if not metric.may_be_negative]

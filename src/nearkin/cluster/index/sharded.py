@@ -42,7 +42,7 @@ class ShardedIndex(Index):
 
     Parameters
     ----------
-    X, metric, metric_params, backend
+    X, metric, metric_params, packed, backend
         As in `Index`.
     n_jobs : int, optional
         Unused: the cluster has the threads.
@@ -58,13 +58,14 @@ class ShardedIndex(Index):
         metric: str | Callable[..., float] = "euclidean",
         *,
         metric_params: dict[str, Any] | None = None,
+        packed: bool = False,
         backend: str = "auto",
         usual_k: int = 10,
         expected_queries: int | None = None,
         n_jobs: int | None = None,
         payload: Blocks | None = None,
     ) -> None:
-        self._metric_record = find_metric(metric, metric_params or {})
+        self._metric_record = find_metric(metric, metric_params or {}, packed)
         _check_shardable(self._metric_record, metric_params or {})
         width, rows = column_count(X, "X"), Blocks.of(X).with_sizes()
         self._total_shape = (sum(rows.sizes), width)
@@ -75,6 +76,7 @@ class ShardedIndex(Index):
         self._on_cluster = register_placement()
         rows = rows.rechunk(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
         settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
+        settings["packed"] = packed
         settings["expected_queries"] = checks.check_expected(expected_queries)  # Each shard gets every query.
         self._persisted = _index_shards(rows, rows.align(payload, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards

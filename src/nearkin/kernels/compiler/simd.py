@@ -125,7 +125,7 @@ class Value:
         return self._new(self.builder.cttz(self.raw, ir.IntType(1)(1)))
 
     def bit_count(self) -> Value:
-        return self._new(self.builder.ctpop(self.raw))
+        return self.call(f"ctpop.{f'v{self.lanes}' if self.lanes else ''}i{_width(self.kind)}")
 
     def where(self, condition: Value, otherwise: Any) -> Value:
         return self._new(self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))

@@ -103,10 +103,6 @@ _chord = over_columns(
 )
 _unequal_ratios = over_columns(_ratios_differ)
 _power_of_two_below = routine(np.float64)(lambda value: (value.view(I64) >> 52 << 52).view(F64))
-_truths = over_columns(
-    lambda x, q: [t.to(F64) for t in (x.differs(0.0) & q.differs(0.0), x.differs(0.0), q.differs(0.0))],
-    results=3,
-)
 
 
 @step
@@ -292,56 +288,11 @@ def canberra(x: Row, q: Row, parameters: tuple) -> float:
 
 
 @step
-def _fraction(part: float, whole: float) -> float:
+def fraction(part: float, whole: float) -> float:
     return part / whole if part else 0.0
 
 
 @step
 def braycurtis(x: Row, q: Row, parameters: tuple) -> float:
     gaps, sizes = _gaps_and_sizes(x, q)
-    return _fraction(gaps, sizes)
-
-
-@step
-def _contingency(x: Row, q: Row) -> tuple[float, float, float]:
-    """Count the columns in which both rows are true, just one is, and neither is."""
-    both, in_x, in_q = _truths(x, q)
-    one = in_x + in_q - 2 * both
-    return both, one, len(x) - both - one
-
-
-@step
-def jaccard(x: Row, q: Row, parameters: tuple) -> float:
-    both, one, _ = _contingency(x, q)
-    return _fraction(one, both + one)
-
-
-@step
-def dice(x: Row, q: Row, parameters: tuple) -> float:
-    both, one, _ = _contingency(x, q)
-    return _fraction(one, 2 * both + one)
-
-
-@step
-def sokalsneath(x: Row, q: Row, parameters: tuple) -> float:
-    both, one, _ = _contingency(x, q)
-    return _fraction(2 * one, both + 2 * one)
-
-
-@step
-def rogerstanimoto(x: Row, q: Row, parameters: tuple) -> float:
-    both, one, neither = _contingency(x, q)
-    return _fraction(2 * one, both + 2 * one + neither)
-
-
-@step
-def russellrao(x: Row, q: Row, parameters: tuple) -> float:
-    both, one, neither = _contingency(x, q)
-    return _fraction(one + neither, both + one + neither)
-
-
-@step
-def yule(x: Row, q: Row, parameters: tuple) -> float:
-    both, in_x, in_q = _truths(x, q)
-    crossed = (in_x - both) * (in_q - both)
-    return _fraction(2 * crossed, both * (len(x) - in_x - in_q + both) + crossed)
+    return fraction(gaps, sizes)

@@ -16,15 +16,18 @@ _LARGEST_TABLE = 2**20
 class Exhaustive(Backend):
     name = "exhaustive"
 
-    def __init__(self, X: Any, metric: Metric, *, owned: bool = False) -> None:
+    def __init__(self, X: Any, metric: Metric, *, owned: bool = False, pair_time: float = 0) -> None:
         self.data, self.metric = X if owned else X.copy(), metric
         rows, width = X.shape
         self.row_count = rows
-        self.cost = rows * (4 + (width / 4 if metric.formula else 0))
+        self.cost = rows * (pair_time or 4 + (width / 4 if metric.formula else 0))
         self.largest_block = max(1, min(_LARGEST_TABLE // rows, int(2e8 / self.cost)))
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
-        table = self._table(Q)
+        return self._shortlisted(self._table(Q), request)
+
+    def _shortlisted(self, table: np.ndarray, request: Request) -> Candidates:
+        """The candidates in a table of each query's distance to every row."""
         top_k = np.empty(top_k_size(request.k), np.int32)
         found, offsets = np.empty(table.size, np.int64), np.zeros(len(table) + 1, np.int64)
         shortlist_table(table, request.criteria(request.radius), top_k, found, offsets)

@@ -4,17 +4,21 @@ from typing import Any
 
 from scipy import sparse
 
+from nearkin.kernels.bits import WIDEST
 from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.search.backends.base import Backend
+from nearkin.search.backends.bits import Bits, holds_only_bits
 from nearkin.search.backends.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.backends.inverted import Inverted
 from nearkin.search.backends.parallel import with_parallel_rows
+from nearkin.search.backends.sparse_tables import SparseBooleans, SparseCorrelation
 from nearkin.search.backends.tree import Tree
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.metrics import Metric
 from nearkin.search.planner.job import Job
 from nearkin.search.planner.scans import NARROW, SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
 from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, TreeTrial, try_sampled_tree, try_whole_tree
+from nearkin.search.transforms import Directions
 
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 
@@ -44,10 +48,18 @@ def plan(
     """Build the named back end for X or, for "auto", the one that is likely to be fastest at this k."""
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
+    if metric.packed and backend != "auto":
+        raise ValueError(f"Packed bits have a back end of their own, so backend cannot be {backend!r}.")
     if backend in ("tree", "scan") and (sparse.issparse(X) or metric.norm is None):
         raise ValueError(f"The {backend} cannot search this input with metric {metric.name!r}.")
     if metric.formula is None:
         return (Function if metric.function else Precomputed)(X, metric)
+    if sparse.issparse(X) and metric.ratio:
+        return SparseBooleans(X, metric)
+    if sparse.issparse(X) and isinstance(metric.transform, Directions) and metric.transform.centred:
+        return SparseCorrelation(X, metric)
+    if backend == "auto" and _suits_bits(X, metric):
+        return Bits.of(X, metric, threads, owned=owned)
     if sparse.issparse(X):
         chosen: Backend = Inverted(X, metric, threads)
     else:
@@ -56,6 +68,17 @@ def plan(
     if backend == "exhaustive" or X.shape[0] <= _TINY_TABLE:
         return chosen
     return with_parallel_rows(chosen, threads)
+
+
+def _suits_bits(X: Any, metric: Metric) -> bool:
+    """Under Hamming, few columns or other values than 0 and 1 are left to the tree and the scan."""
+    if not metric.ratio:
+        return False
+    if metric.packed and 8 * X.shape[1] > WIDEST:
+        raise ValueError(f"A packed row has {8 * X.shape[1]:,} bits; the limit is {WIDEST:,}.")
+    if metric.norm and not metric.packed:
+        return _SOMETIMES_TREE < X.shape[1] <= WIDEST and holds_only_bits(X)
+    return X.shape[1] <= WIDEST
 
 
 def _dense(job: Job, backend: str) -> Backend:
