@@ -100,6 +100,12 @@ class TestIndex:
         assert_same(sharded.query(Q, 100), whole.query(Q, 100))
         assert_same(sharded.query(None, 5), whole.query(None, 5))
 
+    def test_counts_and_pairs(self):
+        sharded, whole = Index(chunked(GRID)), Index(GRID)
+        assert_same(sharded.count(QUERIES, 1), whole.count(QUERIES, 1))
+        assert_same(whole.count(lazy_queries(), 1), whole.count(QUERIES, 1))
+        assert_same(sharded.pairs(1), whole.pairs(1))
+
     def test_filters(self):
         where, whole, sharded = np.arange(600) % 7 > 4, Index(GRID), Index(chunked(GRID))
         where[:70] = False

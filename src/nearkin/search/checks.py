@@ -192,6 +192,11 @@ def as_radius(radius: Any, queries: int, metric: Metric) -> np.ndarray:
     return radii
 
 
+def check_one_radius(radius: Any) -> None:
+    if np.ndim(radius):
+        raise ValueError(f"pairs takes one radius for all rows, got shape {np.shape(radius)}.")
+
+
 def as_groups(values: Any, what: str, length: int) -> np.ndarray:
     """An int64 array of one group number, or of one for each of `length` rows."""
     array = np.asarray(values)

@@ -11,6 +11,7 @@ from nearkin.dispatch import is_dask, on_dask
 from nearkin.search import checks, filters
 from nearkin.search.backends.base import ALL_ROWS, ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Backend, Request
 from nearkin.search.execution.batches import Progress, search_nearest
+from nearkin.search.execution.counts import count_within, pairs_within
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.metrics import MetricName, find_metric
@@ -199,6 +200,17 @@ class Index:
             return on_dask("index").query_radius(self, Q, radius, where)
         return self._ragged(Q, radius, ("distances", "rows"), by_row=False, where=where)
 
+    def count(self, Q: Any, radius: Any, *, where: Any = None) -> np.ndarray:
+        """How many rows `query_radius` would find for each query. It needs no memory for them."""
+        if type(Q) is not np.ndarray and is_dask(Q):
+            return on_dask("index").count(self, Q, radius, where)
+        return count_within(*self._radius_search(Q, radius, None, None, where))
+
+    def pairs(self, radius: float) -> np.ndarray:
+        """The pairs of training rows (i, j), with i < j, that are at most `radius` apart, as sorted rows."""
+        checks.check_one_radius(radius)
+        return pairs_within(*self._radius_search(None, radius, None, -1, None))
+
     def nearest(
         self,
         Q: Any,
@@ -216,7 +228,7 @@ class Index:
 
         `groups` gives each training row a number from 0 up (by default its row number), and query i sees no
         row of the group `skip[i]`. With Q=None, each row skips its own group. With `keep_nan`, rows at an
-        undefined distance lie within an infinite radius, so that the answers of several indexes can be merged.
+        undefined distance lie within an infinite radius, so that several indexes' answers can be merged.
         """
         found = self._nearest(Q, k, groups, skip, radius, where, exclude, progress)
         if radius is not None and not keep_nan:

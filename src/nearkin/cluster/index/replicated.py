@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from nearkin.cluster.index.columns import check_columns, column_count
 from nearkin.cluster.tasks.blocks import Blocks
 from nearkin.cluster.tasks.outputs import RAGGED_META, answers, table_meta
@@ -33,6 +35,17 @@ def query_radius(index: Index, Q: Any, radius: Any, where: Any) -> Any:
 
 def _query_radius(block: Any, index: Index, radius: Any, where: Any) -> Any:
     return index.query_radius(block, radius, where=where)
+
+
+def count(index: Index, Q: Any, radius: Any, where: Any) -> Any:
+    """`index.count` of each block of Q, as a lazy array."""
+    blocks = _blocks(index, Q)
+    filtered = blocks.align(radius, "radius"), _mask(index, where)
+    return answers(blocks, _count, _replica(index), *filtered, meta=np.empty(0, np.int64), lazy=True)
+
+
+def _count(block: Any, index: Index, radius: Any, where: Any) -> np.ndarray:
+    return index.count(block, radius, where=where)
 
 
 def aligned_exclusions(queries: Blocks, exclude: Any, rows: int) -> Blocks | None:

@@ -129,6 +129,16 @@ class ShardedIndex(Index):
         found = self.search(Q, None, radius, where=where)
         return answers(found, SearchResult.ragged, meta=RAGGED_META, lazy=Q is None or is_dask(Q))
 
+    def count(self, Q: Any, radius: Any, *, where: Any = None) -> Any:
+        found = self.search(Q, None, radius, where=where)
+        return answers(found, _counts, meta=np.empty(0, np.int64), lazy=Q is None or is_dask(Q))
+
+    def pairs(self, radius: float) -> np.ndarray:
+        checks.check_one_radius(radius)
+        found = self.within(None, radius, by_row=True)
+        owners = np.arange(len(found)).repeat(found.counts)
+        return np.column_stack([owners, found.rows])[owners < found.rows]
+
     def nearest(
         self,
         Q: Any,
@@ -284,6 +294,10 @@ def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
             f"On a Dask collection, metric {metric.name!r} needs metric_params={{'V': ...}}: the variances "
             "or covariance of all the rows, which no shard knows."
         )
+
+
+def _counts(found: Found) -> np.ndarray:
+    return found.neighbors.counts
 
 
 def _dense(rows: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ The walk knows nothing of what is done with the rows. A collector is a step,
 It is called for each chunk of a leaf that has a row within the limit. Bit i of `hits` marks such a row: its
 number is `tree.order[start + i]`, and its filter distance is `distances[i]`. `results` and `state` are the
 collector's own, and `state` goes from call to call. It returns how many of the rows it took, or STOP, and
-a limit no larger than before. `nearest.py` has the collector of k and radius searches.
+a limit no larger than before. `nearest.py` collects neighbours, and `inside.py` counts and pairs.
 
 Invariant: every row within the last limit reaches the collector, since a box is never farther from the query
 than a row inside it. Distances here are in the tree's own precision and in units of distance ** power, so
@@ -74,6 +74,14 @@ def widen(distance: float, power: int, stretch: float, slack: float, extremes: A
     else:
         limit = (distance + slack) * (stretch * stretch if power == 2 else stretch)
     return limit if limit < extremes[1] else math.inf
+
+
+@step
+def narrow(reach: float, power: int, stretch: float, slack: float, extremes: Array) -> float:
+    """The filter distance up to which a row is surely within this reach. It is negative if there is none."""
+    root = reach / (stretch * stretch) - slack  # one factor is for the rounding of the limit itself
+    limit = (root * root if power == 2 else root) - extremes[0]
+    return min(limit, extremes[1]) if root > 0 else -1.0
 
 
 def walker(norm: Norm, collect: Compiled) -> Compiled:

@@ -50,6 +50,15 @@ class Candidates(NamedTuple):
     overflowed: np.ndarray  # queries that needed more capacity, whose candidates say nothing
 
 
+class Tally(NamedTuple):
+    """Which rows lie within each query's radius. A query that overflowed has none."""
+
+    counts: np.ndarray
+    rows: np.ndarray  # query after query, if they were asked for
+    overflowed: np.ndarray
+    listed: int  # candidates that the filter needed capacity for
+
+
 def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distances, rows and offsets of all that several searches found for each of the same queries."""
     offsets = np.sum([part.offsets for part in parts], axis=0)
@@ -85,6 +94,15 @@ class Backend(ABC):
     @abstractmethod
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         """Search, with space for about `capacity` candidates a query."""
+
+    def tally(self, Q: Any, request: Request, capacity: int, after: np.ndarray | None) -> Tally:
+        """Count the rows within each radius. Given a row number for each query, list just those after it."""
+        distances, rows, offsets, overflowed = self.candidates(Q, request, capacity)
+        owners, radius = np.arange(Q.shape[0]).repeat(np.diff(offsets)), request.radius
+        inside = (distances <= (radius[owners] if len(radius) > 1 else radius)) & ~overflowed[owners]
+        if after is not None:
+            inside &= rows > after[owners]
+        return Tally(np.bincount(owners[inside], minlength=Q.shape[0]), rows[inside], overflowed, len(rows))
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """The numbers of these queries, in the order that is fastest to search."""

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.shortlist import top_k_size
+from nearkin.kernels.shortlist import POSITION, top_k_size
 from nearkin.kernels.tree.build import FAN, fill_nodes
+from nearkin.kernels.tree.inside import inside_finder
 from nearkin.kernels.tree.nearest import shortlister
 from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
-from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist
+from nearkin.search.backends.base import Backend, Candidates, Request, Tally, blank_shortlist
 from nearkin.search.backends.partition import Branch, partition
 from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import copy_rows, take_rows
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
 from nearkin.search.metrics import Metric
+from nearkin.search.transforms import Directions
 
 _USUAL_LEAF = 44  # rows
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
@@ -138,12 +140,45 @@ class Tree(Backend):
             np.empty(CHUNK, np.int32),
         )
         rows = rows[: offsets[-1]]
-        if self._originals is None:
-            distances = self._measure(self._columns.T, Q, entries[: len(rows)], offsets)
-        else:
-            distances = self._measure(self._originals, Q, rows, offsets)
+        distances = self._measure_listed(Q, entries[: len(rows)], rows, offsets)
         scratch.give_back(entries)
         return 1 + tested / len(Q), Candidates(distances, rows, offsets, overflowed)
+
+    def tally(self, Q: np.ndarray, request: Request, capacity: int, after: np.ndarray | None) -> Tally:
+        """Only the rows that are too near the radius for the filter to decide are measured."""
+        transform = self.metric.transform
+        if isinstance(transform, Directions) and transform.centred:  # Its filter has no undefined distances.
+            return super().tally(Q, request, capacity, after)
+        (points, slack), counts = self._transformed(Q), np.empty(len(Q), np.int64)
+        entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
+        inside_finder(self._norm)(
+            tuple(self.flat),
+            points,
+            request.criteria(self.metric.reach_from(Q, request.radius), self._stretch, slack),
+            tuple(found),
+            np.empty(CHUNK + len(self._columns), self._columns.dtype),
+            np.empty((self._depth, LEVEL_SIZE), np.int32),
+            counts[:0] if after is None else after,
+            counts,
+        )
+        rows, doubtful = rows[: offsets[-1]], np.flatnonzero(entries[: offsets[-1]] > POSITION)
+        counts += np.diff(offsets)
+        if len(doubtful):
+            ends = doubtful.searchsorted(offsets)
+            distances = self._measure_listed(Q, entries[doubtful], rows[doubtful], ends)
+            owners = np.arange(len(Q)).repeat(np.diff(ends))
+            outside = ~(distances <= np.broadcast_to(request.radius, len(Q))[owners])
+            counts -= np.bincount(owners[outside], minlength=len(Q))
+            rows = np.delete(rows, doubtful[outside])
+        scratch.give_back(entries)
+        return Tally(counts, rows, overflowed, int(offsets[-1]))
+
+    def _measure_listed(
+        self, Q: np.ndarray, entries: np.ndarray, rows: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
+        if self._originals is None:
+            return self._measure(self._columns.T, Q, entries, offsets)
+        return self._measure(self._originals, Q, rows, offsets)
 
 
 class _RowsInLeaves:

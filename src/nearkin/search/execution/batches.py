@@ -14,7 +14,7 @@ from nearkin.search.execution.copying import take_rows
 from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.neighbors import Neighbors
 
-_BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
+BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
 _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
@@ -63,7 +63,7 @@ def initial_capacity(neighbors: int) -> int:
 def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads: int) -> list[np.ndarray]:
     """The query numbers of each block, for about this many neighbours a query."""
     order = backend.visiting_order(Q, span, threads)
-    largest = max(1, min(backend.largest_block, _BLOCK_ENTRIES // initial_capacity(neighbors)))
+    largest = max(1, min(backend.largest_block, BLOCK_ENTRIES // initial_capacity(neighbors)))
     # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
     work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
@@ -80,7 +80,7 @@ def search_until_done(
     found, overflowed = search_block(backend, block, request.take(queries), capacity)
     yield queries, found
     again, capacity = queries[overflowed], capacity * 8
-    size = max(1, _BLOCK_ENTRIES // capacity)
+    size = max(1, BLOCK_ENTRIES // capacity)
     for start in range(0, len(again), size):
         yield from search_until_done(backend, Q, again[start : start + size], request, capacity)
 
