@@ -143,10 +143,26 @@ def _refuse_values(rows: Any, what: str, metric: Metric) -> None:
 
 
 def storage_type(dtype: np.dtype) -> type:
-    """The smallest of uint8, float32 and float64 in which to store values of this type."""
-    if dtype in (np.bool_, np.uint8):
-        return np.uint8
+    """The smallest of uint8, int8, float16, float32 and float64 in which to store values of this type."""
+    if dtype.itemsize == 1:
+        return np.int8 if dtype.kind == "i" else np.uint8
+    if dtype.char == "e":
+        return np.float16
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def as_stored(rows: Any, X: Any) -> tuple[Any, bool]:
+    """The checked rows of X in a type to store, and whether an index may keep them without a copy.
+
+    It may keep its own conversion, and a file that is mapped read-only.
+    """
+    if sparse.issparse(rows):
+        return rows, False
+    stored = np.ascontiguousarray(
+        rows.view(np.uint8) if rows.dtype == bool else rows, storage_type(rows.dtype)
+    )
+    is_mapped = isinstance(X, np.memmap) and X.mode == "r"
+    return stored, is_mapped or not np.may_share_memory(stored, rows)
 
 
 def check_k(k: Any, visible: int, queries: int) -> int:

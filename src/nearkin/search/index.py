@@ -33,6 +33,7 @@ class Index:
     ----------
     X : array-like, sparse matrix, or Dask array or frame of shape (rows, columns)
         The training rows. Those of a Dask collection are indexed in shards, which stay on the workers.
+        A `numpy.memmap` of mode "r" is not copied, so its file must not change.
         If X and the queries are both frames, they must have the same columns in the same order.
     metric : str or callable, default="euclidean"
         Any of scikit-learn's metric names, "inner_product", or a function of two rows.
@@ -75,10 +76,7 @@ class Index:
         rows = checks.as_rows(X, "X", record, n_jobs)
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
-        owned = False
-        if not sparse.issparse(rows):
-            stored: np.ndarray = np.ascontiguousarray(rows, checks.storage_type(rows.dtype))
-            rows, owned = stored, not np.may_share_memory(stored, rows)
+        rows, owned = checks.as_stored(rows, X)
         self._metric = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
             checks.check_sparse(self._metric)

@@ -12,6 +12,7 @@ from scipy import sparse
 from nearkin.kernels.metrics import booleans, distances
 from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, Norm
 from nearkin.search import covariance
+from nearkin.search.execution.copying import widened
 from nearkin.search.execution.threads import read_only
 from nearkin.search.transforms import Directions, Globe, Lifted, Linear, Transform
 
@@ -73,7 +74,7 @@ class Metric:
 
     def mapped(self, rows: np.ndarray) -> np.ndarray:
         """The rows as the filter sees them."""
-        return self.transform.map(read_only(rows)) if self.transform else rows
+        return self.transform.map(read_only(widened(rows))) if self.transform else widened(rows)
 
     def reach_from(self, queries: Any, radius: np.ndarray) -> np.ndarray:
         """The distance under the norm that covers each query's radius."""

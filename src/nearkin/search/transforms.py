@@ -13,6 +13,7 @@ from scipy import sparse
 
 from nearkin.kernels.metrics.sphere import directions, globe_points, lift_onto_sphere, longest_row
 from nearkin.search.backends.partition import spread
+from nearkin.search.execution.copying import widened
 from nearkin.search.execution.threads import read_only, row_spans
 
 SHORTEST = 1e-140  # of a row's length, so that the product of two is far from underflow
@@ -76,7 +77,7 @@ def _are_nearly_parallel(X: np.ndarray, centred: bool) -> bool:
     """Whether many rows of a sample differ in direction, but by less than float32 can show."""
     if len(X) < 1000:  # too few for that to cost much
         return False
-    sample = X[spread(len(X), 2 * math.isqrt(len(X)))]
+    sample = widened(X[spread(len(X), 2 * math.isqrt(len(X)))])
     units = np.empty(sample.shape)
     directions(read_only(sample), centred, 0.0, units)
     order = np.einsum("ij,j->i", units, np.cos(np.arange(X.shape[1]))).argsort()
@@ -100,7 +101,7 @@ class Lifted(Transform):
         if sparse.issparse(X):
             longest = float(_lengths(X).max())
         else:
-            longest = max(longest_row(read_only(X[span])) for span in row_spans(X))
+            longest = max(longest_row(read_only(widened(X[span]))) for span in row_spans(X))
         return cls(max(longest, SHORTEST), _needs_double(X))
 
     def map(self, rows: np.ndarray) -> np.ndarray:

@@ -296,7 +296,7 @@ def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
         )
 
 
-def _counts(found: Found) -> np.ndarray:
+def _counts(found: SearchResult) -> np.ndarray:
     return found.neighbors.counts
 
 

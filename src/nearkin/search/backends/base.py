@@ -11,13 +11,14 @@ from nearkin.kernels.metrics.measure import listed_pairs
 from nearkin.kernels.select import place
 from nearkin.kernels.shortlist import Criteria, Shortlist
 from nearkin.search.execution import scratch
-from nearkin.search.execution.copying import take_rows
-from nearkin.search.execution.threads import read_only
+from nearkin.search.execution.copying import is_compact, take_rows, widened
+from nearkin.search.execution.threads import read_only, spans
 from nearkin.search.metrics import Metric
 
 NO_SLACK = np.zeros(1)
 ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
 ALL_ROWS = np.empty(0, bool)
+_WIDENED_AT_ONCE = 2**16  # cells
 
 
 class Request(NamedTuple):
@@ -144,7 +145,14 @@ class Backend(ABC):
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         metric, distances = self.metric, np.empty(len(rows))
-        listed_pairs(metric.formula)(X, Q, metric.parameters, rows, offsets, distances)
+        measure = listed_pairs(metric.formula)
+        if not is_compact(X):
+            measure(X, Q, metric.parameters, rows, offsets, distances)
+            return distances
+        for span in spans(len(rows), 1 + _WIDENED_AT_ONCE // X.shape[1]):
+            some = read_only(widened(take_rows(X, rows[span])))
+            ends = (offsets - span.start).clip(0, len(some))
+            measure(some, Q, metric.parameters, np.arange(len(some)), ends, distances[span])
         return distances
 
 

@@ -8,6 +8,8 @@ from scipy import sparse
 from nearkin.kernels.metrics.measure import all_pairs
 from nearkin.kernels.shortlist import POSITION, shortlist_table, top_k_size
 from nearkin.search.backends.base import ANY_DISTANCE, Backend, Candidates, Request, canonical
+from nearkin.search.execution.copying import widened
+from nearkin.search.execution.threads import read_only
 from nearkin.search.metrics import Metric
 
 _LARGEST_TABLE = 2**20
@@ -18,6 +20,8 @@ class Exhaustive(Backend):
 
     def __init__(self, X: Any, metric: Metric, *, owned: bool = False, pair_time: float = 0) -> None:
         self.data, self.metric = X if owned else X.copy(), metric
+        if not sparse.issparse(X):
+            self.data = read_only(widened(self.data))
         rows, width = X.shape
         self.row_count = rows
         self.cost = rows * (pair_time or 4 + (width / 4 if metric.formula else 0))

@@ -13,6 +13,7 @@ from nearkin.kernels.metrics.parallel import first_allowed, hash_directions
 from nearkin.search.backends.base import Backend, Candidates, Request, pooled
 from nearkin.search.backends.partition import spread
 from nearkin.search.execution.batches import offsets_of
+from nearkin.search.execution.copying import widened
 from nearkin.search.execution.threads import read_only, run, spans
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.transforms import Directions
@@ -88,7 +89,11 @@ class Parallel(Backend):
 
 def _hashes(X: Any, centred: bool) -> np.ndarray:
     if isinstance(X, np.ndarray):
-        values, columns, starts = X.ravel(), np.empty(0, np.int32), np.arange(len(X) + 1) * X.shape[1]
+        values, columns, starts = (
+            widened(X).ravel(),
+            np.empty(0, np.int32),
+            np.arange(len(X) + 1) * X.shape[1],
+        )
     else:
         values, columns, starts = X.data, X.indices, X.indptr.astype(np.int64)
     hashes = np.empty(X.shape[0], np.uint64)

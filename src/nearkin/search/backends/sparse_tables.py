@@ -8,7 +8,7 @@ from scipy import sparse
 from nearkin.search.backends.base import ANY_DISTANCE, Candidates, Request, canonical
 from nearkin.search.backends.exhaustive import Exhaustive
 from nearkin.search.execution.block import select_nearest
-from nearkin.search.execution.threads import spans
+from nearkin.search.execution.threads import read_only, spans
 from nearkin.search.metrics import Metric
 
 _PAIR_TIME = 20  # nanoseconds
@@ -77,7 +77,7 @@ class SparseCorrelation(_SparseTable):
         for query in np.flatnonzero(np.diff(Q.indptr)):
             pairs = offsets[query] + np.flatnonzero(is_filled[offsets[query] : offsets[query + 1]])
             for span in spans(len(pairs), 1 + _DENSE_CELLS // X.shape[1]):
-                some, size = X[rows[pairs[span]]].toarray(), span.stop - span.start
+                some, size = read_only(X[rows[pairs[span]]].toarray()), span.stop - span.start
                 distances[pairs[span]] = self._measure(
                     some, Q[[query]].toarray(), np.arange(size), np.array([0, size])
                 )

@@ -13,7 +13,7 @@ from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
 from nearkin.search.backends.base import Backend, Candidates, Request, Tally, blank_shortlist
 from nearkin.search.backends.partition import Branch, partition
 from nearkin.search.execution import scratch
-from nearkin.search.execution.copying import copy_rows, take_rows
+from nearkin.search.execution.copying import copy_rows, take_rows, widened
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
 from nearkin.search.metrics import Metric
 from nearkin.search.transforms import Directions
@@ -30,8 +30,8 @@ class Tree(Backend):
     def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
         assert metric.norm is not None
         self.metric, self._norm = metric, metric.norm
-        X = read_only(X)
-        self._originals = copy_rows(X, threads) if metric.transform else None
+        X = read_only(widened(X))
+        self._originals = read_only(copy_rows(X, threads)) if metric.transform else None
         points = read_only(self._points(X, threads))
         rows, width = points.shape
         # Chunks read past the last row, and columns a power of two apart would share cache sets.

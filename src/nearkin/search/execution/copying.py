@@ -8,6 +8,16 @@ from nearkin.search.execution.threads import read_only, row_spans, run
 CACHED = 2**22  # bytes of a table that is as quick to read in any order
 
 
+def is_compact(X: np.ndarray) -> bool:
+    """Whether the rows are float16 or int8. A scan stores those as they are, but no kernel reads them."""
+    return X.dtype.char in "eb"
+
+
+def widened(X: np.ndarray) -> np.ndarray:
+    """The rows in a type that kernels read."""
+    return X.astype(np.float32) if is_compact(X) else X
+
+
 def copy_rows(X: np.ndarray, threads: int) -> np.ndarray:
     copy = np.empty(X.shape, X.dtype)
     run(lambda span: np.copyto(copy[span], X[span]), row_spans(X), threads)
@@ -23,7 +33,7 @@ def as_bytes(X: np.ndarray, threads: int) -> np.ndarray:
         return np.array_equal(copy, rows)
 
     some = X[:: len(X) // 16 + 1]
-    if X.dtype != np.uint8 and fits(some, np.empty(some.shape, np.uint8)):
+    if X.itemsize > 1 and fits(some, np.empty(some.shape, np.uint8)):
         copy = np.empty(X.shape, np.uint8)
         if all(run(lambda span: fits(X[span], copy[span]), row_spans(X, 2**17), threads)):
             return copy

@@ -21,7 +21,7 @@ from nearkin.search.backends.scan.regions import close_panels, plain_panels, sor
 from nearkin.search.costs import current_costs
 from nearkin.search.execution import scratch
 from nearkin.search.execution.block import copies_of_a_row
-from nearkin.search.execution.copying import CACHED, copy_rows, take_rows
+from nearkin.search.execution.copying import CACHED, copy_rows, is_compact, take_rows, widened
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.execution.threads import read_only, row_spans, run, spans
 from nearkin.search.metrics import Metric
@@ -50,10 +50,12 @@ class Scan(Backend):
         *,
         owned: bool = False,
     ) -> None:
+        if isinstance(coding, Floats) and is_compact(X):  # The kernel reads the rows themselves.
+            X, owned = widened(X), True
         if isinstance(coding, Floats) and frame.axes is None and not owned:
             X, owned = copy_rows(X, threads), True  # since no other pass reads them
         data = X if owned else np.empty(X.shape, X.dtype)
-        self.data, self.metric, self.coding, self.frame = data, metric, coding, frame
+        self.data, self.metric, self.coding, self.frame = read_only(data), metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = coding.row_bytes(width)
         order, tile_stats = np.empty(0, np.uint32), np.empty((0, STATS), np.float32)
