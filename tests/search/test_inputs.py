@@ -152,3 +152,34 @@ def test_instructions_that_the_cpu_lacks_are_refused(monkeypatch):
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", "imaginary")
     with pytest.raises(ValueError, match=r"'imaginary'.*portable"):
         build(X, "scan").query(X, 1)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda X: pd.Series(list(X)),
+        lambda X: pd.DataFrame({"embedding": X.tolist()}),
+        lambda X: pl.Series(X),
+        lambda X: pl.Series(X.tolist()),
+        lambda X: pl.DataFrame({"embedding": pl.Series(X)}),
+        lambda X: pl.DataFrame({"embedding": X.tolist()}),
+    ],
+)
+def test_a_column_of_vectors_is_taken_as_rows(column):
+    X = np.arange(12.0).reshape(4, 3) ** 2
+    index = Index(column(X))
+    np.testing.assert_array_equal(index.data, X)
+    np.testing.assert_array_equal(index.query(column(X[:1]), 4), Index(X).query(X[:1], 4))
+    assert index.query(pd.DataFrame(X, columns=list("abc")), 1)[1].ravel().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("odd", [None, [1.0]])
+def test_an_odd_vector_is_named(odd):
+    for library in (pd, pl):
+        with pytest.raises(ValueError, match="vectors have 2 values, but the one in row 1 is"):
+            Index(library.Series([[1.0, 2.0], odd, [3.0, 4.0]]))
+
+
+def test_a_flat_query_is_told_how_to_reshape():
+    with pytest.raises(ValueError, match=r"For a single row, pass Q.reshape\(1, -1\)"):
+        Index(np.eye(3)).query(np.ones(3), 1)

@@ -19,7 +19,8 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
     rows: Any = X if is_sparse else _as_numbers(X, what)
     if rows.ndim != 2:
-        raise ValueError(f"{what} must be a 2D table of rows by columns, got shape {rows.shape}.")
+        advice = f" For a single row, pass {what}.reshape(1, -1)." if rows.ndim == 1 else ""
+        raise ValueError(f"{what} must be a 2D table of rows by columns, got shape {rows.shape}.{advice}")
     if is_sparse:
         check_sparse(metric)
         rows = sparse.csr_array(X)
@@ -70,7 +71,7 @@ def column_names(X: Any) -> list[Any] | None:
 
 def check_names(queries: list[Any] | None, index: list[Any] | None) -> None:
     """Refuse a frame with other columns. Labels that are not text count only if they are reordered."""
-    if queries is None or index is None or queries == index:
+    if queries is None or index is None or queries == index or len(queries) != len(index):
         return
     if set(queries) == set(index):
         fault = "are in another order"
@@ -103,6 +104,8 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
         X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
+        if array.dtype.kind == "O" and array.size == len(np.atleast_1d(array)) > 0 and array.ndim:
+            array = _stacked(array)
         if array.dtype.kind == "O" or (array.itemsize > 8 and array.dtype.kind == "f"):
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -110,6 +113,20 @@ def _as_numbers(X: Any, what: str) -> np.ndarray:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{what} must hold real numbers, not {array.dtype.name}.")
     return array
+
+
+def _stacked(column: np.ndarray) -> np.ndarray:
+    """A column whose cells are vectors, as pandas and Polars hold embeddings, becomes a row for each."""
+    cells = column.ravel().tolist()
+    first = next((cell for cell in cells if np.ndim(cell)), None)
+    if first is None:
+        return column
+    for row, cell in enumerate(cells):
+        if not hasattr(cell, "__len__") or len(cell) != len(first):
+            raise ValueError(
+                f"its vectors have {len(first)} values, but the one in row {row} is {cell!r:.60}."
+            )
+    return np.array(cells)
 
 
 def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan: bool = False) -> bool:
