@@ -48,7 +48,7 @@ def describe(index):
     """The back end and, for a scan, its coding and whether it skips panels."""
     if index.backend != "scan":
         return index.backend
-    scan = getattr(index._backend, "_backend", index._backend)  # It may be wrapped, for parallel rows.
+    scan = getattr(index._backend, "inner", index._backend)  # It may be wrapped, for parallel rows.
     coding = scan.coding.kind if isinstance(scan.coding.kind, str) else "floats"
     return (
         coding + "-short" * getattr(scan.coding, "is_short", False) + "+skip" * (scan.frame.axes is not None)

@@ -14,6 +14,8 @@ from nearkin.search.execution.batches import Progress, search_nearest
 from nearkin.search.execution.counts import count_within, pairs_within
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
+from nearkin.search.files import container, contents
+from nearkin.search.files.container import FilePath
 from nearkin.search.metrics import MetricName, find_metric
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.planner.plan import plan
@@ -77,26 +79,74 @@ class Index:
         if 0 in rows.shape:
             raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
         rows, owned = checks.as_stored(rows, X)
-        self._metric = record.configure(record, rows, **parameters) if record.configure else record
+        configured = record.configure(record, rows, **parameters) if record.configure else record
         if sparse.issparse(rows):
-            checks.check_sparse(self._metric)
-        if self._metric.largest_value < record.largest_value:  # its weights narrowed the range
-            checks.as_rows(rows, "X", self._metric, n_jobs)
-        checks.check_scale(rows, self._metric, n_jobs)
+            checks.check_sparse(configured)
+        if configured.largest_value < record.largest_value:  # its weights narrowed the range
+            checks.as_rows(rows, "X", configured, n_jobs)
+        checks.check_scale(rows, configured, n_jobs)
         k, queries = checks.check_k(usual_k, checks.MOST_ROWS, 0), checks.check_expected(expected_queries)
-        self._backend = plan(rows, self._metric, backend, k, threads, owned=owned, expected_queries=queries)
-        self._shape, self._dtype, self._n_jobs = rows.shape, rows.dtype, n_jobs
-        self._named = metric if callable(metric) else record.name
-        self._columns = checks.column_names(X)
-        self._options = {
+        options = {
             "metric": metric,
-            "metric_params": deepcopy(parameters) if self._metric.formula else dict(parameters),
+            "metric_params": deepcopy(parameters) if configured.formula else dict(parameters),
             "packed": bool(packed),
             "backend": backend,
             "usual_k": usual_k,
             "expected_queries": queries,
             "n_jobs": n_jobs,
         }
+        built = plan(rows, configured, backend, k, threads, owned=owned, expected_queries=queries)
+        self._adopt(built, rows.shape[1], rows.dtype, checks.column_names(X), options)
+
+    def _adopt(self, backend: Backend, width: int, dtype: Any, columns: Any, options: dict[str, Any]) -> None:
+        self._backend, self._metric, self._shape = backend, backend.metric, (backend.row_count, width)
+        self._named = find_metric(options["metric"], options["metric_params"]).name
+        self._dtype, self._columns, self._options, self._n_jobs = dtype, columns, options, options["n_jobs"]
+
+    def save(self, path: FilePath) -> None:
+        """Write the index to one file, which holds no code. It replaces an older file only once whole."""
+        container.write(path, *self._contents())
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        plain = {
+            "options": contents.plain_options(self._options),
+            "columns": contents.plain_names(self._columns),
+        }
+        content, arrays = contents.describe(self._backend, self._dtype)
+        return {"class": "Index", **plain, **content}, arrays
+
+    @classmethod
+    def load(
+        cls, path: FilePath, *, mmap: bool = False, verify: bool | None = None, n_jobs: int | None = None
+    ) -> Index:
+        """Open a file that `save` wrote. A damaged one raises a ValueError.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+        mmap : bool, default=False
+            Whether to map the file instead of reading it. That is quick, and processes share its pages.
+        verify : bool, optional
+            Whether to test the checksums of the rows and their codes too, which reads them all. By default,
+            only without `mmap`. The rest of the file is always verified.
+        n_jobs : int, optional
+            Threads, as in the constructor.
+        """
+        with container.opened(path, "Index", mmap, verify) as reader:
+            return Index._restored(reader, n_jobs)
+
+    @staticmethod
+    def _restored(reader: container.Reader, n_jobs: int | None) -> Index:
+        options = reader.content["options"] | {"expected_queries": None, "n_jobs": n_jobs}
+        rows, backend = contents.restore(reader, thread_count(n_jobs))
+        if backend is None:
+            index = Index(rows, **options)
+        else:
+            index = object.__new__(Index)
+            index._adopt(backend, rows.shape[1], rows[:1].dtype, None, options)
+        index._columns = reader.content["columns"]
+        return index
 
     def __getstate__(self) -> dict[str, Any]:
         return with_version({"rows": self.data, "columns": self._columns, **self._options})
@@ -118,7 +168,7 @@ class Index:
     @property
     def metric(self) -> str | Callable[..., float]:
         """The metric's main name, or the function."""
-        return self._named
+        return self._options["metric"] if callable(self._options["metric"]) else self._named
 
     @property
     def backend(self) -> str:

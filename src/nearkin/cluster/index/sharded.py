@@ -229,6 +229,11 @@ class ShardedIndex(Index):
         check_columns(self, Q, rows.shape[1])
         return rows
 
+    def save(self, path: Any) -> None:
+        raise ValueError(
+            "An index in shards lives on its cluster, and cannot be saved. Save its rows instead."
+        )
+
     def __getstate__(self) -> Any:
         if self._on_cluster:
             raise TypeError("An index in shards lives on its cluster, and cannot be pickled. Fit it again.")

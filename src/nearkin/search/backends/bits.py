@@ -1,5 +1,6 @@
 """The back end of the boolean metrics: rows stored as bits, and compared by popcount."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,6 @@ class Bits(Backend):
     ) -> None:
         self.metric, self.words, self.row_count = metric, words, shape[0]
         self.data = _RowsInBits(words, shape, metric.packed) if originals is None else originals
-        self._rows = BitRows(
-            read_only(words),
-            np.bitwise_count(words).sum(axis=1, dtype=np.int32).ravel(),
-            shape[0],
-            shape[1] * (8 if metric.packed else 1),
-        )
         self.cost = 500 + shape[0] * (_ROW_TIME + words.shape[1] * _WORD_TIME)
         self.largest_block = int(np.clip(min(5e7 / self.cost, 2**19 / shape[1]), 1, 1024))
 
@@ -50,9 +45,12 @@ class Bits(Backend):
         )
         return cls(words, (len(X), X.shape[1]), metric, None if is_whole else X if owned else X.copy())
 
-    @property
-    def cells_per_row(self) -> float:
-        return self.data.shape[1]
+    @cached_property
+    def _rows(self) -> BitRows:
+        """It reads every word, which loading a mapped file must not."""
+        ones = np.bitwise_count(self.words).sum(axis=1, dtype=np.int32).ravel()
+        width = self.data.shape[1] * (8 if self.metric.packed else 1)
+        return BitRows(read_only(self.words), ones, self.row_count, width)
 
     def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
         metric, count, k = self.metric, len(Q), request.k

@@ -41,7 +41,7 @@ class Parallel(Backend):
     """Another back end, and its sets of parallel rows, by hash and then by row number."""
 
     def __init__(self, backend: Backend, hashes: np.ndarray, centred: bool) -> None:
-        self._backend, self._centred = backend, centred
+        self.inner, self._centred = backend, centred
         self.name, self.metric, self.data = backend.name, backend.metric, backend.data
         self.row_count, self.cost = backend.row_count, backend.cost
         self.grain, self.ample_block = backend.grain, backend.ample_block
@@ -53,23 +53,23 @@ class Parallel(Backend):
         self._most = int(counts[is_kept].max())
 
     def for_batch(self, queries: int, k: int) -> Backend:
-        return self if k and queries * self._most > _QUICK_TO_LIST else self._backend
+        return self if k and queries * self._most > _QUICK_TO_LIST else self.inner
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
-        return self._backend.visiting_order(Q, span, threads)
+        return self.inner.visiting_order(Q, span, threads)
 
     def masked_cost(self, share: float) -> float:
-        return self._backend.masked_cost(share)
+        return self.inner.masked_cost(share)
 
     def as_queries(self, Q: Any) -> Any:
-        return self._backend.as_queries(Q)
+        return self.inner.as_queries(Q)
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         parts, overflowed = [self._parallel_rows(Q, request)], np.zeros(Q.shape[0], bool)
         rest = np.flatnonzero(parts[0].counts == 0)
-        for span in spans(len(rest), self._backend.largest_block):
+        for span in spans(len(rest), self.inner.largest_block):
             some, counts = rest[span], np.zeros(Q.shape[0], np.int64)
-            found = self._backend.candidates(Q[some], request.take(some), capacity)
+            found = self.inner.candidates(Q[some], request.take(some), capacity)
             counts[some], overflowed[some] = np.diff(found.offsets), found.overflowed
             parts.append(Neighbors(found.distances, found.rows, offsets_of(counts)))
         return Candidates(*pooled(parts), overflowed)
@@ -82,7 +82,7 @@ class Parallel(Backend):
         first_allowed(self._members, starts, stops, request.criteria(request.radius), rows)
         is_full = rows[:, -1] >= 0
         # Unlike rows may share a hash, so the reference formula has the last word.
-        distances = self._backend._measure(self.data, Q, rows[is_full].ravel(), offsets_of(is_full * k))
+        distances = self.inner._measure(self.data, Q, rows[is_full].ravel(), offsets_of(is_full * k))
         is_full[is_full] = (distances == 0).reshape(-1, k).all(axis=1)
         return Neighbors(np.zeros(is_full.sum() * k), rows[is_full].ravel(), offsets_of(is_full * k))
 

@@ -1,7 +1,7 @@
 """The kd-tree back end, for rows that vary in few directions."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,36 +22,67 @@ _USUAL_LEAF = 44  # rows
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
 
 
+class TreeArrays(NamedTuple):
+    """What building a tree makes. The fields are as in `FlatTree`."""
+
+    columns: np.ndarray
+    order: np.ndarray
+    boxes: np.ndarray
+    cuts: np.ndarray
+    children: np.ndarray
+
+
+def padded_length(rows: int) -> int:
+    """Of a column. Chunks read past the last row, and columns a power of two apart would share cache sets."""
+    return rows + CHUNK | 16
+
+
 class Tree(Backend):
     """The leaves, stored column by column, are the only copy of the rows, unless the metric maps them."""
 
     name = "tree"
 
     def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
-        assert metric.norm is not None
-        self.metric, self._norm = metric, metric.norm
         X = read_only(widened(X))
-        self._originals = read_only(copy_rows(X, threads)) if metric.transform else None
-        points = read_only(self._points(X, threads))
+        points = read_only(_points(X, metric, threads))
         rows, width = points.shape
-        # Chunks read past the last row, and columns a power of two apart would share cache sets.
-        self._columns = np.empty((width, rows + CHUNK | 16), points.dtype)
-        self._columns[:, rows:] = 0
+        columns = np.empty((width, padded_length(rows)), points.dtype)
+        columns[:, rows:] = 0
 
         def fill(branch: Branch) -> np.ndarray:
             originals = read_only(take_rows(X, branch.rows)) if metric.transform else branch.points
             boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
-            fill_nodes(branch.points, originals, *branch.tree[:3], self._columns, branch.start, boxes)
+            fill_nodes(branch.points, originals, *branch.tree[:3], columns, branch.start, boxes)
             return boxes
 
-        (self._order, cuts, children, self._depth), lower = partition(points, _USUAL_LEAF, threads, fill)
+        originals = copy_rows(X, threads) if metric.transform else X
+        (order, cuts, children, depth), lower = partition(points, _USUAL_LEAF, threads, fill)
         trunk = len(cuts) - sum(map(len, lower))
         boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
         if trunk:
-            fill_nodes(points, X, self._order, cuts[:trunk], children[:trunk], self._columns, 0, boxes)
+            fill_nodes(points, X, order, cuts[:trunk], children[:trunk], columns, 0, boxes)
+        self._adopt(originals, metric, TreeArrays(columns, order, boxes, cuts, children), depth)
+
+    @classmethod
+    def restored(cls, X: np.ndarray, metric: Metric, arrays: TreeArrays) -> Self:
+        """The tree of rows that it may keep, from the `arrays` of an earlier one."""
+        tree, level, depth = object.__new__(cls), np.zeros(1, np.int32), 0
+        while len(level):
+            below = arrays.children[level]
+            level, depth = below[below >= 0], depth + 1
+        tree._adopt(X, metric, arrays, depth)
+        return tree
+
+    def _adopt(self, X: np.ndarray, metric: Metric, arrays: TreeArrays, depth: int) -> None:
+        assert metric.norm is not None
+        self.metric, self._norm, self.arrays, self._depth = metric, metric.norm, arrays, depth
+        self._originals = read_only(X) if metric.transform else None
+        columns, self._order, boxes, cuts, children = arrays
+        # Mapped arrays are read-only, so all are, and the kernels compile once for both.
+        self._columns, boxes = read_only(np.asarray(columns)), read_only(np.asarray(boxes))
+        rows, width, precision = len(X), len(columns), np.finfo(columns.dtype)
         lanes, parents = np.flatnonzero(children >= 0), np.zeros(len(cuts), np.int64)
         parents[children.take(lanes)] = lanes
-        precision = np.finfo(points.dtype)
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
         self.flat = FlatTree(self._columns, self._order, boxes, cuts, children, parents, extremes)
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
@@ -64,14 +95,6 @@ class Tree(Backend):
         """Take a trial's time for a query, and enlarge the blocks as far as Ctrl-C can wait for one."""
         self.cost, worst = cost, self.largest_block
         self.largest_block = max(worst, min(int(2e7 / cost), 16 * worst, 4096))
-
-    def _points(self, X: np.ndarray, threads: int) -> np.ndarray:
-        if transform := self.metric.transform:
-            first = transform.map(X[:1])
-            points = np.empty((len(X), first.shape[1]), first.dtype)
-            run(lambda span: np.copyto(points[span], transform.map(X[span])), row_spans(X, 2**15), threads)
-            return points
-        return X.astype(self._norm.precision(X.dtype), copy=False)
 
     @property
     def data(self) -> Any:
@@ -179,6 +202,17 @@ class Tree(Backend):
         if self._originals is None:
             return self._measure(self._columns.T, Q, entries, offsets)
         return self._measure(self._originals, Q, rows, offsets)
+
+
+def _points(X: np.ndarray, metric: Metric, threads: int) -> np.ndarray:
+    """The rows as the tree compares them."""
+    if transform := metric.transform:
+        first = transform.map(X[:1])
+        points = np.empty((len(X), first.shape[1]), first.dtype)
+        run(lambda span: np.copyto(points[span], transform.map(X[span])), row_spans(X, 2**15), threads)
+        return points
+    assert metric.norm is not None
+    return X.astype(metric.norm.precision(X.dtype), copy=False)
 
 
 class _RowsInLeaves:

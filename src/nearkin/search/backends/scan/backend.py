@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,17 @@ _WORTH_A_THREAD = 3e5  # nanoseconds
 _EXTRA_CAPACITY = 3  # a factor, since loose bounds let through several times k
 
 
+class ScanArrays(NamedTuple):
+    """What building a scan makes. The fields are as in `CodedRows`."""
+
+    codes: np.ndarray
+    stats: np.ndarray
+    tile_stats: np.ndarray
+    order: np.ndarray
+    panels: np.ndarray
+    boxes: np.ndarray
+
+
 class Scan(Backend):
     """Keeps the rows, which it copies unless they are `owned`, and their integer codes as a filter."""
 
@@ -55,7 +66,6 @@ class Scan(Backend):
         if isinstance(coding, Floats) and frame.axes is None and not owned:
             X, owned = copy_rows(X, threads), True  # since no other pass reads them
         data = X if owned else np.empty(X.shape, X.dtype)
-        self.data, self.metric, self.coding, self.frame = read_only(data), metric, coding, frame
         rows, width = len(data), len(frame.centre)
         row_bytes = coding.row_bytes(width)
         order, tile_stats = np.empty(0, np.uint32), np.empty((0, STATS), np.float32)
@@ -79,18 +89,25 @@ class Scan(Backend):
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
             if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
                 order, tile_stats, panels = sort_into_tiles(codes, stats, panels, threads)
+        self._adopt(data, metric, coding, frame, ScanArrays(codes, stats, tile_stats, order, panels, boxes))
 
-        self.row_count = rows
+    @classmethod
+    def restored(
+        cls, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, arrays: ScanArrays
+    ) -> Self:
+        """The scan of rows that it may keep, from the `arrays` of an earlier one."""
+        scan = object.__new__(cls)
+        scan._adopt(X, metric, coding, frame, arrays)
+        return scan
+
+    def _adopt(self, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, arrays: ScanArrays) -> None:
+        self.data, self.metric, self.coding, self.frame = read_only(X), metric, coding, frame
+        self.arrays, self.row_count = arrays, len(X)
+        rows, width = len(X), len(frame.centre)
+        # Mapped arrays are read-only, so all are, and the kernel compiles once for both.
+        codes, stats, tile_stats = (read_only(np.asarray(array)) for array in arrays[:3])
         self._rows = CodedRows(
-            codes,
-            stats,
-            tile_stats,
-            order,
-            panels,
-            boxes,
-            projection_error(width),
-            coding.offset,
-            frame.usual_length,
+            codes, stats, tile_stats, *arrays[3:], projection_error(width), coding.offset, frame.usual_length
         )
         # A norm that is only near the metric lets more rows through.
         measured = min(rows, 1000) * min(metric.stretch - 1, 1)

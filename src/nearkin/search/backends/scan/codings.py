@@ -10,7 +10,7 @@ from nearkin.kernels.scan import tile
 from nearkin.kernels.scan.codes import STATS, SUMS, CodeFormat, encode_on_grid, encode_scaled, round_queries
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.costs import Costs
-from nearkin.search.execution.threads import read_only, row_spans, run
+from nearkin.search.execution.threads import row_spans, run
 
 Coded = tuple[np.ndarray, np.ndarray]  # the steps of the tile, and the stats of each row
 
@@ -113,7 +113,7 @@ class Floats:
     def encode_rows(
         self, data: np.ndarray, frame: Frame, framed: Callable[[slice], np.ndarray], threads: int
     ) -> Coded:
-        return read_only(data), np.zeros((len(data) + tile.ROWS, STATS), np.float32)
+        return data, np.zeros((len(data) + tile.ROWS, STATS), np.float32)
 
     def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
         steps, stats = np.zeros((padded, Q.shape[1]), self._dtype), np.zeros((padded, STATS), np.float32)
