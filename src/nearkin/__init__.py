@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from nearkin.estimators import kneighbors_graph as kneighbors_graph
     from nearkin.estimators import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.search import Index as Index
+    from nearkin.search import MutableIndex as MutableIndex
     from nearkin.search import Neighbors as Neighbors
     from nearkin.upgrading import upgrade_pickle as upgrade_pickle
     from nearkin.workflow import DriftWarning as DriftWarning
@@ -60,7 +61,7 @@ _PUBLIC = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ],
-    "search": ["Index", "Neighbors"],
+    "search": ["Index", "MutableIndex", "Neighbors"],
     "upgrading": ["upgrade_pickle"],
     "workflow": ["DriftWarning", "Model", "Similarity", "fit", "load", "neighbors"],
     "workflow.estimators": ["TableClassifier", "TableRegressor"],

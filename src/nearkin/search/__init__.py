@@ -2,6 +2,7 @@
 
 from nearkin.search.index import Index
 from nearkin.search.metrics import DISTANCES, METRICS, Metric, MetricName
+from nearkin.search.mutable import MutableIndex
 from nearkin.search.neighbors import Neighbors
 
-__all__ = ["DISTANCES", "METRICS", "Index", "Metric", "MetricName", "Neighbors"]
+__all__ = ["DISTANCES", "METRICS", "Index", "Metric", "MetricName", "MutableIndex", "Neighbors"]

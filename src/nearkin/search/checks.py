@@ -86,9 +86,10 @@ def check_names(queries: list[Any] | None, index: list[Any] | None) -> None:
     )
 
 
-def check_width(queries: int, index: int) -> None:
+def check_width(queries: int, index: int, what: str = "Q") -> None:
     if queries != index:
-        raise ValueError(f"The queries have {queries} columns, but the index has {index}.")
+        subject = "queries" if what == "Q" else "new rows"
+        raise ValueError(f"The {subject} have {queries} columns, but the index has {index}.")
 
 
 def check_sparse(metric: Metric) -> None:
@@ -175,9 +176,8 @@ def as_stored(rows: Any, X: Any) -> tuple[Any, bool]:
     """
     if sparse.issparse(rows):
         return rows, False
-    stored = np.ascontiguousarray(
-        rows.view(np.uint8) if rows.dtype == bool else rows, storage_type(rows.dtype)
-    )
+    numbers = rows.view(np.uint8) if rows.dtype == bool else rows
+    stored: np.ndarray = np.ascontiguousarray(numbers, storage_type(rows.dtype))
     is_mapped = isinstance(X, np.memmap) and X.mode == "r"
     return stored, is_mapped or not np.may_share_memory(stored, rows)
 

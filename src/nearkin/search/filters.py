@@ -49,7 +49,9 @@ def as_exclusions(exclude: Any, queries: int, rows: int) -> sparse.csr_array:
         barred.sum_duplicates()
         barred.eliminate_zeros()
         return barred
-    lists = [np.asarray(own if np.ndim(own) else list(own)) for own in one_list_each(exclude, queries)]
+    lists = [np.asarray(own if np.ndim(own) else list(own)) for own in as_lists(exclude)]
+    if len(lists) != queries:
+        raise ValueError(f"exclude has {len(lists):,} lists, but there are {queries:,} queries.")
     if wrong := [own for own in lists if own.ndim > 1 or (own.size and own.dtype.kind not in "iu")]:
         raise ValueError(f"exclude must list row numbers, but one of its lists is {wrong[0]!r}.")
     numbers = np.concatenate([np.empty(0, np.int64), *(own.astype(np.int64) for own in lists)])
@@ -61,13 +63,11 @@ def as_exclusions(exclude: Any, queries: int, rows: int) -> sparse.csr_array:
     return barred
 
 
-def one_list_each(exclude: Any, queries: int) -> list[Any]:
-    """The lists of `exclude`, if there is one for each query."""
+def as_lists(exclude: Any) -> list[Any]:
+    """The lists of an `exclude` that is not a matrix."""
     lists = list(exclude) if np.iterable(exclude) else [exclude]
     if not all(np.iterable(own) and not isinstance(own, str) for own in lists):
         raise ValueError("exclude must hold a list for each query. For a single query, write [[...]].")
-    if len(lists) != queries:
-        raise ValueError(f"exclude has {len(lists):,} lists, but there are {queries:,} queries.")
     return lists
 
 

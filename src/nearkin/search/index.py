@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.dispatch import is_dask, on_dask
-from nearkin.search import checks, filters
+from nearkin.search import checks, filters, segments
 from nearkin.search.backends.base import ALL_ROWS, ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Backend, Request
+from nearkin.search.backends.union import joined, parts_of
 from nearkin.search.execution.batches import Progress, search_nearest
+from nearkin.search.execution.copying import widened
 from nearkin.search.execution.counts import count_within, pairs_within
 from nearkin.search.execution.radius import search_in_spans, search_ragged, search_within
 from nearkin.search.execution.threads import read_only, thread_count
@@ -18,7 +20,7 @@ from nearkin.search.files import container, contents
 from nearkin.search.files.container import FilePath
 from nearkin.search.metrics import MetricName, find_metric
 from nearkin.search.neighbors import Neighbors
-from nearkin.search.planner.plan import plan
+from nearkin.search.planner.plan import TINY_TABLE, plan
 from nearkin.search.storage import with_version, without_version
 
 _QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would show
@@ -100,7 +102,7 @@ class Index:
 
     def _adopt(self, backend: Backend, width: int, dtype: Any, columns: Any, options: dict[str, Any]) -> None:
         self._backend, self._metric, self._shape = backend, backend.metric, (backend.row_count, width)
-        self._named = find_metric(options["metric"], options["metric_params"]).name
+        self._record = find_metric(options["metric"], options["metric_params"], options["packed"])
         self._dtype, self._columns, self._options, self._n_jobs = dtype, columns, options, options["n_jobs"]
 
     def save(self, path: FilePath) -> None:
@@ -168,7 +170,7 @@ class Index:
     @property
     def metric(self) -> str | Callable[..., float]:
         """The metric's main name, or the function."""
-        return self._options["metric"] if callable(self._options["metric"]) else self._named
+        return self._options["metric"] if callable(self._options["metric"]) else self._record.name
 
     @property
     def backend(self) -> str:
@@ -191,6 +193,40 @@ class Index:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _n_jobs=n_jobs, _options=self._options | {"n_jobs": n_jobs})
         return twin
+
+    def with_rows(self, X: Any) -> Index:
+        """A new index of these rows followed by those of X. It is quick, since it shares what is built."""
+        if self._metric.formula is None and self._metric.function is None:
+            raise ValueError("Rows cannot be added to precomputed distances.")
+        rows, first = self._checked(X, self._n_jobs, "X"), parts_of(self._backend)[0].backend
+        if not rows.shape[0]:
+            return self
+        if first.is_sparse != sparse.issparse(rows):
+            rows = rows.toarray() if sparse.issparse(rows) else sparse.csr_array(widened(rows))
+        dtype = np.promote_types(self._dtype, checks.storage_type(rows.dtype))
+        if not self._record.is_pairwise(self._options["metric_params"]):  # All its distances change.
+            index = Index(joined([self.data, rows]), **self._options)
+            index._columns = self._columns
+            return index
+        return self._around(segments.with_rows(self._backend, rows, self._indexed), dtype)
+
+    def _of_rows(self, rows: np.ndarray | slice) -> Index:
+        """A new index of some of the rows, built afresh."""
+        return self._around(self._indexed(self._backend.data[rows]), self._dtype)
+
+    def _around(self, backend: Backend, dtype: Any) -> Index:
+        twin = self.with_n_jobs(self._n_jobs)
+        twin._backend, twin._metric = backend, backend.metric
+        twin._shape, twin._dtype = (backend.row_count, self._shape[1]), np.dtype(checks.storage_type(dtype))
+        return twin
+
+    def _indexed(self, rows: Any) -> Backend:
+        """A back end of checked rows that it may keep."""
+        record, options, (rows, _) = self._record, self._options, checks.as_stored(rows, None)
+        metric = record.configure(record, rows, **options["metric_params"]) if record.configure else record
+        is_tiny = rows.shape[0] <= TINY_TABLE
+        backend, threads = ("auto", 1) if is_tiny else (options["backend"], thread_count(self._n_jobs))
+        return plan(rows, metric, backend, options["usual_k"], threads, owned=True, expected_queries=None)
 
     def __repr__(self) -> str:
         return f"Index({self.shape[0]} × {self.shape[1]}, metric={self.metric!r}, backend={self.backend!r})"
@@ -347,9 +383,9 @@ class Index:
             self._backend, request.allowed, queries, request.k, thread_count(self._n_jobs)
         )
 
-    def _checked(self, Q: Any, n_jobs: int | None) -> Any:
-        rows = checks.as_rows(Q, "Q", self._metric, n_jobs)
-        checks.check_width(rows.shape[1], self._shape[1])
+    def _checked(self, Q: Any, n_jobs: int | None, what: str = "Q") -> Any:
+        rows = checks.as_rows(Q, what, self._metric, n_jobs)
+        checks.check_width(rows.shape[1], self._shape[1], what)
         if self._columns is not None:
             checks.check_names(checks.column_names(Q), self._columns)
         return rows

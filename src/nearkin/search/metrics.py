@@ -76,6 +76,11 @@ class Metric:
         """The rows as the filter sees them."""
         return self.transform.map(read_only(widened(rows))) if self.transform else widened(rows)
 
+    def is_pairwise(self, parameters: dict[str, Any]) -> bool:
+        """Whether, with these `metric_params`, a distance depends on its two rows alone."""
+        is_estimated = "V" in self.keywords and all(value is None for value in parameters.values())
+        return not is_estimated and (self.formula or self.function) is not None
+
     def reach_from(self, queries: Any, radius: np.ndarray) -> np.ndarray:
         """The distance under the norm that covers each query's radius."""
         return self.reach(self.transform.scale_radius(radius, queries) if self.transform else radius)

@@ -229,6 +229,9 @@ class ShardedIndex(Index):
         check_columns(self, Q, rows.shape[1])
         return rows
 
+    def with_rows(self, X: Any) -> Index:
+        raise ValueError("Rows cannot be added to an index in shards. Build it again from all the rows.")
+
     def save(self, path: Any) -> None:
         raise ValueError(
             "An index in shards lives on its cluster, and cannot be saved. Save its rows instead."
@@ -294,7 +297,7 @@ def _split(total: int, count: int) -> list[int]:
 def _check_shardable(metric: Metric, parameters: dict[str, Any]) -> None:
     if metric.formula is None and metric.function is None:
         raise ValueError(f"Metric {metric.name!r} does not work on a Dask collection. Compute it first.")
-    if "V" in metric.keywords and all(value is None for value in parameters.values()):
+    if not metric.is_pairwise(parameters):
         raise ValueError(
             f"On a Dask collection, metric {metric.name!r} needs metric_params={{'V': ...}}: the variances "
             "or covariance of all the rows, which no shard knows."

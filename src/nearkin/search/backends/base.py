@@ -89,6 +89,7 @@ class Backend(ABC):
     row_count: int
     cost: float  # rough nanoseconds for one query
     largest_block: int  # queries
+    prunes = False  # whether a query tests only the rows near it
     grain = 1  # queries that are searched side by side, so that a block is best a multiple of it
     ample_block = 1  # the fewest queries in a block for which its fixed cost hardly counts
 
@@ -123,9 +124,14 @@ class Backend(ABC):
         return take_rows(data, rows) if type(data) is np.ndarray else data[rows]
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the rows are. A back end that has to make its `data` makes it dense."""
+        return sparse.issparse(vars(self).get("data"))
+
+    @property
     def cells_per_row(self) -> float:
         """How many values an average row stores."""
-        return self.data.nnz / self.row_count if sparse.issparse(self.data) else self.data.shape[1]
+        return self.data.nnz / self.row_count if self.is_sparse else self.data.shape[1]
 
     def masked_cost(self, share: float) -> float:
         """`cost` under a mask that allows this share of the rows."""

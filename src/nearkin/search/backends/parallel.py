@@ -43,7 +43,7 @@ class Parallel(Backend):
     def __init__(self, backend: Backend, hashes: np.ndarray, centred: bool) -> None:
         self.inner, self._centred = backend, centred
         self.name, self.metric, self.data = backend.name, backend.metric, backend.data
-        self.row_count, self.cost = backend.row_count, backend.cost
+        self.row_count, self.cost, self.prunes = backend.row_count, backend.cost, backend.prunes
         self.grain, self.ample_block = backend.grain, backend.ample_block
         self.largest_block = max(backend.largest_block, _BLOCK)
         hashed, counts = np.unique(hashes, return_counts=True)

@@ -41,6 +41,7 @@ class Tree(Backend):
     """The leaves, stored column by column, are the only copy of the rows, unless the metric maps them."""
 
     name = "tree"
+    prunes = True
 
     def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
         X = read_only(widened(X))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.search.backends.base import ALL_ROWS, Backend, Candidates, Request, pooled
 from nearkin.search.execution.block import select_nearest
@@ -46,6 +47,11 @@ class Union(Backend):
         self.cost = sum(backend.cost for backend in backends)
         self.largest_block = min(backend.largest_block for backend in backends)
 
+    @property
+    def data(self) -> Any:
+        """A copy of the rows of all the parts."""
+        return joined([part.backend.data[:] for part in self.parts])
+
     def _with_each(self, change: Callable[[Backend], Backend]) -> Backend:
         parts = [Part(change(backend), rows) for backend, rows in self.parts]
         is_same = all(new.backend is old.backend for new, old in zip(parts, self.parts, strict=True))
@@ -64,7 +70,8 @@ class Union(Backend):
         return self._like.as_queries(Q)
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
-        found, overflowed = [], np.zeros(Q.shape[0], bool)
+        found: list[Neighbors] = []
+        overflowed = np.zeros(Q.shape[0], bool)
         for part in self.parts:
             distances, rows, offsets, failed = part.backend.candidates(Q, part.narrowed(request), capacity)
             some = Neighbors(distances, part.numbered(rows), offsets)
@@ -75,6 +82,11 @@ class Union(Backend):
             overflowed |= failed
         nothing = Neighbors(np.empty(0), np.empty(0, np.int64), np.zeros(Q.shape[0] + 1, np.int64))
         return Candidates(*pooled(found or [nothing]), overflowed)
+
+
+def joined(pieces: Sequence[Any]) -> Any:
+    """A new table of these rows, all dense or all sparse."""
+    return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
 
 
 def parts_of(backend: Backend) -> tuple[Part, ...]:

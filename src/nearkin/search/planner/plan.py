@@ -23,7 +23,7 @@ from nearkin.search.transforms import Directions
 BACKENDS = ("auto", "tree", "scan", "exhaustive")
 
 _LARGEST_TRIAL_K = 256  # A larger k would make the trials slow.
-_TINY_TABLE = 200  # rows, which are quicker to measure than to index
+TINY_TABLE = 200  # rows, which are quicker to measure than to index
 _LONG_BATCH, _LONG_BATCH_TIME = 64, 5e6  # queries and nanoseconds, from which even a tiny table is indexed
 _QUICK_TO_ENCODE = 1000  # rows; with fewer, a scan's building is not held against it
 
@@ -65,7 +65,7 @@ def plan(
     else:
         trial_k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
         chosen = _dense(Job(X, metric, trial_k, threads, owned, expected_queries), backend)
-    if backend == "exhaustive" or X.shape[0] <= _TINY_TABLE:
+    if backend == "exhaustive" or X.shape[0] <= TINY_TABLE:
         return chosen
     return with_parallel_rows(chosen, threads)
 
@@ -89,7 +89,7 @@ def _dense(job: Job, backend: str) -> Backend:
         return Tree(X, metric, job.threads)
     if backend == "exhaustive" or metric.norm is None:
         return Exhaustive(X, metric, owned=job.owned)
-    if len(X) <= _TINY_TABLE or _too_few_queries(job):
+    if len(X) <= TINY_TABLE or _too_few_queries(job):
         return _Unindexed(X, metric, owned=job.owned)
     return _cheapest(job)
 

@@ -102,7 +102,7 @@ class Scan(Backend):
 
     def _adopt(self, X: np.ndarray, metric: Metric, coding: Coding, frame: Frame, arrays: ScanArrays) -> None:
         self.data, self.metric, self.coding, self.frame = read_only(X), metric, coding, frame
-        self.arrays, self.row_count = arrays, len(X)
+        self.arrays, self.row_count, self.prunes = arrays, len(X), frame.axes is not None
         rows, width = len(X), len(frame.centre)
         # Mapped arrays are read-only, so all are, and the kernel compiles once for both.
         codes, stats, tile_stats = (read_only(np.asarray(array)) for array in arrays[:3])
