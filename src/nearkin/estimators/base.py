@@ -120,6 +120,14 @@ class NeighborsBase(VersionedEstimator):
         )
         self.n_samples_fit_, self._fitted_sparse = self._index.shape[0], sparse.issparse(X)
 
+    def _index_with(self, X: Any) -> Index:
+        """The fitted index with the rows of X too. The estimator does not change."""
+        if X is None or self._needs_dask(X):
+            raise ValueError(
+                "partial_fit takes an array, a frame or a sparse matrix, and cannot work on Dask."
+            )
+        return self._index.with_rows(self._query_rows(X))
+
     def _needs_dask(self, X: Any) -> bool:
         """Whether these queries, or the training rows, are on Dask."""
         return getattr(vars(self).get("_index"), "sharded", False) or is_dask(X)
@@ -180,6 +188,11 @@ class NeighborsBase(VersionedEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return tag_input(super().__sklearn_tags__(), self.metric)
+
+
+def takes_more_rows(estimator: NeighborsBase) -> bool:
+    """Whether an estimator has `partial_fit`. A matrix of distances would need new columns too."""
+    return estimator.metric != "precomputed"
 
 
 def tag_input(tags: Tags, metric: Any) -> Tags:

@@ -2,13 +2,15 @@
 
 import warnings
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.metaestimators import available_if
 
-from nearkin.estimators.base import constraints
+from nearkin.estimators.base import constraints, takes_more_rows
 from nearkin.estimators.labels import TIE_PARAMETERS, Classifier, with_class_weight
 from nearkin.estimators.metric import AnyMetric
 from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter
@@ -84,6 +86,38 @@ class KNeighborsClassifier(Classifier, KVoter, neighbors.KNeighborsClassifier):
     def _learn(self, y: np.ndarray) -> None:
         super()._learn(y)
         self._row_weights = with_class_weight(self._row_weights, self.class_weight, y)
+
+    @available_if(takes_more_rows)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add training rows, as if `fit` had been given them after the earlier ones.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. A new label joins `classes_`.
+        classes : array-like, or a list of them for several outputs, optional
+            Labels to put in `classes_` before any row has them, so that the columns of `predict_proba` stay.
+        """
+        if self.__sklearn_is_fitted__():
+            return self._add_rows(X, y, sample_weight, classes=classes)
+        self.fit(X, y, sample_weight)
+        if classes is not None:
+            self._declare(classes)
+        return self
+
+    def _learn_more(self, y: np.ndarray, classes: Any = None) -> None:
+        weights, earlier = self._row_weights, self.n_samples_fit_
+        if self.class_weight == "balanced":  # The factors of the earlier rows change too.
+            assert weights is not None
+            weights[:earlier] /= compute_sample_weight("balanced", self._targets())
+            earlier = 0
+        super()._learn_more(y)
+        if classes is not None:
+            self._declare(classes)
+        if self.class_weight is not None and weights is not None:
+            factors = with_class_weight(None, self.class_weight, self._targets())
+            assert factors is not None
+            weights[earlier:] *= factors[earlier:]
 
     def _label_without_votes(self, output: int, queries: np.ndarray) -> Any:
         raise ValueError(

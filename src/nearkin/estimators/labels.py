@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from nearkin import rules
 from nearkin.dispatch import on_dask
 from nearkin.estimators import export
-from nearkin.estimators.voting import ScoresOnDask, Voter
+from nearkin.estimators.voting import ScoresOnDask, Voter, check_outputs
 
 TIE_PARAMETERS: dict[str, list] = {
     "tie_break": [StrOptions(set(rules.TIE_BREAKS))],
@@ -28,21 +28,24 @@ class Classifier(ScoresOnDask, Voter):
     random_state: Any
 
     def _learn(self, y: np.ndarray) -> None:
-        if y.ndim == 2 and y.shape[1] == 1:
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
-            warnings.warn(message, DataConversionWarning, stacklevel=5)
-        is_text = y.dtype == object and set(map(type, y.flat)) == {str}
-        if y.dtype.kind not in "iubUS" and not is_text:  # those are always classes, and the check sorts them
-            check_classification_targets(y)
-        columns = y.reshape(len(y), -1).T
-        self._outputs = [
-            _numbered(column) if is_text else np.unique(column, return_inverse=True) for column in columns
-        ]
-        self.outputs_2d_ = len(columns) > 1
-        self.classes_ = self._for_each_output([classes for classes, _ in self._outputs])
+        self._set_outputs(_outputs_of(y))
         self._seed = (
             int(check_random_state(self.random_state).randint(2**31)) if self.tie_break == "random" else 0
         )
+
+    def _set_outputs(self, outputs: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        self._outputs, self.outputs_2d_ = outputs, len(outputs) > 1
+        self.classes_ = self._for_each_output([classes for classes, _ in outputs])
+
+    def _learn_more(self, y: np.ndarray) -> None:
+        check_outputs(y, len(self._outputs))
+        self._set_outputs([_merged(*pair) for pair in zip(self._outputs, _outputs_of(y), strict=True)])
+
+    def _declare(self, classes: Any) -> None:
+        """Give these labels a place in `classes_`, even if no row has them yet."""
+        declared = [np.unique(own) for own in (classes if self.outputs_2d_ else [classes])]
+        pairs = zip(self._outputs, declared, strict=True)
+        self._set_outputs([_merged(output, (own, np.empty(0, np.intp))) for output, own in pairs])
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the most votes, of shape (queries,) or (queries, outputs).
@@ -123,6 +126,32 @@ class Classifier(ScoresOnDask, Voter):
     def _targets(self) -> np.ndarray:
         labels = [classes[numbers] for classes, numbers in self._outputs]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+
+def _outputs_of(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each column of y, its classes and each row's class number."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+        warnings.warn(message, DataConversionWarning, stacklevel=6)
+    is_text = y.dtype == object and set(map(type, y.flat)) == {str}
+    if y.dtype.kind not in "iubUS" and not is_text:  # those are always classes, and the check sorts them
+        check_classification_targets(y)
+    columns = y.reshape(len(y), -1).T
+    return [_numbered(column) if is_text else np.unique(column, return_inverse=True) for column in columns]
+
+
+def _merged(*outputs: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The classes of two batches together, and the class numbers of all their rows."""
+    (earlier, _), (later, _) = outputs
+    if isinstance(earlier[0], str) != isinstance(later[0], str):
+        raise ValueError(
+            f"The label {later[0]} is of another type than the earlier ones, such as {earlier[0]}."
+        )
+    classes = np.union1d(earlier, later)
+    renumbered = [
+        rows if len(own) == len(classes) else classes.searchsorted(own)[rows] for own, rows in outputs
+    ]
+    return classes, np.concatenate(renumbered)
 
 
 def _numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import get_config, neighbors
+from sklearn.utils.metaestimators import available_if
 
 from nearkin.dispatch import is_dask, on_dask
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, takes_more_rows
 from nearkin.estimators.metric import AnyMetric
 from nearkin.search import Neighbors
 
@@ -174,6 +175,15 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, neighbors.NearestN
         if is_dask(X):
             return on_dask("estimators").fit(self, X)
         self._build(self._training_rows(X))
+        return self
+
+    @available_if(takes_more_rows)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the rows of X, as if `fit` had been given them after the earlier ones. y is ignored."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        self._index = self._index_with(X)
+        self.n_samples_fit_ = len(self._index)
         return self
 
 

@@ -1,16 +1,25 @@
 """Regressors: the weighted mean of the k nearest, or of all within a radius."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import neighbors
+from sklearn.utils.metaestimators import available_if
 
 from nearkin import rules
 from nearkin.dispatch import on_dask
-from nearkin.estimators.base import constraints
+from nearkin.estimators.base import constraints, takes_more_rows
 from nearkin.estimators.metric import AnyMetric
-from nearkin.estimators.voting import K_WEIGHTS, RADIUS_WEIGHTS, KVoter, RadiusVoter, ScoresOnDask, Voter
+from nearkin.estimators.voting import (
+    K_WEIGHTS,
+    RADIUS_WEIGHTS,
+    KVoter,
+    RadiusVoter,
+    ScoresOnDask,
+    Voter,
+    check_outputs,
+)
 
 
 class Regressor(ScoresOnDask, Voter):
@@ -22,6 +31,12 @@ class Regressor(ScoresOnDask, Voter):
         self._y = np.array(y, np.float64, order="C")
         if not np.isfinite(self._y).all():  # None, or text such as "nan"
             raise ValueError("Input y contains NaN or infinity.")
+
+    def _learn_more(self, y: np.ndarray) -> None:
+        earlier = self._y
+        check_outputs(y, earlier[0].size)
+        self._learn(y)
+        self._y = np.concatenate([earlier, self._y.reshape(-1, *earlier.shape[1:])])
 
     def _set_targets(self, targets: np.ndarray) -> None:
         self._y = np.ascontiguousarray(targets).reshape(-1, *self._y.shape[1:])
@@ -104,6 +119,13 @@ class KNeighborsRegressor(Regressor, KVoter, neighbors.KNeighborsRegressor):
         self.n_neighbors = n_neighbors
         self.weights = weights
         self._set_search(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+
+    @available_if(takes_more_rows)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add training rows, as if `fit` had been given them after the earlier ones."""
+        if self.__sklearn_is_fitted__():
+            return self._add_rows(X, y, sample_weight)
+        return self.fit(X, y, sample_weight)
 
 
 class RadiusNeighborsRegressor(Regressor, RadiusVoter, neighbors.RadiusNeighborsRegressor):

@@ -1,5 +1,6 @@
 """What classifiers and regressors share: checked targets, and votes counted block by block."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -96,6 +97,10 @@ class Voter(NeighborsBase):
         """Check and keep the training rows' targets."""
         raise NotImplementedError
 
+    def _learn_more(self, y: np.ndarray) -> None:
+        """Check the targets of further rows, and keep them after the others, in new arrays."""
+        raise NotImplementedError
+
     def _set_targets(self, targets: np.ndarray) -> None:
         """Replace those targets by a table of floats, with a value or a class number for each output."""
         raise NotImplementedError
@@ -156,6 +161,20 @@ class Voter(NeighborsBase):
 class KVoter(Voter, KNeighborsMixin):
     """The k nearest vote."""
 
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
+
+    def _add_rows(self, X: Any, y: Any, sample_weight: Any, **known: Any) -> Self:
+        """`partial_fit` of a fitted estimator, which stays as it was if anything is wrong."""
+        index, y = self._index_with(X), check_targets(self, X, y)
+        earlier, later = self._row_weights, check_row_weights(sample_weight, len(y))
+        grown = copy.copy(self)
+        if earlier is not None or later is not None:
+            earlier = np.ones(self.n_samples_fit_) if earlier is None else earlier
+            grown._row_weights = np.append(earlier, np.ones(len(y)) if later is None else later)
+        grown._learn_more(y, **known)
+        self.__dict__.update(vars(grown), _index=index, n_samples_fit_=len(index))
+        return self
+
     def _voter_count(self) -> int:
         return self._count(None)
 
@@ -187,6 +206,12 @@ def check_targets(estimator: Any, X: Any, y: Any) -> np.ndarray:
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
     check_consistent_length(X, y)
     return y
+
+
+def check_outputs(y: np.ndarray, fitted: int) -> None:
+    """Refuse further targets with another number of columns than the first had."""
+    if (count := y.size // len(y)) != fitted:
+        raise ValueError(f"y has {count} outputs, but the estimator was fitted with {fitted}.")
 
 
 def check_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
