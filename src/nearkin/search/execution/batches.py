@@ -15,6 +15,7 @@ from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.neighbors import Neighbors
 
 BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
+_HUGE_PAGES_FROM = 2**22  # bytes of an array, from which NumPy asks for them
 _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
@@ -35,7 +36,7 @@ def search_nearest(
         found, overflowed = search_each(backend, backend.as_queries(Q), own, capacity)
         if not overflowed[0]:
             return found
-    distances, rows, counts = np.empty(count * k), np.empty(count * k, np.int64), np.empty(count, np.int64)
+    (distances, rows), counts = _blank_result(count * k), np.empty(count, np.int64)
     done, reporting = 0, threading.Lock()
 
     def fill(queries: np.ndarray) -> None:
@@ -53,6 +54,14 @@ def search_nearest(
         filled = (np.arange(k) < counts[:, None]).ravel()
         distances, rows = distances[filled], rows[filled]
     return Neighbors(distances, rows, offsets_of(counts))
+
+
+def _blank_result(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """One block faults in far fewer pages than two, where only their sum is large enough for huge pages."""
+    if not _HUGE_PAGES_FROM <= 16 * size < 2 * _HUGE_PAGES_FROM:
+        return np.empty(size), np.empty(size, np.int64)
+    both = np.empty(2 * size)
+    return both[:size], both[size:].view(np.int64)
 
 
 def initial_capacity(neighbors: int) -> int:
