@@ -22,6 +22,7 @@ from nearkin.cli.fit import fit
 from nearkin.cli.neighbors import neighbors
 from nearkin.cli.plot import plot
 from nearkin.cli.predict import predict
+from nearkin.cli.warm_up import warm_up
 
 _STOP_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")  # Windows has no SIGHUP, and alone has SIGBREAK
 
@@ -35,6 +36,7 @@ class _PlainHelp:
         return option
 
 
+_Command = type("Command", (_PlainHelp, TyperCommand), {})
 app = typer.Typer(
     cls=type("Group", (_PlainHelp, TyperGroup), {}),
     add_completion=False,
@@ -43,7 +45,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (fit, predict, evaluate, explain, neighbors, plot):
-    app.command(cls=type("Command", (_PlainHelp, TyperCommand), {}), no_args_is_help=True)(command)
+    app.command(cls=_Command, no_args_is_help=True)(command)
+app.command(cls=_Command)(warm_up)
 
 
 def _show_version(asked: bool) -> None:

@@ -83,7 +83,7 @@ class _DiskCache(NullCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if folder := _writable_folder():
+        if folder := writable_folder():
             payload = numba.core.serialize.dumps(compiled._reduce())
             draft = folder / uuid.uuid4().hex  # `tempfile` would make it unreadable to other users
             with contextlib.suppress(OSError):
@@ -119,7 +119,8 @@ def _user_cache() -> Path | None:
     return root if root.is_absolute() else None  # older platformdirs leaves the "~" in
 
 
-def _writable_folder() -> Path | None:
+def writable_folder() -> Path | None:
+    """The cache's folder, which it makes if need be, or None if kernels cannot be kept."""
     if folder := _folder():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -135,7 +136,7 @@ def _fingerprint(value: object) -> str:
 def _announce_compiling() -> None:
     later = (
         "later runs skip this"
-        if _writable_folder()
+        if writable_folder()
         else "set NEARKIN_CACHE_DIR to a folder that you can write, and later runs will skip this"
     )
     logging.getLogger("nearkin").warning("nearkin: compiling for this processor; %s.", later)

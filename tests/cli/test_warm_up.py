@@ -1,0 +1,27 @@
+"""After `nearkin warm-up`, a new process compiles nothing."""
+
+from engine import run_python
+
+
+def test_a_warm_cache_serves_other_tables(tmp_path):
+    warm_up = "from nearkin.cli import main; main(['warm-up', '--metric', 'braycurtis'])"
+    output, errors = run_python(warm_up, NEARKIN_CACHE_DIR=tmp_path)
+    assert tmp_path.name in output.replace("\n", "")
+    assert "compiling for this processor" in errors
+    search = """
+        import numpy as np
+        from nearkin import Index
+
+        X = np.random.default_rng(0).random((900, 20)) * 9
+        for dtype in (float, np.float16, int, bool):
+            index = Index(X.astype(dtype), "braycurtis")
+            index.query(None, 3, where=X[:, 0] > 1), index.query_radius(X, 0.1), index.pairs(0.1)
+    """
+    assert run_python(search, NEARKIN_CACHE_DIR=tmp_path) == ("", "")
+
+
+def test_an_unknown_metric_or_a_cache_that_cannot_be_written_is_an_error(run, monkeypatch):
+    assert "Unknown metric 'cosin'" in run("warm-up --metric l2,cosin").err
+    monkeypatch.setattr("nearkin.kernels.compiler.jit._folder", lambda: None)
+    result = run("warm-up")
+    assert (result.code, "Set NEARKIN_CACHE_DIR" in result.err) == (1, True)
