@@ -1,6 +1,8 @@
 """The pages that describe the code stay true to it."""
 
+import io
 import re
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -32,3 +34,14 @@ def test_every_path_on_the_architecture_page_exists():
 def test_the_architecture_page_names_every_package():
     text, source = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "src/nearkin"
     assert [path for path in source.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
+
+
+def test_the_service_page_prints_what_it_shows(tmp_path, monkeypatch):
+    page, names = (ROOT / "docs/service.md").read_text(encoding="utf-8"), {}
+    steps = re.findall(r"```python\n(.*?)```\n+(?:```text\n(.*?)```)?", page, re.DOTALL)
+    assert len(steps) == page.count("```python") > 0
+    monkeypatch.chdir(tmp_path)
+    for code, shown in steps:
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(code, names)
+        assert printed.getvalue() == shown, code
