@@ -118,12 +118,9 @@ def compare(name, most_rows, known):
     key = f"{name} {len(table)} {model.summary['used']}"
     if key not in known:
         known[key] = [peer_result(careful, model), peer_result(boosting, model)]
-    way = model.summary["held_out"]
     cells = "".join(f"{score:10.3f}{seconds:6.1f} s" for score, seconds in (ours, *known[key]))
-    print(
-        f"{Path(path).name or name:24.24}{len(table):7}  {model.summary['scoring']:9}{cells}  {way}",
-        flush=True,
-    )
+    label = f"{Path(path).name or name:24.24}{len(table):7}  {model.summary['scoring']:9}"
+    print(f"{label}{cells}  {model.summary['held_out']}", flush=True)
     return [ours, *known[key]]
 
 
