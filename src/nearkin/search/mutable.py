@@ -23,7 +23,7 @@ from nearkin.search.index import Index
 from nearkin.search.metrics import MetricName, find_metric
 from nearkin.search.storage import with_version, without_version
 
-_MOST_REMOVED = 0.2  # of the rows, before they are dropped for good
+_MOST_REMOVED = 1 / 8  # of the rows, before they are dropped for good
 
 
 class _State(NamedTuple):

@@ -14,7 +14,7 @@ from nearkin.search.planner.plan import TINY_TABLE
 
 _RATIO = 8  # A segment joins the one before it once that has no more than so many times its rows.
 _TOLERATED = 0.25  # of a query's time in a single segment
-_CALL, _SEGMENT_CALL, _NEIGHBOR = 2e4, 6e4, 30  # nanoseconds: a search; each segment; merging a neighbour
+_CALL, _SEGMENT_CALL, _NEIGHBOR = 2e4, 1e5, 30  # nanoseconds: a search; each segment; merging a neighbour
 
 
 def with_rows(backend: Backend, rows: Any, build: Callable[[Any], Backend]) -> Backend:
@@ -36,8 +36,11 @@ def _should_join(earlier: int, later: int) -> bool:
 def overhead(backend: Backend, hidden: int, queries: int, k: int) -> float:
     """About how many nanoseconds a search loses to later segments and hidden rows, or 0 if that is little."""
     first, *later = (part.backend for part in parts_of(backend))
-    plain = _CALL + max(queries, first.grain / 2) * first.cost + queries * k * _NEIGHBOR
-    extra = sum(_SEGMENT_CALL + queries * (segment.cost + k * _NEIGHBOR) for segment in later)
+
+    def searching(segment: Backend) -> float:
+        return max(queries, segment.grain / 2) * segment.cost + queries * k * _NEIGHBOR
+
+    plain, extra = _CALL + searching(first), sum(_SEGMENT_CALL + searching(segment) for segment in later)
     if hidden:  # They may be just the rows near a query, which a back end that prunes must then walk past.
         extra += _SEGMENT_CALL / 2 + plain * (1 if first.prunes else hidden / backend.row_count)
     return extra if first.prunes or extra > _TOLERATED * plain else 0.0
