@@ -72,9 +72,11 @@ class Metric:
     scalable: bool = False  # Columns may be standardised, which angles, booleans and counts may not.
     gap_power: float = 2.0  # `explain` splits a distance among the columns by this power of their gaps.
 
-    def mapped(self, rows: np.ndarray) -> np.ndarray:
+    def mapped(self, rows: np.ndarray, *, are_queries: bool = False) -> np.ndarray:
         """The rows as the filter sees them."""
-        return self.transform.map(read_only(widened(rows))) if self.transform else widened(rows)
+        if self.transform is None:
+            return widened(rows)
+        return (self.transform.map_queries if are_queries else self.transform.map)(read_only(widened(rows)))
 
     def is_pairwise(self, parameters: dict[str, Any]) -> bool:
         """Whether, with these `metric_params`, a distance depends on its two rows alone."""

@@ -146,7 +146,7 @@ class Backend(ABC):
         transform = self.metric.transform
         if transform is None:
             return Q, NO_SLACK
-        mapped = transform.map_queries(read_only(Q))
+        mapped = self.metric.mapped(Q, are_queries=True)
         return mapped.astype(np.float64, copy=False), transform.slack(Q, mapped)
 
     def _measure(self, X: np.ndarray, Q: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:

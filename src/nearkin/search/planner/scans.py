@@ -109,13 +109,15 @@ class _ScanBuilder:
         self._may_skip = has_codes and not self.is_small
 
         size = _SAMPLE if len(X) < MEDIUM_TABLE else _LARGER_SAMPLE
-        self._sample = job.metric.mapped(X[spread(len(X), size)])
+        some = X[spread(len(X), size)]
+        self._sample = job.metric.mapped(some)
         self.frame = Frame.around_mean(self._sample)
         if self._may_skip:
             self.frame = self.frame.with_axes(self._sample)
         self._closeness = 1.0
         if X.size > _CELLS_FOR_CLOSENESS and not self.is_small:
-            self._closeness = _closeness(self.frame.apply(self._sample))
+            probes = job.metric.mapped(some[:: len(some) // _CLOSENESS_PROBES].copy(), are_queries=True)
+            self._closeness = _closeness(self.frame.apply(self._sample), self.frame.apply(probes))
         self._skips = self._may_skip and self._sample_favours_skipping(axes_skip_little)
 
     def _sample_favours_skipping(self, axes_skip_little: bool) -> bool:
@@ -193,7 +195,7 @@ def _finer_may_pay(job: Job, finer: Coding, best: ScanTrial) -> bool:
     return _FINER_MARGIN * model.scan(finer, tested) + best.cost_of_ties + model.scan_build() < best.cost
 
 
-def _closeness(sample: np.ndarray) -> float:
-    """The closeness of a typical row's nearest in the sample, not counting its copies."""
-    gaps = np.array([row_lengths(sample - row) for row in sample[:: len(sample) // _CLOSENESS_PROBES]])
+def _closeness(sample: np.ndarray, probes: np.ndarray) -> float:
+    """The closeness of a typical probe's nearest in the sample, not counting its copies."""
+    gaps = np.array([row_lengths(sample - row) for row in probes])
     return middle(gaps.min(axis=1, where=gaps > 0, initial=np.inf)) / typical_length(sample)

@@ -25,6 +25,7 @@ from nearkin.search.execution.copying import CACHED, copy_rows, is_compact, take
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.execution.threads import read_only, row_spans, run, spans
 from nearkin.search.metrics import Metric
+from nearkin.search.transforms import Lifted
 
 _SHORT_ROW = 128  # columns; a shorter row is as quick to measure as to rule out
 _WORTH_TWO_ROUNDS = 2**16  # cells that measuring the likeliest rows first must be able to spare
@@ -89,6 +90,8 @@ class Scan(Backend):
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
             if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
                 order, tile_stats, panels = sort_into_tiles(codes, stats, panels, threads)
+                if isinstance(metric.transform, Lifted):  # The largest products are those of long rows.
+                    panels = panels[::-1].copy()
         self._adopt(data, metric, coding, frame, ScanArrays(codes, stats, tile_stats, order, panels, boxes))
 
     @classmethod
