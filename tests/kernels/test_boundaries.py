@@ -69,7 +69,13 @@ def test_no_kernel_leaves_its_arrays():
         wide = np.random.default_rng(0).standard_cauchy((2000, 71))
         build(wide, "scan").query(wide[:40], 20)
         build(wide[:, :2], "tree").within(wide[:9, :2], 5, by_row=True)
+        build(wide[:, :2], "tree").pairs(5)
+        for backend in ("tree", "scan"):
+            build(wide[:1999, :2], backend).query(wide[:9, :2], 20, where=np.arange(1999) > 0)
         for rows in range(1, 50):
+            bits = np.random.default_rng(rows).random((rows, 21 * rows)) < 0.5
+            index, where = build(bits, "auto", "jaccard"), np.arange(rows) > 0
+            index.query(bits, rows, where=where), index.count(bits, 1)
             places = np.random.default_rng(rows).random((rows, 2))
             build(places, "tree", "haversine").query(places, 1)
         os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"

@@ -87,6 +87,13 @@ def test_undefined_distances_come_before_the_padding():
     assert_array_equal(index.query([[1, 2, 3]], 3, exclude=[[2]]), ([[0, np.nan, np.inf]], [[1, 0, 3]]))
 
 
+def test_an_answer_can_be_excluded_to_get_the_next_page():
+    index, Q = Index(np.arange(5.0)[:, None]), [[0], [9]]
+    first = index.query(Q, 2, radius=[9, 0])[1]
+    assert index.query(Q, 2, exclude=first)[1].tolist() == [[2, 3], [4, 3]]
+    assert index.query(Q[:1], 2, exclude=sparse.csr_array(np.eye(5))[0])[1].tolist() == [[1, 2]]
+
+
 def test_no_queries():
     index = Index(np.eye(3))
     assert index.query(np.empty((0, 3)), 2, where=[True, False, True], exclude=[])[1].shape == (0, 2)
@@ -99,7 +106,7 @@ def test_no_queries():
         ({"where": np.ones((2, 3), bool)}, "each of the 3 rows, got shape"),
         ({"exclude": [0, 1]}, "a list for each query"),
         ({"exclude": [[0]]}, "1 lists, but there are 2 queries"),
-        ({"exclude": [[0], [3]]}, "lists row 3, but the index has rows 0 to 2"),
+        ({"exclude": [[0], [4]]}, "lists row 4, but the index has rows 0 to 2"),
         ({"exclude": np.ones((2, 3), bool)}, "must list row numbers"),
         ({"exclude": sparse.eye_array(3)}, r"must have shape \(2, 3\)"),
     ],

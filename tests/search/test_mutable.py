@@ -171,6 +171,13 @@ def test_a_bad_call_changes_nothing(edit, error, message):
     assert_array_equal(live.query([[0, 0]], 2), ([[1, 5]], [[1, 0]]))
 
 
+def test_an_answer_can_be_excluded_to_get_the_next_page():
+    live = MutableIndex()
+    live.add(list("abc"), [[0], [1], [2]])
+    first = live.query([[0]], 2, radius=0)[1]
+    assert (first.tolist(), live.query([[0]], 2, exclude=first)[1].tolist()) == ([["a", None]], [["b", "c"]])
+
+
 def test_an_empty_index(tmp_path):
     live = MutableIndex("cosine")
     live.add([], np.empty((0, 2)))

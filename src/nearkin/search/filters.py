@@ -41,6 +41,7 @@ def as_mask(where: Any, rows: int) -> np.ndarray:
 def as_exclusions(exclude: Any, queries: int, rows: int) -> sparse.csr_array:
     """The rows that each query may not see, as the sorted columns of a matrix. A stored 0 is no entry."""
     if sparse.issparse(exclude):
+        exclude = exclude.reshape(1, -1) if exclude.ndim == 1 else exclude  # a row of a sparse array
         if exclude.shape != (queries, rows):
             raise ValueError(
                 f"exclude must have shape {(queries, rows)}, queries by rows; got {exclude.shape}."
@@ -55,9 +56,11 @@ def as_exclusions(exclude: Any, queries: int, rows: int) -> sparse.csr_array:
     if wrong := [own for own in lists if own.ndim > 1 or (own.size and own.dtype.kind not in "iu")]:
         raise ValueError(f"exclude must list row numbers, but one of its lists is {wrong[0]!r}.")
     numbers = np.concatenate([np.empty(0, np.int64), *(own.astype(np.int64) for own in lists)])
-    if len(outside := numbers[(numbers < 0) | (numbers >= rows)]):
+    if len(outside := numbers[(numbers < 0) | (numbers > rows)]):
         raise ValueError(f"exclude lists row {outside[0]}, but the index has rows 0 to {rows - 1}.")
     starts = offsets_of(np.array([len(own) for own in lists], np.int64))
+    is_row = numbers < rows  # An earlier answer may be passed with its padding.
+    numbers, starts = numbers[is_row], offsets_of(is_row)[starts]
     barred = sparse.csr_array((np.ones(len(numbers), bool), numbers, starts), shape=(queries, rows))
     barred.sum_duplicates()
     return barred

@@ -10,6 +10,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.dispatch import is_dask
 from nearkin.search import checks, filters, segments
@@ -155,7 +156,7 @@ class MutableIndex:
             raise ValueError(f"The id {values.tolist()[counts.argmax()]!r} is in this batch more than once.")
         if is_dask(X):
             raise ValueError("A MutableIndex lives in one process. Compute the Dask collection first.")
-        if len(ids) != (count := X.shape[0] if hasattr(X, "shape") else len(X)):
+        if len(ids) != (count := _row_count(X)):
             advice = " For a single row, pass X.reshape(1, -1)." if len(ids) == np.ndim(X) == 1 else ""
             raise ValueError(f"There are {len(ids):,} ids, but X has {count:,} rows.{advice}")
         if not count:
@@ -208,8 +209,7 @@ class MutableIndex:
         index, _, _, removed = self._state
         if index is None or not (removed or len(parts_of(index._backend)) > 1):
             return
-        queries = Q.shape[0] if hasattr(Q, "shape") else len(Q)
-        self._time_lost += segments.overhead(index._backend, removed, queries, k)
+        self._time_lost += segments.overhead(index._backend, removed, _row_count(Q), k)
         if self._time_lost > segments.joining_time(index._backend) and self._editing.acquire(blocking=False):
             try:
                 self._compact()
@@ -262,7 +262,8 @@ class MutableIndex:
         if where is None and exclude is None:
             return self._state, None, None
         named = [("where", where)] if where is not None else []
-        named += [("exclude", own) for own in filters.as_lists(exclude)] if exclude is not None else []
+        if exclude is not None:  # An earlier answer may be passed with its padding.
+            named += [("exclude", [id for id in own if id is not None]) for own in filters.as_lists(exclude)]
         lists = [identifiers.as_ids(own, what) for what, own in named]
         with self._publishing:
             state, find = self._state, self._rows.get
@@ -314,3 +315,8 @@ class MutableIndex:
             index = Index(rows, **self._options)
             index._columns = columns
             self._publish(_State.of(index, identifiers.as_ids(ids)))
+
+
+def _row_count(X: Any) -> int:
+    """Of a table that is not checked yet. A scalar is refused later."""
+    return X.shape[0] if sparse.issparse(X) else len(X) if np.iterable(X) else 1
