@@ -20,6 +20,26 @@ def test_a_warm_cache_serves_other_tables(tmp_path):
     assert run_python(search, NEARKIN_CACHE_DIR=tmp_path) == ("", "")
 
 
+def test_indexed_searches_and_loaded_models_need_no_further_kernel():
+    code = """
+        import numpy as np
+        import nearkin
+        from nearkin.kernels.compiler import jit
+        from nearkin.search.warming import warm_up
+        from nearkin.workflow.warming import warm_up_models
+
+        warm_up("haversine"), warm_up_models()
+        jit._DiskCache.load_overload = None  # Any kernel that is not in memory yet now raises.
+        places = np.random.default_rng(0).random((30_000, 2))
+        for backend in ("tree", "scan"):
+            index = nearkin.Index(places, "haversine", backend=backend)
+            index.query(places[:999]), index.count(places[:999], 0.01)
+        model = nearkin.KNeighborsClassifier(metric="haversine").fit(places, places[:, 0] > 0.5)
+        print(*model.predict([[0.1, 0.5], [0.9, 0.5]]))
+    """
+    assert run_python(code)[0].split() == ["False", "True"]
+
+
 def test_an_unknown_metric_or_a_cache_that_cannot_be_written_is_an_error(run, monkeypatch):
     assert "Unknown metric 'cosin'" in run("warm-up --metric l2,cosin").err
     monkeypatch.setattr("nearkin.kernels.compiler.jit._folder", lambda: None)

@@ -1,8 +1,11 @@
 """Compile the kernels that vote and that learn a distance, by fitting two small models."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
-from nearkin.workflow.fitting import fit
+from nearkin.workflow import fit, load
 
 
 def warm_up_models() -> None:
@@ -11,4 +14,6 @@ def warm_up_models() -> None:
     columns = {name: rng.normal(size=400) for name in "abcdef"}
     for target in (columns["a"] > 0, columns["a"] + columns["b"]):
         table = columns | {"target": target}
-        fit(table, "target").predict(table)
+        with tempfile.TemporaryDirectory() as folder:  # A loaded model's read-only arrays compile apart.
+            fit(table, "target").save(path := Path(folder, "model.nearkin"))
+            load(path).predict(table)
