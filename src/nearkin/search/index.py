@@ -333,9 +333,8 @@ class Index:
         may_be_short = radius is not None or where is not None or exclude is not None
         visible = self._shape[0] - (Q is None and skip is None and not may_be_short)
         radius = (np.inf if may_be_short else ANY_DISTANCE) if radius is None else radius
-        Q, request = self._prepare(Q, radius, groups, skip, where)
+        Q, request = self._prepare(Q, radius, groups, skip, where, k, visible)
         count = Q.shape[0]
-        request = Request(checks.check_k(k, visible, count), *request[1:])
         threads = thread_count(self._n_jobs) if count > 1 or self._backend.cost > _QUICK_QUERY else 1
         backend = self._backend if where is None else self._restricted(request, count)
         if exclude is not None:
@@ -390,7 +389,10 @@ class Index:
             checks.check_names(checks.column_names(Q), self._columns)
         return rows
 
-    def _prepare(self, Q: Any, radius: Any, groups: Any, skip: Any, where: Any) -> tuple[Any, Request]:
+    def _prepare(
+        self, Q: Any, radius: Any, groups: Any, skip: Any, where: Any, k: int = 0, visible: int | None = None
+    ) -> tuple[Any, Request]:
+        """The checked queries and their request. A k search says how many rows are `visible`."""
         rows = self._shape[0]
         groups = NO_GROUPS if groups is None else np.resize(checks.as_groups(groups, "groups", rows), rows)
         if len(groups) and groups.min() < 0:
@@ -404,4 +406,5 @@ class Index:
         if radius is not ANY_DISTANCE:
             radius = checks.as_radius(radius, Q.shape[0], self._metric)
         allowed = ALL_ROWS if where is None else filters.as_mask(where, rows)
-        return Q, Request(0, radius, groups, skip, False, allowed)
+        k = 0 if visible is None else checks.check_k(k, visible, Q.shape[0])
+        return Q, Request(k, radius, groups, skip, False, allowed)

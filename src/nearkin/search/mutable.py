@@ -5,7 +5,7 @@ those that are still live. An edit makes a new state, so a query that holds the 
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
@@ -319,4 +319,4 @@ class MutableIndex:
 
 def _row_count(X: Any) -> int:
     """Of a table that is not checked yet. A scalar is refused later."""
-    return X.shape[0] if sparse.issparse(X) else len(X) if np.iterable(X) else 1
+    return X.shape[0] if sparse.issparse(X) else len(X) if isinstance(X, Sized) else 1

@@ -37,16 +37,16 @@ LOG_LENGTH = 60  # lines: whole tiles of any width, and one bit each in a word
 
 
 @cache
-def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
+def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
     """A kernel that fills a `Shortlist`, and returns the rows tested, summed over the groups of queries."""
-    size, has_offsets, pair_of_bit = group_size(cpu), quantizer == BYTES, np.array(cpu.sign_order)
-    test_tile, correct_offsets = tile_tester(cpu, quantizer), offset_corrector(cpu)
-    bounds, renew = bounder(is_direct(quantizer)), threshold_renewer(is_direct(quantizer), size)
+    size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
+    test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
+    bounds, renew = bounder(is_direct(coding)), threshold_renewer(is_direct(coding), size)
     in_reach, find_homes = panel_tests(size)
-    preview = previewer(cpu, quantizer)
+    preview = previewer(cpu, coding)
     rows_per_line, shift = LINE // size, size.bit_length() - 1
 
-    @kernel_for(f"{cpu.name}_{getattr(quantizer, 'name', quantizer)}")
+    @kernel_for(f"{cpu.name}_{getattr(coding, 'name', coding)}")
     def scan(
         row_fields: Fields,
         query_fields: Fields,
@@ -99,6 +99,7 @@ def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
                 visited[group, panel] = True
                 row, end = panels[panel, 0], panels[panel, 1]
                 tested += end - row
+                packed, corrections = queries.codes[group], queries.corrections[group]
                 while row < end:
                     first, busy, line = row, 0, 0
                     while row < end and line < LOG_LENGTH:
@@ -108,8 +109,8 @@ def scanner(cpu: Portable, quantizer: str | Norm) -> Compiled:
                             rows.tile_stats,
                             rows.order,
                             row,
-                            queries.codes[group],
-                            queries.corrections[group],
+                            packed,
+                            corrections,
                             threshold,
                             state.log,
                             state.hits,

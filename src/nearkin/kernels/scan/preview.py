@@ -28,11 +28,11 @@ def bucket_tiles(k: int) -> int:
     return k // 2 + 2
 
 
-def previewer(cpu: Portable, quantizer: str | Norm) -> Compiled:
+def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
     """A step that narrows a group's reaches and thresholds. It takes panels in the scan's own order."""
     size = group_size(cpu)
-    bucket_tile, narrow_reach = _tile_bucketer(cpu, quantizer), _reach_narrower(size)
-    renew, in_reach = threshold_renewer(is_direct(quantizer), size), panel_tests(size)[0]
+    bucket_tile, narrow_reach = _tile_bucketer(cpu, coding), _reach_narrower(size)
+    renew, in_reach = threshold_renewer(is_direct(coding), size), panel_tests(size)[0]
 
     @step
     def preview(
@@ -82,7 +82,7 @@ def previewer(cpu: Portable, quantizer: str | Norm) -> Compiled:
     return preview
 
 
-def _tile_bucketer(cpu: Portable, quantizer: str | Norm) -> Compiled:
+def _tile_bucketer(cpu: Portable, coding: str | Norm) -> Compiled:
     size = group_size(cpu)
 
     @routine()
@@ -103,12 +103,12 @@ def _tile_bucketer(cpu: Portable, quantizer: str | Norm) -> Compiled:
 
         Owners and skips are cut to 32 bits, which can only hide more rows, and so loosen the limit.
         """
-        sums = tile_sums(cpu, quantizer, codes, order, row, packed, corrections)
+        sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
         queries = [of_group(query_stats, stat, size) for stat in range(STATS)]
         for r in range(ROWS):
             own = [stats.load((row + r) * STATS + stat).spread(size) for stat in range(STATS)]
             total = join([part.to(F32) for part in sums[2 * r : 2 * r + 2]])
-            upper = bounds(is_direct(quantizer), total, own.__getitem__, queries.__getitem__, usual_length)[1]
+            upper = bounds(is_direct(coding), total, own.__getitem__, queries.__getitem__, usual_length)[1]
             least = buckets.load(r * size, size)
             is_seen = skips.load(0, size).differs(owners.load(r)) & owners.load(r).differs(_HIDDEN)
             buckets.store(r * size, upper.where((upper < least) & is_seen, least))

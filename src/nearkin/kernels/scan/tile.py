@@ -1,7 +1,7 @@
 """The scan's inner loop: a few rows against two vectors of queries, tested in registers: see `bounds.py`.
 
 Rows are plain codes. Queries are packed as [step, query], a step being the four or eight bytes of a row
-that one instruction takes. Where the quantizer is a `Norm`, there are no codes: the tile reads the rows.
+that one instruction takes. Where the coding is a `Norm`, there are no codes: the tile reads the rows.
 """
 
 from collections.abc import Iterable
@@ -27,9 +27,9 @@ def group_size(cpu: Portable) -> int:
     return _VECTORS * cpu.lanes
 
 
-def is_direct(quantizer: str | Norm) -> bool:
+def is_direct(coding: str | Norm) -> bool:
     """Whether a tile's sums are distances, rather than dot products."""
-    return quantizer not in (BYTES, WORDS)
+    return coding not in (BYTES, WORDS)
 
 
 class _Tile:
@@ -96,7 +96,7 @@ class _Tile:
 
 def tile_sums(
     cpu: Portable,
-    quantizer: str | Norm,
+    coding: str | Norm,
     codes: Memory,
     order: Memory,
     row: Value,
@@ -105,20 +105,18 @@ def tile_sums(
 ) -> list[Value]:
     """The sums of the tile that starts at this row."""
     rows = [row + r for r in range(ROWS)]
-    if isinstance(quantizer, Norm):
+    if isinstance(coding, Norm):
         for at in rows:  # these rows lie anywhere
             ahead = codes.shape[1] * order.load((at + 3 * ROWS).min(order.size - 1))
             codes.prefetch(ahead)
             codes.prefetch(ahead + codes.shape[1].min(128 // codes.itemsize) - 1)
-        return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(
-            quantizer
-        )
+        return _Tile(cpu, codes, [order.load(at.min(order.size - 1)) for at in rows], packed).floats(coding)
     tile = _Tile(cpu, codes, rows, packed)
-    return _all_segments(tile, corrections) if quantizer == BYTES else getattr(tile, quantizer)()
+    return _all_segments(tile, corrections) if coding == BYTES else getattr(tile, coding)()
 
 
 @cache
-def tile_tester(cpu: Portable, quantizer: str | Norm) -> Compiled:
+def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
     """A routine that tests a tile, and logs from `line` on the sums and the hits of each LINE of pairs.
 
     It returns a bit for each line with a hit. It neither branches on hits nor lets them steer a store,
@@ -141,13 +139,13 @@ def tile_tester(cpu: Portable, quantizer: str | Norm) -> Compiled:
         hits: Memory,
         line: Value,
     ) -> Value:
-        sums = tile_sums(cpu, quantizer, codes, order, row, packed, corrections)
+        sums = tile_sums(cpu, coding, codes, order, row, packed, corrections)
 
         def outside(total: Value, vector: int, stats: Memory, row: Value) -> Value:
             def threshold(field: int) -> Value:
                 return thresholds.load(field * size + vector * lanes, lanes)
 
-            return margin(is_direct(quantizer), total, stats, row, threshold).view(I32)
+            return margin(is_direct(coding), total, stats, row, threshold).view(I32)
 
         def test_pairs(i: int) -> Value:
             log.store(line * LINE + i * lanes, total := sums[i].to(F32))
@@ -166,7 +164,7 @@ def tile_tester(cpu: Portable, quantizer: str | Norm) -> Compiled:
             first, second = (outside(total, v, tile_stats, row / ROWS) for v, total in enumerate(largest))
             return ((first & second) > -1).any()
 
-        if is_direct(quantizer):
+        if is_direct(coding):
             return test_rows()
         shares = tile_stats.size > 0
         return when(when(shares, test_together, lambda: shares.like(1)), test_rows, lambda: line.like(0))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nearkin.kernels.metrics.measure import listed_pairs
 from nearkin.kernels.select import place
-from nearkin.kernels.shortlist import Criteria, Shortlist
+from nearkin.kernels.shortlist import Shortlist
 from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import is_compact, take_rows, widened
 from nearkin.search.execution.threads import read_only, spans
@@ -38,8 +38,7 @@ class Request(NamedTuple):
 
     def criteria(self, reach: np.ndarray, stretch: float = 1.0, slack: np.ndarray = NO_SLACK) -> tuple:
         """The fields of `Criteria` for a kernel, once `take` has settled what each query skips."""
-        assert self.skip is not None
-        return tuple(Criteria(self.k, reach, stretch, slack, self.groups, self.skip, self.allowed))
+        return self.k, reach, stretch, slack, self.groups, self.skip, self.allowed
 
 
 class Candidates(NamedTuple):

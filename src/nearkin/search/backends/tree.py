@@ -86,6 +86,7 @@ class Tree(Backend):
         parents[children.take(lanes)] = lanes
         extremes = np.array([width * precision.tiny, precision.max / 4], np.float64)
         self.flat = FlatTree(self._columns, self._order, boxes, cuts, children, parents, extremes)
+        self._fields, self._leaves = tuple(self.flat), self._columns.T  # made once, for single queries
         self._stretch = metric.stretch * (1 + 2 * (width + 4) * float(precision.eps))
         self.row_count, self._dtype = rows, X.dtype
         self.cost = 60.0 + (12 << min(width, 8))
@@ -100,7 +101,7 @@ class Tree(Backend):
     @property
     def data(self) -> Any:
         if self._originals is None:
-            return _RowsInLeaves(self._columns.T, self._order, self._dtype)
+            return _RowsInLeaves(self._leaves, self._order, self._dtype)
         return self._originals
 
     @cached_property
@@ -154,7 +155,7 @@ class Tree(Backend):
         points, slack = self._transformed(Q)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         tested = shortlister(self._norm)(
-            tuple(self.flat),
+            self._fields,
             points,
             request.criteria(self.metric.reach_from(Q, request.radius), self._stretch, slack),
             tuple(found),
@@ -176,7 +177,7 @@ class Tree(Backend):
         (points, slack), counts = self._transformed(Q), np.empty(len(Q), np.int64)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         inside_finder(self._norm)(
-            tuple(self.flat),
+            self._fields,
             points,
             request.criteria(self.metric.reach_from(Q, request.radius), self._stretch, slack),
             tuple(found),
@@ -201,7 +202,7 @@ class Tree(Backend):
         self, Q: np.ndarray, entries: np.ndarray, rows: np.ndarray, offsets: np.ndarray
     ) -> np.ndarray:
         if self._originals is None:
-            return self._measure(self._columns.T, Q, entries, offsets)
+            return self._measure(self._leaves, Q, entries, offsets)
         return self._measure(self._originals, Q, rows, offsets)
 
 
