@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -26,7 +27,7 @@ from nearkin.workflow.spaces.space import Ramps, Space
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
 
-_UNCHANGED = (Calibration, Decision, Encoder, HeldOut, Neighbors, Ramps, Rows, Schema, Settings, Space)
+_UNCHANGED = (Calibration, Decision, HeldOut, Neighbors, Ramps, Schema, Settings, Space)
 _BACKENDS = {"Tree": "tree", "Scan": "scan", "Exhaustive": "exhaustive"}
 _PLAIN_POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -140,6 +141,11 @@ def _restore_predictor(predictor: Predictor, old: State) -> None:
     Predictor.__init__(predictor, old["rows"], old["space"], old["settings"])
 
 
+def _restore_fields(record: Any, old: State) -> None:
+    """Build a dataclass afresh, so that the fields that it has gained get their defaults."""
+    type(record).__init__(record, **{one.name: old[one.name] for one in fields(record) if one.name in old})
+
+
 def _restore_model(model: Model, old: State) -> None:
     vars(model).update(old, sources=(old["source"],) if old["source"] else ())
 
@@ -147,6 +153,8 @@ def _restore_model(model: Model, old: State) -> None:
 _MIGRATIONS: dict[str, tuple[type, Callable[[Any, State], None]]] = {
     "Index": (Index, _restore_index),
     "Column": (Column, _restore_column),
+    "Encoder": (Encoder, _restore_fields),
+    "Rows": (Rows, _restore_fields),
     "Predictor": (Predictor, _restore_predictor),
     "Model": (Model, _restore_model),
 }

@@ -54,7 +54,7 @@ def test_features_know_their_columns_whatever_the_order_of_rows_and_through_json
     assert Encoder.from_dict(json.loads(json.dumps(encoder.to_dict()))) == encoder
 
 
-@pytest.mark.parametrize("data", [{}, {"parts": [None]}, {"parts": [float("nan")]}, {"parts": [[2**70]]}])
+@pytest.mark.parametrize("data", [{}, {"parts": [{}]}, {"parts": [float("nan")]}, {"parts": [[2**70]]}])
 def test_damage_is_refused(data):
     with pytest.raises(ValueError, match="not valid"):
         Encoder.from_dict(data)

@@ -71,7 +71,9 @@ def test_only_a_later_record_of_a_known_subject_is_matched_by_its_name(panel, tm
     explained = panel.explain(rows)
     assert ["patient" in row["values"] for row in explained] == [True, False, False, False]
     for row, prediction in zip(explained, panel.predict(rows), strict=True):
-        assert sum(one["vote"] * one["target"] for one in row["neighbors"]) == pytest.approx(prediction)
+        assert sum(
+            one["vote"] * one.get("adjusted", one["target"]) for one in row["neighbors"]
+        ) == pytest.approx(prediction)
     assert panel.predict(rows.drop("patient"))[1:].tolist() == panel.predict(rows)[1:].tolist()
     assert panel.predict(rows.row(0, named=True)) == panel.predict(rows)[0]
     panel.save(tmp_path / "model")

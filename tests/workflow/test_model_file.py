@@ -58,7 +58,9 @@ def test_a_loaded_model_is_the_same_model(regressor, classifier, shops, tmp_path
         assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
-@pytest.mark.parametrize(("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent"), (2, "late")])
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent"), (2, "late"), (2, "tip")]
+)
 def test_a_file_of_each_version_predicts_as_it_did_when_written(version, name):
     expected = json.loads((FIXTURES / f"version{version}" / "expected.json").read_text())
     model = nearkin.load(FIXTURES / f"version{version}" / f"{name}.nearkin")

@@ -96,7 +96,9 @@ def test_evaluate_warns_of_training_rows(classifier, shops):
 def test_the_explained_votes_add_up_to_the_prediction(regressor, classifier, shops):
     new = shops(10, seed=1)
     for row in regressor.explain(new):
-        assert sum(n["vote"] * n["target"] for n in row["neighbors"]) == pytest.approx(row["prediction"])
+        assert sum(n["vote"] * n.get("adjusted", n["target"]) for n in row["neighbors"]) == pytest.approx(
+            row["prediction"]
+        )
     for row in classifier.explain(new):
         votes = [n["vote"] for n in row["neighbors"] if n["target"] == row["prediction"]]
         assert sum(votes) == pytest.approx(row["confidence"])

@@ -44,6 +44,7 @@ class LabelledRows:
     predict: Callable[[np.ndarray, int | None], np.ndarray] | None = None
     k: int | None = None
     held_out: tuple[np.ndarray, np.ndarray] | None = None
+    predictions: np.ndarray | None = None  # for every row, where `values` alone do not give them
     weights: dict[str, float] = field(default_factory=dict)
     header: tuple[str, ...] = ()  # the whole table's columns, where only some are used
     max_points: int = 50_000
@@ -132,13 +133,14 @@ class LabelledRows:
 
     @cached_property
     def ranking(self) -> list[int]:
-        """The columns, from the one that says most about the target and counts most in the distance."""
+        """The columns that an axis can show, from the one that says most about the target and counts most."""
         values, actual = self.values[self._sample], self.actual[self._sample]
         merits = [
             self.weights.get(column.name, 1) * choose.relevance(values[:, i], column, self.target, actual)
             for i, column in enumerate(self.columns)
         ]
-        return sorted(range(len(merits)), key=lambda i: -merits[i])
+        drawable = [i for i, column in enumerate(self.columns) if not column.has_contents]
+        return sorted(drawable, key=lambda i: -merits[i])
 
     def _find(self, names: Names) -> list[int]:
         used = [column.name for column in self.columns]
@@ -146,6 +148,8 @@ class LabelledRows:
         found = [header.find(name) for name in ([names] if isinstance(names, str) else names)]
         if unused := [name for name in found if name not in used]:
             raise ValueError(f"The model does not use {listing(unused)}; it uses {listing(used, 30)}.")
+        if rich := [name for name in found if self.columns[used.index(name)].has_contents]:
+            raise ValueError(f"An axis cannot show the texts or vectors of {listing(rich)}.")
         return [used.index(name) for name in found]
 
     @cached_property
@@ -167,6 +171,8 @@ class LabelledRows:
         return Points(self.columns, values, self.target, actual, points.total, predicted[keep], by_prediction)
 
     def _predictions(self, rows: np.ndarray) -> np.ndarray:
+        if self.predictions is not None:
+            return self.predictions[rows].astype(float)
         if self.held_out is None and self.predict is not None:
             return self.predict(self.values[rows], None).astype(float)
         known = np.full(len(self.actual), np.nan)
@@ -190,7 +196,8 @@ class LabelledRows:
         row = np.full(len(self.columns), np.nan)
         for i, values in enumerate(self.values[self._sample].T):
             is_category = self.columns[i].kind == "category"
-            if (known := values[values >= 0 if is_category else ~np.isnan(values)]).size:
+            known = values[values >= 0 if is_category else ~np.isnan(values)]
+            if known.size and not self.columns[i].has_contents:
                 row[i] = np.bincount(known.astype(int)).argmax() if is_category else np.median(known)
         return row
 
@@ -203,6 +210,7 @@ class LabelledRows:
             held = f"The other {len(rest)} columns are held at their medians or commonest values"
         else:
             shown = {self.columns[i].name: self.columns[i].show(self._typical[i]) for i in rest}
+            shown = {name: "blank" if value is None else value for name, value in shown.items()}
             pairs = (f"{name} = {number(v) if isinstance(v, float) else v}" for name, v in shown.items())
             held = f"The other columns are held at typical values ({', '.join(pairs)})"
         return f"{held}, so a row's own prediction can differ from the colour behind it."

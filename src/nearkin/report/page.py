@@ -11,6 +11,8 @@ from nearkin.figures.picture import Picture, inline_svg
 from nearkin.figures.text import number, percent
 from nearkin.tables.wording import figure
 
+_LONGEST_CELL = 200  # characters
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -67,4 +69,5 @@ def _cell(value: Any) -> str:
     """A value as its table had it: rounding could make two different rows look alike."""
     if isinstance(value, float):
         return f"{value:.15g}" if value.is_integer() else f"{value:.7g}"
-    return "–" if value is None else str(value)
+    text = "–" if value is None else str(value)
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

@@ -32,7 +32,12 @@ def routes(fitted: Fitted, table: Table | None, values: np.ndarray) -> list[Rout
 
     A known name at a time that training covers does not count: a new study may number its subjects afresh.
     """
-    everything = Route(fitted, np.arange(len(values)), values)
+    contents = {} if table is None else fitted.schema.contents(table)
+
+    def route(parts: Fitted, positions: np.ndarray, values: np.ndarray) -> Route:
+        return Route(parts, positions, parts.predictor.space.encoder.with_places(values, contents))
+
+    everything = route(fitted, np.arange(len(values)), values)
     if not (returning := fitted.returning) or table is None:
         return [everything]
     subject = returning.schema.inputs[-1]
@@ -43,10 +48,8 @@ def routes(fitted: Fitted, table: Table | None, values: np.ndarray) -> list[Rout
     if not is_later.any():
         return [everything]
     known = returning.schema.add_cycles(np.column_stack([values, codes])[is_later])
-    return [
-        Route(fitted, np.flatnonzero(~is_later), values[~is_later]),
-        Route(returning, np.flatnonzero(is_later), known),
-    ]
+    rest = np.flatnonzero(~is_later)
+    return [Route(fitted, rest, everything.values[rest]), route(returning, np.flatnonzero(is_later), known)]
 
 
 def answer(fitted: Fitted, table: Table | None, values: np.ndarray, every_class: bool = False) -> Answers:

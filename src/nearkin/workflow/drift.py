@@ -108,11 +108,11 @@ class Profile:
 
     @cached_property
     def _tails(self) -> np.ndarray:
-        """Where each number's lowest and highest tenths begin; NaN for a category."""
+        """Where each number's lowest and highest tenths begin; NaN for other columns."""
         ordered = np.sort(self.values[:_SAMPLE_ROWS], axis=0)
         last = np.count_nonzero(~np.isnan(ordered), axis=0) - 1
         ends = np.take_along_axis(ordered, np.outer([_TAIL, 1 - _TAIL], last).round().astype(int), axis=0)
-        return np.where([bool(column.levels) for column in self.columns], np.nan, ends)
+        return np.where([column.is_quantity for column in self.columns], ends, np.nan)
 
     @cached_property
     def _usual_shares(self) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 from nearkin.search import METRICS, Neighbors
 from nearkin.search.execution.threads import spans
 from nearkin.tables import Schema
+from nearkin.tables.columns.contents import Contents
+from nearkin.tables.columns.projection import shared_words
 from nearkin.workflow.places import distance_unit
 from nearkin.workflow.predictor import Predictor
 
@@ -24,23 +26,32 @@ def column_shares(predictor: Predictor) -> np.ndarray:
 
 
 def voters(
-    predictor: Predictor, schema: Schema, values: np.ndarray, found: Neighbors
+    predictor: Predictor, schema: Schema, values: np.ndarray, shown: list[dict[str, Any]], found: Neighbors
 ) -> list[list[dict[str, Any]]]:
-    """The k neighbours of each row as plain data, nearest first."""
+    """The k neighbours of each row as plain data, nearest first. `shown` has the rows in original units."""
     k = predictor.settings.k
     ballots = predictor.ballots(found, k)
-    shown = ballots.distances * distance_unit(predictor.settings.scale)
-    tables = (part.reshape(-1, k) for part in (ballots.rows, shown, ballots.weights))
+    distances = ballots.distances * distance_unit(predictor.settings.scale)
+    tables = (part.reshape(-1, k) for part in (ballots.rows, distances, ballots.weights))
+    texts = [column.name for column in schema.columns if column.kind == "text"]
     explained = []
-    for query, rows, distances, votes in zip(values, *tables, strict=True):
-        shares = _shares(predictor, np.tile(query, (k, 1)), predictor.rows.values[rows])
-        details = zip(rows, distances.tolist(), (votes / votes.sum()).tolist(), shares.tolist(), strict=True)
-        explained.append(
-            [
-                training_row(predictor, schema, row)
-                | {"distance": distance, "vote": vote, "shares": dict(zip(schema.used, parts, strict=True))}
-                for row, distance, vote, parts in details
+    for query, own, rows, distances, votes in zip(values, shown, *tables, strict=True):
+        pairs = np.tile(query, (k, 1)), predictor.rows.values[rows]
+        details = {
+            "distance": distances.tolist(),
+            "vote": (votes / votes.sum()).tolist(),
+            "shares": _by_name(schema, _shares(predictor, *pairs)),
+        }
+        if predictor.adjuster:
+            details["adjustments"] = _by_name(schema, predictor.adjuster.moves(*pairs))
+            details["adjusted"] = predictor.adjusted_targets(query[None], rows[None])[0].tolist()
+        neighbors = [training_row(predictor, schema, row) for row in rows]
+        if texts:
+            details["shared_words"] = [
+                {name: shared_words(own[name], one["values"][name]) for name in texts} for one in neighbors
             ]
+        explained.append(
+            [one | {key: column[i] for key, column in details.items()} for i, one in enumerate(neighbors)]
         )
     return explained
 
@@ -53,13 +64,20 @@ def training_row(predictor: Predictor, schema: Schema, row: int) -> dict[str, An
         "line": int(rows.lines[row]),
         "id": None if rows.ids is None else rows.ids[row],
         "target": schema.target.decode(rows.targets[[row]]).tolist()[0],
-        "values": original_units(schema, rows.values[row]),
+        "values": original_units(schema, rows.values[row], rows.contents),
     }
 
 
-def original_units(schema: Schema, values: np.ndarray) -> dict[str, Any]:
-    """One row's values by column name."""
-    return {column.name: column.show(value) for column, value in zip(schema.columns, values, strict=True)}
+def original_units(schema: Schema, values: np.ndarray, contents: dict[int, Contents]) -> dict[str, Any]:
+    """One row's values by column name. A vector is not shown."""
+    return {
+        column.name: contents[at].show(values[at]) if at in contents else column.show(values[at])
+        for at, column in enumerate(schema.columns)
+    }
+
+
+def _by_name(schema: Schema, table: np.ndarray) -> list[dict[str, float]]:
+    return [dict(zip(schema.used, row, strict=True)) for row in table.tolist()]
 
 
 def _shares(predictor: Predictor, values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import polars as pl
 
 from nearkin.search import Neighbors
 from nearkin.tables import Column, Schema
+from nearkin.tables.columns.contents import Contents
 from nearkin.tables.columns.times import combine_times
 from nearkin.workflow import explaining
 from nearkin.workflow.drift import Profile
@@ -95,18 +96,23 @@ class Fitted:
             return []
         asked, predictor = self.training.take(np.asarray(rows)), self.predictor
         found = predictor.search(asked.values, predictor.search_size(self.training.others), asked.groups)
-        explained = zip(rows, self.explain_found(asked.values, found), strict=True)
+        explained = zip(rows, self.explain_found(asked.values, found, asked.contents), strict=True)
         return [explaining.training_row(predictor, self.schema, row) | details for row, details in explained]
 
-    def explain_found(self, values: np.ndarray, found: Neighbors) -> list[dict[str, Any]]:
+    def explain_found(
+        self, values: np.ndarray, found: Neighbors, contents: dict[int, Contents]
+    ) -> list[dict[str, Any]]:
         """`explain` rows of values that have these neighbours."""
-        forecast = self.predictor.decide(found)
+        forecast = self.predictor.decide(values, found)
         answers = {"prediction": self.target.decode(forecast.predictions), **self.doubts(values, forecast)}
         columns = {name: column.tolist() for name, column in answers.items()}
+        shown = [explaining.original_units(self.schema, row, contents) for row in values]
         return [
             {name: column[row] for name, column in columns.items()}
-            | {"values": explaining.original_units(self.schema, values[row]), "neighbors": neighbors}
-            for row, neighbors in enumerate(explaining.voters(self.predictor, self.schema, values, found))
+            | {"values": shown[row], "neighbors": neighbors}
+            for row, neighbors in enumerate(
+                explaining.voters(self.predictor, self.schema, values, shown, found)
+            )
         ]
 
     def doubts(self, values: np.ndarray, forecast: Forecast) -> dict[str, np.ndarray]:
@@ -114,14 +120,14 @@ class Fitted:
         far = self.are_far(values, forecast.nearest)
         if not self.training.classes:
             lower, upper = self.calibration.interval(forecast)
-            return {"lower": lower.clip(self._least_target), "upper": upper, "far": far}
+            return {"lower": lower.clip(self.predictor.least_target), "upper": upper, "far": far}
         labels = self.target.levels if self.training.classes <= MOST_LISTED_CLASSES else ()
         by_class = {f"probability_{label}": forecast.probabilities[:, at] for at, label in enumerate(labels)}
         return {"confidence": forecast.support, "far": far, **by_class}
 
     def are_far(self, values: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """Which rows have no near training row, have a value far out of range, or are mostly blank."""
-        low, high = self._usual_range
+        (low, high), values = self._usual_range, values[:, : len(self.schema.columns)]
         are_blank = 2 * (np.isnan(values) & self._usually_filled).sum(axis=1) > self._usually_filled.sum()
         return (nearest > self.calibration.far) | ((values < low) | (values > high)).any(axis=1) | are_blank
 
@@ -152,14 +158,9 @@ class Fitted:
     def _usual_range(self) -> tuple[np.ndarray, np.ndarray]:
         """Training's range, widened by half each way. It catches far values in columns of little weight."""
         low, high = np.fmin.reduce(self.training.values), np.fmax.reduce(self.training.values)
-        reach = np.where([bool(column.levels) for column in self.schema.columns], np.inf, (high - low) / 2)
+        reach = np.where([column.is_quantity for column in self.schema.columns], (high - low) / 2, np.inf)
         return low - reach, high + reach
 
     @cached_property
     def _usually_filled(self) -> np.ndarray:
         return np.isnan(self.training.values).mean(axis=0) < 0.5
-
-    @cached_property
-    def _least_target(self) -> float:
-        """A price or a count that was never negative gets no negative bound."""
-        return 0.0 if self.training.targets.min() >= 0 else -np.inf

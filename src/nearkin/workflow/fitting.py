@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nearkin.search.metrics import MetricName
-from nearkin.tables import Encoder, Schema, decide, read
+from nearkin.tables import Schema, decide, read
 from nearkin.tables.columns.deciding import Names, find_all
 from nearkin.workflow import places
 from nearkin.workflow.fitted import Fitted
@@ -18,6 +18,7 @@ from nearkin.workflow.predictor import MOST_LISTED_CLASSES
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.structure import find_structure
 from nearkin.workflow.summary import summarize
+from nearkin.workflow.texts import with_helpful_texts
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import Progress
 from nearkin.workflow.validation.calibration import Calibration
@@ -133,12 +134,17 @@ def fit(
         options = replace(options, scales=(angles,), reduce=0)
     features = {*find_all(table, use), *find_all(table, categorical)}
     structure = find_structure(table, schema, False if group is False else named, time, features)
+    with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
+        if "haversine" not in options.metrics:
+            structure = replace(
+                structure, schema=with_helpful_texts(table, structure.schema, structure.subjects)
+            )
     training = Training.of(structure, options.seed)
     _check_enough(training.rows, structure.schema, options)
     assert schema.target is not None
     goal = Goal.of(schema.target, training.rows.targets, scoring, positive, threshold)
 
-    with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
+    with threadpool_limits(1, "blas"):
         outcome = hold_out(structure, training, Validator(options, goal, progress), test_size)
     summary = summarize(structure, training, outcome, goal, test_size)
     returning = outcome.returning and _parts(outcome.returning, outcome.returning, summary)
@@ -163,5 +169,5 @@ def _check_enough(rows: Rows, schema: Schema, options: Options) -> None:
         raise ValueError(f"An honest score needs at least {_FEWEST_GROUPS} {what}; this table has {groups}.")
     if options.ks and options.ks[-1] > rows.others:
         raise ValueError(f"k={options.ks[-1]} is too large: a held-out row has only {rows.others:,} others.")
-    if options.reduce and options.reduce > (features := len(Encoder.fit(schema.columns, rows.values).source)):
+    if options.reduce and options.reduce > (features := len(rows.encoder(schema.columns).source)):
         raise ValueError(f"reduce={options.reduce} is too large: the columns give {features:,} dimensions.")

@@ -107,14 +107,19 @@ class Model(Fitted):
             For each row, what `predict_table` gives, its `values`, and its `neighbors`, nearest first.
             Each of those has its `line` and `id` in the training table, its `target` and `values` in original
             units, its `distance`, its share of the `vote`, and in `shares` each column's share of distance.
+            If the model adjusts targets, it also has `adjustments` by column and the `adjusted` target that
+            votes. With texts, it has the `shared_words` of each.
         """
         table, values = self._read(table, reading)
         self._warn(answer(self, table, values).drift)
+        contents = {} if table is None else self.schema.contents(table)
         explained: dict[int, dict[str, Any]] = {}
         for fitted, positions, asked in routes(self, table, values):
             if len(asked):
                 found = fitted.predictor.search(asked, fitted.predictor.search_size())
-                explained.update(zip(positions.tolist(), fitted.explain_found(asked, found), strict=True))
+                explained.update(
+                    zip(positions.tolist(), fitted.explain_found(asked, found, contents), strict=True)
+                )
         return [explained[row] for row in range(len(values))]
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -23,7 +23,10 @@ MOST_LISTED_CLASSES = 20  # whose probabilities every forecast has
 
 @dataclass(frozen=True)
 class Settings:
-    """What tuning chooses. `scale`, `reduce` and `column_weights` describe the space."""
+    """What tuning chooses. `scale`, `reduce` and `column_weights` describe the space.
+
+    `adjustment` is the share of the trend by which neighbours' targets are adjusted.
+    """
 
     k: int
     weights: str
@@ -33,6 +36,7 @@ class Settings:
     reduce: int | None = None
     column_weights: bool = False
     seed: int = 0
+    adjustment: float = 0.0
 
 
 class Forecast(NamedTuple):
@@ -61,13 +65,15 @@ class Predictor:
         self.index = Index(space.points(rows.values), settings.metric, n_jobs=n_jobs)
         self.calibrator = Calibrator()
         self.threshold: Threshold | None = None
+        self.adjuster: Space | None = None
 
     def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:
         """A class number or a value for each row, optionally with another k."""
         k = k or self.settings.k
         size = rules.search_size(k, self.settings.weights)
         parts = [
-            self._predictions(self.ballots(self.search(block, size), k)) for block in _blocks(values, size)
+            self._predictions(block, self.ballots(self.search(block, size), k))
+            for block in _blocks(values, size)
         ]
         return np.concatenate(parts) if parts else self.rows.targets[:0]
 
@@ -80,7 +86,11 @@ class Predictor:
             return Forecast(self.rows.targets[:0], np.empty(0), np.empty(0), np.empty((0, classes)))
         size = self.search_size(None if skip is None else self.rows.others)
         parts = [
-            self.decide(self.search(values[block], size, None if skip is None else skip[block]), every_class)
+            self.decide(
+                values[block],
+                self.search(values[block], size, None if skip is None else skip[block]),
+                every_class,
+            )
             for block in spans(len(values), _block_rows(values, size + self.rows.classes))
         ]
         return Forecast.concatenate(parts) if len(parts) > 1 else parts[0]
@@ -104,11 +114,11 @@ class Predictor:
         found = index.nearest(self.space.points(rows.values[checked]), size)
         return Neighbors(found.distances, np.flatnonzero(earlier)[found.rows], found.offsets)
 
-    def decide(self, found: Neighbors, every_class: bool = False) -> Forecast:
-        """The forecast that follows from these neighbours."""
+    def decide(self, values: np.ndarray, found: Neighbors, every_class: bool = False) -> Forecast:
+        """The forecast that follows for these rows from their neighbours."""
         distances, rows = found.table()
         ballots = self.ballots(found, self.settings.k)
-        predictions, probabilities = self._predictions(ballots), np.empty((len(found), 0))
+        predictions, probabilities = self._predictions(values, ballots), np.empty((len(found), 0))
         if self.rows.classes:
             shares = rules.shares(ballots, self.rows.targets, self.rows.classes)
             support = shares[np.arange(len(found)), predictions]
@@ -116,7 +126,7 @@ class Predictor:
                 probabilities = self.calibrator.apply(shares, self.priors)
                 probabilities = probabilities if self.threshold else favouring(probabilities, predictions)
         else:
-            errors = self.rows.targets[rows[:, :_SPREAD_NEIGHBORS]] - predictions[:, None]
+            errors = self.adjusted_targets(values, rows[:, :_SPREAD_NEIGHBORS]) - predictions[:, None]
             support = np.abs(errors).mean(axis=1)
         return Forecast(
             predictions, support, distances[:, 0].copy(), probabilities
@@ -127,11 +137,30 @@ class Predictor:
         self.check_distances(found)
         return self.vote.ballots(found, self.settings.weights, k)
 
-    def _predictions(self, ballots: rules.Ballots) -> np.ndarray:
+    def adjusted_targets(self, values: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+        """The targets of each row's nearest, each adjusted to that row if the model adjusts."""
+        if self.adjuster is None:
+            return self.rows.targets[nearest]
+        return (self.adjuster.points(values) - self._trend[nearest] + self.rows.targets[nearest]).clip(
+            self.least_target
+        )
+
+    @cached_property
+    def least_target(self) -> float:
+        """A price or a count that was never negative gets no negative value."""
+        return 0.0 if self.rows.targets.min() >= 0 else -np.inf
+
+    @cached_property
+    def _trend(self) -> np.ndarray:
+        assert self.adjuster is not None
+        return self.adjuster.points(self.rows.values)[:, 0]
+
+    def _predictions(self, values: np.ndarray, ballots: rules.Ballots) -> np.ndarray:
         """The mean or the winner of the votes, or the class that the threshold calls."""
         targets, classes = self.rows.targets, self.rows.classes
         if not classes:
-            return rules.means(ballots, targets)
+            adjusted = self.adjusted_targets(values, ballots.rows.reshape(len(values), -1))
+            return rules.voter_means(ballots, adjusted.ravel())
         if self.threshold is None:
             return rules.winners(ballots, targets, classes, self.settings.tie_break, self.settings.seed)
         return self.threshold.predict(

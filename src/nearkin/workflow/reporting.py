@@ -15,6 +15,7 @@ from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
 from nearkin.tables import Table
 from nearkin.version import __version__
 from nearkin.workflow import wording
+from nearkin.workflow.answering import answer
 from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.tuning.goal import Goal
 
@@ -29,9 +30,9 @@ def report_html(model: Fitted) -> str:
     """Return the whole report as one page."""
     labelled = replace(labelled_rows(model), max_points=_POINTS)
     contrast = Contrast.measure(model.predictor.index)
-    answer = _answer(model, *[contrast.note] * contrast.is_weak)
+    words = _answer(model, *[contrast.note] * contrast.is_weak)
     pictures = [*_pictures(model, labelled), contrast]
-    return report_page(answer, pictures, _mistakes(model, labelled), __version__)
+    return report_page(words, pictures, _mistakes(model, labelled), __version__)
 
 
 def summary_html(model: Fitted) -> str:
@@ -48,6 +49,8 @@ def labelled_rows(model: Fitted, table: Table | None = None) -> LabelledRows:
         )
     else:
         labelled = LabelledRows.of_table(schema, table)
+        answers = answer(model, table.take(~np.isnan(schema.targets(table))), labelled.values)
+        labelled = replace(labelled, predictions=answers.forecast.predictions)
     weights = {c["name"]: c["weight"] for c in model.summary["columns"] if c["weight"] is not None}
     k = model.summary["settings"]["k"]
     return replace(labelled, predict=model.predictor.predict, k=k, weights=weights, header=schema.header)
@@ -114,10 +117,12 @@ def _pictures(model: Fitted, labelled: LabelledRows) -> list[Picture]:
     if "rare" in summary or summary.get("threshold"):
         pictures += [ranking_picture(model, kind) for kind in (PrecisionRecall, Lift, Reliability)]
     if len(labelled.columns) > 1:
-        pictures += [importance_picture(summary), labelled.regions(steps=_GRID_STEPS)]
-    if len(labelled.columns) > 2:
+        pictures.append(importance_picture(summary))
+    if len(labelled.ranking) > 1:
+        pictures.append(labelled.regions(steps=_GRID_STEPS))
+    if len(labelled.ranking) > 2:
         small_panels = replace(labelled, max_points=_POINTS // 4)
-        pictures.append(small_panels.scatter_matrix(most=4 if len(labelled.columns) == 4 else 3))
+        pictures.append(small_panels.scatter_matrix(most=4 if len(labelled.ranking) == 4 else 3))
     pictures.append(labelled.confusion() if labelled.task == "classification" else labelled.predicted())
     if len(summary["sweep"]) > 1:
         pictures.append(sweep_picture(summary))
@@ -129,13 +134,13 @@ def _mistakes(model: Fitted, labelled: LabelledRows) -> Mistakes:
     training, predictor, rows = model.training, model.predictor, model.held_out.rows
     misses = _misses(labelled, rows, model.held_out.predictions)
     rows = rows[np.argsort(-misses, kind="stable")[:_SUSPECTS]]
-    size = predictor.search_size(training.others)
-    forecast = predictor.decide(predictor.search(training.values[rows], size, training.groups[rows]))
+    forecast = predictor.forecast(training.values[rows], skip=training.groups[rows])
     misses = _misses(labelled, rows, forecast.predictions)
     if training.classes:
         misses *= forecast.support
     worst = np.argsort(-misses, kind="stable")[: min(_MISTAKES, np.count_nonzero(misses))]
-    columns = [labelled.columns[i].name for i in labelled.ranking[:_MISTAKE_COLUMNS]]
+    texts = [column.name for column in labelled.columns if column.kind == "text"]
+    columns = [*texts, *(labelled.columns[i].name for i in labelled.ranking)][:_MISTAKE_COLUMNS]
     return Mistakes(model.explain_training(rows[worst]), columns)
 
 

@@ -1,13 +1,19 @@
 """Training rows in an order that depends only on their content, and the ways to split them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from nearkin.tables import UNSEEN, Schema, Table
+from nearkin.tables import UNSEEN, Column, Encoder, Schema, Table
+from nearkin.tables.columns.contents import Contents
+from nearkin.tables.columns.projection import Projection
 from nearkin.workflow.forward import Split, forward_splits
+
+_MOST_OUTCOMES = 32
+_PROJECTION_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +21,8 @@ class Rows:
     """Labelled rows: `values` and `targets` as a Schema gives them, and where each row came from.
 
     Rows with the same number in `groups` are always held out together. `classes` is 0 for a regression.
-    Rows that have `times` are tuned forward: only earlier rows may vote for a held-out one.
+    Rows that have `times` are tuned forward: only earlier rows may vote for a held-out one. `contents` has
+    the texts and vectors that some columns' values stand for.
     """
 
     values: np.ndarray
@@ -25,6 +32,7 @@ class Rows:
     lines: np.ndarray
     ids: np.ndarray | None = None
     times: np.ndarray | None = None
+    contents: dict[int, Contents] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, schema: Schema, groups: np.ndarray) -> Self:
@@ -37,7 +45,9 @@ class Rows:
         if classes:
             targets = np.where(labelled & (targets != UNSEEN), targets, classes).astype(np.int64)
         names = None if ids is None else np.array(ids, object)
-        return cls(schema.values(table), targets, classes, groups, table.lines, names).take(labelled)
+        contents = schema.contents(table if labelled.all() else table.take(labelled))
+        rows = cls(schema.values(table), targets, classes, groups, table.lines, names, contents=contents)
+        return rows.take(labelled)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -69,6 +79,31 @@ class Rows:
         if self.steps:
             return int(self.steps[0].learning.sum())
         return len(self) - int(np.bincount(self.groups).max())
+
+    def encoder(self, columns: Sequence[Column]) -> Encoder:
+        """Learn from these rows how the columns become features."""
+        encoder = Encoder.fit(columns, self.values)
+        if not self.contents:
+            return encoder
+        folds, outcomes = np.argmax(self.folds(_PROJECTION_FOLDS), axis=0), self.outcomes()
+        projections = {
+            at: Projection.fit(contents, self.values[:, at], outcomes, folds)
+            for at, contents in sorted(self.contents.items())
+        }
+        return replace(encoder, projections=projections)
+
+    def outcomes(self) -> np.ndarray:
+        """What regressions fit: the standardised target, or a centred indicator for each common class.
+
+        Two classes need only one.
+        """
+        if not self.classes:
+            return (self.targets[:, None] - self.targets.mean()) / (self.targets.std() or 1)
+        counts = np.bincount(self.targets)
+        present = np.count_nonzero(counts)
+        common = np.argsort(-counts, kind="stable")[: 1 if present == 2 else min(present, _MOST_OUTCOMES)]
+        indicators = self.targets[:, None] == common
+        return indicators - indicators.mean(axis=0)
 
     def splits(self, folds: int) -> list[Split]:
         """The forward steps, or else this many folds."""

@@ -6,11 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from nearkin.search import Index, Neighbors
 from nearkin.search.metrics import MetricName
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.columns.deciding import Names
+from nearkin.tables.columns.projection import RawFeatures
 from nearkin.tables.files.reading import READ_OPTIONS
 from nearkin.workflow import places
 from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
@@ -66,7 +68,11 @@ class Similarity:
             values = self.schema.values(table)
         self._metric, self._scale = metric, scale
         self._space = scaled(Encoder.fit(self.schema.columns, values), values, scale)
-        self.index = Index(self._space.points(values), metric, n_jobs=n_jobs)
+        self._features = {
+            at: RawFeatures.fit(one, len(self.schema.columns) == 1 or scale == "none")
+            for at, one in self.schema.contents(table).items()
+        }
+        self.index = Index(self._place(table, values), metric, n_jobs=n_jobs)
         self._lines, self._names = table.lines, self._name_rows(table)
 
     def neighbors(self, query: Any = None, k: int = 5, **reading: Any) -> pl.DataFrame:
@@ -83,7 +89,7 @@ class Similarity:
             return self.own_neighbors(self._lines, k)
         _check_count(k, len(self._names))
         query, values = read_queries(self.schema, query, self._metric, self._scale, reading)
-        found = self.index.nearest(self._space.points(values), k)
+        found = self.index.nearest(self._place(query, values), k)
         return self._listed(self._name_rows(query), found, k)
 
     def own_neighbors(self, lines: np.ndarray, k: int = 5) -> pl.DataFrame:
@@ -93,6 +99,16 @@ class Similarity:
             return self._listed(self._names, self.index.nearest(None, k), k)
         rows = np.searchsorted(self._lines, lines)
         return self._listed(self._names[rows], self.index.nearest(self._points[rows], k, skip=rows), k)
+
+    def _place(self, table: Table, values: np.ndarray) -> Any:
+        """The rows' points. With no target to choose axes by, texts and vectors are measured whole."""
+        parts = [self._space.points(values)] if len(self._features) < values.shape[1] else []
+        parts += [
+            self._features[at].of(values[:, at], one) for at, one in self.schema.contents(table).items()
+        ]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     @cached_property
     def _points(self) -> np.ndarray:

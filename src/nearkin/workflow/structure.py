@@ -32,7 +32,7 @@ class Structure:
         """The columns of a model that is tuned forward: these, any subject, and the cycles of the date."""
         assert self.timeline is not None
         schema, date = (
-            self.schema if subject is None else self.schema.with_column(subject),
+            self.schema if subject is None else self.schema.with_column(subject, "matches later records"),
             self.timeline.columns[0],
         )
         if date.kind != "date" or date.name not in schema.used:

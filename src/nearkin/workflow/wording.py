@@ -99,4 +99,7 @@ def settings(summary: dict[str, Any]) -> str:
     )
     if chosen["reduce"]:
         columns = f"{chosen['reduce']} principal components of the {columns}"
-    return f"k = {chosen['k']} with {chosen['weights']} weights, by {chosen['metric']} distance on {columns}."
+    text = f"k = {chosen['k']} with {chosen['weights']} weights, by {chosen['metric']} distance on {columns}."
+    return text + " Each neighbour's target is adjusted for how it differs from the row." * bool(
+        chosen.get("adjustment")
+    )

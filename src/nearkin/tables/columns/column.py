@@ -21,10 +21,11 @@ from nearkin.tables.cells.conventions import (
 from nearkin.tables.cells.dates import FIRST_YEAR, parse_dates, show_date
 from nearkin.tables.cells.labels import UNSEEN, are_among, label_codes, label_key
 from nearkin.tables.cells.numbers import parse_numbers
+from nearkin.tables.columns.contents import Contents
 from nearkin.tables.table import Table, TableWarning
 from nearkin.tables.wording import quote
 
-KINDS = ("number", "category", "date")
+KINDS = ("number", "category", "date", "text", "vector")
 _CONVERSIONS: dict[str, Callable[[str], Any]] = {"integer": int, "float": float, "boolean": "true".__eq__}
 
 
@@ -35,7 +36,8 @@ class Column:
     Attributes
     ----------
     name : str
-    kind : {"number", "category", "date"}
+    kind : {"number", "category", "date", "text", "vector"}
+        The value of a text or a vector is a hash of its content.
     levels : tuple of str
         The labels of a category, in sorted order. A cell's value is its position here.
     label_type : {"text", "integer", "float", "boolean"}
@@ -48,6 +50,8 @@ class Column:
         The first of the hundred years that a year of two digits can stand for.
     missing : tuple of str
         The codes that stand for a missing cell, such as "-999".
+    width : int
+        How many numbers a vector has.
     """
 
     name: str
@@ -58,6 +62,7 @@ class Column:
     convention: str = EITHER
     first_year: int = FIRST_YEAR
     missing: tuple[str, ...] = ()
+    width: int = 0
 
     def __post_init__(self) -> None:
         texts = (self.name, self.unit, *self.levels, *self.missing)
@@ -68,6 +73,7 @@ class Column:
             or self.first_year not in range(-9999, 9999)
             or not all(isinstance(text, str) for text in texts)
             or (self.kind == "category") != bool(self.levels)
+            or (self.kind == "vector") != (self.width > 0)
         ):
             raise ValueError(f"The description of the column {quote(self.name)} is not valid.")
 
@@ -85,6 +91,20 @@ class Column:
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Return the column `name` of a table as `read_columns` would."""
         return read_columns(table, {name: self})[name]
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether the values are numbers or dates, which have an order."""
+        return self.kind in ("number", "date")
+
+    @property
+    def has_contents(self) -> bool:
+        """Whether the cells are texts or vectors."""
+        return self.kind in ("text", "vector")
+
+    def contents(self, table: Table, name: str) -> tuple[NDArray[np.float64], Contents]:
+        """Return the values of a column of texts or vectors, and what they stand for."""
+        return Contents.read(table.frame[name], self.width)
 
     def parse(self, table: Table, name: str) -> Parsed:
         """Read numbers or dates under both conventions. A word that is a code counts as an empty cell."""
@@ -117,7 +137,7 @@ class Column:
         """Whether these cells are labels or have this column's type, and so cannot be read in two ways."""
         if self.kind == "date":
             return cells.dtype in (pl.Date, pl.Datetime)
-        return self.kind == "category" or cells.dtype.is_numeric()
+        return self.kind != "number" or cells.dtype.is_numeric()
 
     def _parse(self, cells: pl.Series) -> Parsed:
         return parse_dates(cells, self.first_year) if self.kind == "date" else parse_numbers(cells, self.unit)
@@ -127,8 +147,8 @@ class Column:
         return () if table.missing == {} else self.missing + table.codes(name)
 
     def show(self, value: float) -> str | float | None:
-        """Return one value in the column's own terms; None if it is missing or unseen."""
-        if np.isnan(value) or (self.kind == "category" and value == UNSEEN):
+        """Return one value in the column's own terms; None if it is missing, unseen or a hash."""
+        if np.isnan(value) or self.has_contents or (self.kind == "category" and value == UNSEEN):
             return None
         if self.kind == "category":
             return self.levels[int(value)]
@@ -185,15 +205,15 @@ def read_columns(
     ValueError
         If most of a column's filled cells are such, or if nothing shows how to read them.
     """
-    parsed = {name: column.parse(table, name) for name, column in columns.items() if not column.levels}
+    parsed = {name: column.parse(table, name) for name, column in columns.items() if column.is_quantity}
     conventions = table.conventions
     if conventions is None:
         conventions = settle(tally_columns(table, columns, parsed), table, target)
     values = {}
     for name in columns if target is None else [target]:
         column, convention = columns[name], conventions.get(name, EITHER)
-        if column.levels:
-            values[name] = column.labels(table, name)
+        if not column.is_quantity:
+            values[name] = column.labels(table, name) if column.levels else column.contents(table, name)[0]
             continue
         if len(strays := parsed[name].strays(convention)):
             problem = f"The column {quote(name)} of {table.name} has "

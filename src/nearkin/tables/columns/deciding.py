@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nearkin.tables.columns import identifiers
+from nearkin.tables.columns.column import Column
 from nearkin.tables.columns.inputs import Verdict, as_category, decide_input, labels_of
 from nearkin.tables.columns.quantities import Quantity, read_quantities
 from nearkin.tables.columns.schema import Decision, Schema
@@ -27,7 +28,7 @@ def decide(
     task: str | None = None,
     group: str | int | None = None,
 ) -> Schema:
-    """Decide whether each column is a number, a category or a date, or is to be dropped.
+    """Decide whether each column is a number, a category, a date, a text or a vector, or is to be dropped.
 
     Parameters
     ----------
@@ -83,6 +84,12 @@ def decide(
         else:
             verdicts[name] = decide_input(table, name, quantities.get(name), keep=name in used)
 
+    if not any(verdict.column for verdict in verdicts.values()):  # Then text is all that there is to go by.
+        for name, verdict in verdicts.items():
+            if verdict.may_help or (
+                target is None and verdict.is_id and name not in quantities and name != group
+            ):
+                verdicts[name] = Verdict(Column(name, "text"), verdict.reason)
     columns = tuple(verdict.column for verdict in verdicts.values() if verdict.column)
     if not columns:
         reasons = "".join(
@@ -94,14 +101,16 @@ def decide(
         raise ValueError(f"{table.name} has no column to measure distances on.{reasons}{advice}")
     decisions = tuple(
         Decision(name, column.kind if column else "dropped", reason)
-        for name, (column, reason, _) in verdicts.items()
+        for name, (column, reason, *_) in verdicts.items()
     )
     ids = [name for name, verdict in verdicts.items() if verdict.is_id]
     id_name = max(ids, key=identifiers.is_named_as_id, default=None)
     kept = [quantities[c.name] for c in (*columns, goal.column) if c and c.name in quantities and c.missing]
     notes = _describe_codes(kept) if table.missing is None else ()
+    texts = tuple(name for name, verdict in verdicts.items() if verdict.may_help)
+    header = tuple(table.columns)
     return Schema(
-        columns, goal.column, goal.reason, id_name, decisions, tuple(table.columns), table.has_header, notes
+        columns, goal.column, goal.reason, id_name, decisions, header, table.has_header, notes, texts=texts
     )
 
 

@@ -1,7 +1,7 @@
 """Turn the values of a table's columns into the matrix that is searched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from nearkin.tables.cells.labels import UNSEEN
 from nearkin.tables.columns.column import Column
+from nearkin.tables.columns.contents import Contents
+from nearkin.tables.columns.projection import Projection
 from nearkin.tables.limits import MAX_CATEGORIES
 
 OWN_FEATURES = 32  # the commonest levels of a category get a feature each
@@ -40,26 +42,42 @@ class Encoder:
     ----------
     parts : tuple
         For each column, its median, or the codes of its levels with the commonest first.
+    projections : dict
+        By position, how each column of texts or vectors becomes features. Any other gets none.
     """
 
-    parts: tuple[float | tuple[int, ...], ...]
+    parts: tuple[float | tuple[int, ...] | None, ...]
+    projections: dict[int, Projection] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> Encoder:
         """Learn the medians and levels from some rows of `Schema.values`, in any order."""
         each = zip(columns, values.T, _medians(values).tolist(), strict=True)
-        return cls(tuple(_levels(cells) if column.levels else median for column, cells, median in each))
+        return cls(
+            tuple(
+                _levels(cells) if c.levels else median if c.is_quantity else None for c, cells, median in each
+            )
+        )
 
     @cached_property
     def source(self) -> NDArray[np.intp]:
         """For each feature, the position of the column that it comes from."""
-        widths = [self._points[at].shape[1] if at in self._points else 1 for at in range(len(self.parts))]
+        widths = np.array([part is not None for part in self.parts], np.intp)
+        for at, places in (self._points | {at: one.places for at, one in self.projections.items()}).items():
+            widths[at] = places.shape[1]
         return np.repeat(np.arange(len(self.parts)), widths)
 
     @cached_property
     def numeric(self) -> NDArray[np.bool_]:
-        """For each feature, whether it is a number or date, and not part of a category."""
-        return ~np.isin(self.source, list(self._points))
+        """For each feature, whether it is a number or date, and not part of a category, text or vector."""
+        return ~np.isin(self.source, [*self._points, *self.projections])
+
+    def with_places(self, values: NDArray[np.float64], contents: dict[int, Contents]) -> NDArray[np.float64]:
+        """Append the features of a later table's texts and vectors, which their values alone do not give."""
+        places = [
+            projection.place(values[:, at], contents[at]) for at, projection in self.projections.items()
+        ]
+        return np.hstack([values, *places]) if places else values
 
     def fill(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the values with each missing number replaced by its column's median."""
@@ -69,23 +87,28 @@ class Encoder:
         self, values: NDArray[np.float64], wanted: NDArray[np.intp] | None = None
     ) -> NDArray[np.float64]:
         """Return the features of some rows of `Schema.values`: all, or the `wanted` ones in rising order."""
+        values, appended = values[:, : len(self.parts)], values[:, len(self.parts) :]
         filled = self.fill(values)
-        if wanted is None and not self._points:
+        if wanted is None and self._is_plain:
             return filled
         wanted = np.arange(len(self.source)) if wanted is None else wanted
-        sources, numeric = self.source[wanted], self.numeric[wanted]
+        sources = self.source[wanted]
         features = filled.take(sources, axis=1)
         if self._points:
             ranks, starts, counts, points, offsets, slots = self._lookup
             codes = np.fmax(values[:, list(self._points)], _MISSING).astype(np.intp) - _MISSING
             rows = ranks[starts + np.minimum(codes, counts - 1)]
-            features[:, ~numeric] = points[
-                rows.take(slots[sources[~numeric]], axis=1) + offsets[wanted[~numeric]]
-            ]
+            chosen = self._of_levels[wanted]
+            features[:, chosen] = points[rows.take(slots[sources[chosen]], axis=1) + offsets[wanted[chosen]]]
+        if self.projections:
+            if not appended.shape[1]:
+                appended = np.hstack([one.place(values[:, at]) for at, one in self.projections.items()])
+            projected = ~(self.numeric | self._of_levels)
+            features[:, projected[wanted]] = appended[:, np.isin(np.flatnonzero(projected), wanted)]
         return features
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the encoder as data that JSON can hold."""
+        """Return the `parts` as data that JSON can hold."""
         return {"parts": [list(part) if isinstance(part, tuple) else part for part in self.parts]}
 
     @classmethod
@@ -93,14 +116,15 @@ class Encoder:
         """Rebuild an encoder from `to_dict`'s data, raising ValueError if that is damaged."""
         try:
             parts = [
-                tuple(map(int, part)) if isinstance(part, list) else float(part) for part in data["parts"]
+                tuple(map(int, part)) if isinstance(part, list) else None if part is None else float(part)
+                for part in data["parts"]
             ]
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"The description of the features is not valid ({error!r}).") from None
         if not all(
             all(_MISSING <= code <= MAX_CATEGORIES for code in part)
             if isinstance(part, tuple)
-            else np.isfinite(part)
+            else part is None or np.isfinite(part)
             for part in parts
         ):
             raise ValueError("The description of the features is not valid (a value is out of range).")
@@ -108,7 +132,15 @@ class Encoder:
 
     @cached_property
     def _medians(self) -> NDArray[np.float64]:
-        return np.array([0.0 if isinstance(part, tuple) else part for part in self.parts])
+        return np.array([0.0 if part is None or isinstance(part, tuple) else part for part in self.parts])
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return len(self.source) == len(self.parts) and bool(self.numeric.all())
+
+    @cached_property
+    def _of_levels(self) -> NDArray[np.bool_]:
+        return np.isin(self.source, list(self._points))
 
     @cached_property
     def _points(self) -> dict[int, NDArray[np.float64]]:
@@ -118,14 +150,14 @@ class Encoder:
     def _lookup(self) -> _Lookup:
         ranks, counts = [], []
         for at in self._points:
-            levels = np.atleast_1d(self.parts[at]).astype(np.intp) - _MISSING
+            levels = np.array(self.parts[at], np.intp) - _MISSING
             # The last entry serves every higher code.
             ranks.append(np.full(levels.max(initial=UNSEEN - _MISSING) + 2, len(levels)))
             ranks[-1][levels] = np.arange(len(levels))
             counts.append(len(ranks[-1]))
         by_feature = [feature for points in self._points.values() for feature in points.T]
         offsets = np.zeros(len(self.source), np.intp)
-        offsets[~self.numeric] = np.cumsum([0, *map(len, by_feature[:-1])])
+        offsets[self._of_levels] = np.cumsum([0, *map(len, by_feature[:-1])])
         slots = np.searchsorted(list(self._points), np.arange(len(self.parts)))
         starts = np.cumsum(counts) - counts
         return _Lookup(

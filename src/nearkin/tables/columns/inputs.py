@@ -9,6 +9,7 @@ from nearkin.tables.cells.conventions import EITHER
 from nearkin.tables.cells.dates import show_date
 from nearkin.tables.cells.labels import are_among, as_text, find_levels, is_plain
 from nearkin.tables.cells.numbers import find_unit, parse_numbers
+from nearkin.tables.cells.vectors import vector_width
 from nearkin.tables.columns import identifiers
 from nearkin.tables.columns.column import Column, describe_strays
 from nearkin.tables.columns.quantities import Quantity
@@ -18,15 +19,18 @@ from nearkin.tables.wording import count, quote
 
 
 class Verdict(NamedTuple):
-    """A column, or None if it is dropped, and the reason."""
+    """A column, or None if it is dropped, and the reason. A dropped text `may_help` to predict."""
 
     column: Column | None
     reason: str
     is_id: bool = False
+    may_help: bool = False
 
 
 def decide_input(table: Table, name: str, quantity: Quantity | None, keep: bool) -> Verdict:
     """Decide a column; with `keep`, looking like an id or free text does not drop it."""
+    if quantity is None and (width := vector_width(table.frame[name])):
+        return Verdict(Column(name, "vector", width=width), f"{width:,} numbers in each cell")
     if not is_plain(table.frame[name]):
         return Verdict(None, "holds lists, records or bytes")
     if quantity is None:
@@ -76,9 +80,16 @@ def labels_of(table: Table, name: str, codes: tuple[str, ...]) -> pl.Series:
 
 def _decide_text(table: Table, name: str, keep: bool, why: str = "") -> Verdict:
     text = labels_of(table, name, table.codes(name))
-    if not keep and (found := identifiers.text_as_id(name, text.drop_nulls())):
+    filled = text.drop_nulls()
+    if found := identifiers.text_as_id(name, filled):
         reason, is_id = found
-        return Verdict(None, f"{reason}; {why}" if why else reason, is_id)
+        if not keep:
+            # The digits of a serial number can give away a target that the rows were sorted by.
+            is_serial = identifiers.is_named_as_id(name) or (is_id and reason.startswith("ids"))
+            return Verdict(None, f"{reason}; {why}" if why else reason, is_id, not is_serial)
+        has_many = filled.n_unique() > max(identifiers.FEW_CODES, len(filled) / 2)
+        if has_many or not reason.startswith("ids"):
+            return Verdict(Column(name, "text"), reason)
     return as_category(table, name, text, why)
 
 

@@ -21,7 +21,7 @@ class RecordReader:
         self._columns = columns
         self._codes = {c.name: {level: code for code, level in enumerate(c.levels)} for c in columns}
         self._missing = {
-            c.name: c.code_values(c.missing, c.convention).tolist() for c in columns if not c.levels
+            c.name: c.code_values(c.missing, c.convention).tolist() for c in columns if c.is_quantity
         }
 
     def values(self, record: Mapping[str, Any]) -> np.ndarray | None:
@@ -32,6 +32,8 @@ class RecordReader:
             return None
 
     def _value(self, column: Column, cell: Any) -> float:
+        if column.has_contents:
+            raise ValueError
         cell = cell.item() if isinstance(cell, np.number) else cell
         kind = type(cell)
         if cell is None or (kind is float and cell != cell):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearkin.tables.cells.labels import UNSEEN, as_text, spellings
 from nearkin.tables.columns.calendar import cycle_column, cycle_values
 from nearkin.tables.columns.column import Column, read_columns, settle, tally_columns
+from nearkin.tables.columns.contents import Contents
 from nearkin.tables.columns.records import RecordReader
 from nearkin.tables.files.reading import read, read_batches, rereadable
 from nearkin.tables.table import Table, TableWarning
@@ -20,7 +21,7 @@ from nearkin.tables.wording import count, listing, quote
 
 
 class Decision(NamedTuple):
-    """What one column is ("number", "category", "date" or "dropped"), and why."""
+    """What one column is ("number", "category", "date", "text", "vector" or "dropped"), and why."""
 
     name: str
     kind: str
@@ -50,6 +51,8 @@ class Schema:
         What was assumed about the cells, in plain sentences.
     cycles : tuple of (str, str)
         The last of the `columns` are not in the table: each is a cycle, such as "weekday", of a date column.
+    texts : tuple of str
+        The dropped columns of text that `fit` should try.
     """
 
     columns: tuple[Column, ...]
@@ -61,6 +64,7 @@ class Schema:
     has_header: bool
     notes: tuple[str, ...] = ()
     cycles: tuple[tuple[str, str], ...] = ()
+    texts: tuple[str, ...] = ()
 
     @property
     def task(self) -> str | None:
@@ -90,12 +94,16 @@ class Schema:
             Decision(d.name, "dropped", reasons[d.name]) if d.name in reasons else d for d in self.decisions
         )
         columns = tuple(column for column in self.columns if column.name not in reasons)
-        return replace(self, columns=columns, decisions=tuple(decisions))
+        texts = tuple(name for name in self.texts if name not in reasons)
+        return replace(self, columns=columns, decisions=tuple(decisions), texts=texts)
 
-    def with_column(self, column: Column) -> Schema:
+    def with_column(self, column: Column, why: str) -> Schema:
         """Return the schema with a dropped column in use, after the others."""
-        decisions = (d._replace(kind=column.kind) if d.name == column.name else d for d in self.decisions)
-        return replace(self, columns=(*self.columns, column), decisions=tuple(decisions))
+        name, texts = column.name, tuple(text for text in self.texts if text != column.name)
+        decisions = (
+            Decision(name, column.kind, f"{d.reason}; {why}") if d.name == name else d for d in self.decisions
+        )
+        return replace(self, columns=(*self.columns, column), decisions=tuple(decisions), texts=texts)
 
     def with_cycles(self, date: str, cycles: Sequence[str]) -> Schema:
         """Return the schema with a further column for each of these cycles of the column `date`."""
@@ -148,6 +156,13 @@ class Schema:
                 warnings.warn(problem, TableWarning, stacklevel=2)
         return self.add_cycles(np.ascontiguousarray(values.T))
 
+    def contents(self, table: Table) -> dict[int, Contents]:
+        """Return the texts and vectors of a table, by the positions of their columns."""
+        if not any(column.has_contents for column in self.columns):
+            return {}
+        named = enumerate(self._find_columns(table).items())
+        return {at: column.contents(table, name)[1] for at, (name, column) in named if column.has_contents}
+
     def record_values(self, record: Mapping[str, Any]) -> NDArray[np.float64] | None:
         """Return the `values` of one record, or None unless its names and cells are plain to read."""
         values = self._record_reader.values(record)
@@ -196,6 +211,7 @@ class Schema:
                 has_header=bool(data["has_header"]),
                 notes=tuple(map(str, data.get("notes", ()))),
                 cycles=tuple((str(date), str(cycle)) for date, cycle in data.get("cycles", ())),
+                texts=tuple(map(str, data.get("texts", ()))),
             )
         except (KeyError, TypeError) as error:
             raise ValueError(f"The description of the columns is not valid ({error!r}).") from None

@@ -58,7 +58,7 @@ def find_subject(
     """Return the likeliest subject, if any. `features` are columns that the user asked to measure."""
     assert schema.target is not None
     columns = {
-        c.name: _Cells(cells, bool(c.levels)) for c, cells in zip(schema.columns, values.T, strict=True)
+        c.name: _Cells(cells, not c.is_quantity) for c, cells in zip(schema.columns, values.T, strict=True)
     }
     columns |= {name: _unused(table.frame[name]) for name in schema.dropped if is_plain(table.frame[name])}
     dates = {column.name for column in schema.columns if column.kind == "date"}

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -88,6 +89,9 @@ def _from_cells(cells: Any) -> pl.Series:
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
         cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
+    if types and types <= {np.ndarray, list, tuple}:
+        with suppress(ValueError, TypeError):  # Anything but lists of numbers is taken as text below.
+            return pl.Series([None if c is None else pl.Series(np.asarray(c, np.float64)) for c in cells])
     if types == {int, float}:
         return pl.Series(cells, dtype=pl.Float64)
     if types in ({str}, {bool}, {float}) or (types == {int} and all(abs(c or 0) < 2**63 for c in cells)):

@@ -7,7 +7,7 @@ as the weights move: among the rows outside the query's group, or the earlier on
 """
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from scipy import sparse
 from nearkin.search import Index
 from nearkin.tables import Encoder
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.spaces.curves import starting_curves, varying
+from nearkin.workflow.spaces.curves import Curves, starting_curves, varying
 from nearkin.workflow.spaces.loss import Batch, gradient, padded
 from nearkin.workflow.spaces.scaling import scaled
 from nearkin.workflow.spaces.space import Space, features_of, sources_of
@@ -27,7 +27,6 @@ Indexer = Callable[[np.ndarray], Index]  # indexes points under that metric
 _ROUNDS = 8
 _COLUMN_PENALTY = 6.0
 _RAMP_PENALTY = 14.0
-_TREND_CLASSES = 32
 _TREND_FOLDS = 5
 _FEW_GROUPS = 0.75  # for each row
 _SHARPNESS = 5.0
@@ -65,15 +64,29 @@ class _Terms(NamedTuple):
         return (self.axis[:, None] == np.arange(self.axis.max() + 1)) * weights[:, None]
 
 
+class Design(NamedTuple):
+    """What is learned from: the curves, each row's height on each of their ramps, and its outcomes."""
+
+    curves: Curves
+    heights: np.ndarray
+    outcomes: np.ndarray
+
+    @classmethod
+    def of(cls, encoder: Encoder, rows: Rows) -> Self | None:
+        """None if there is nothing to learn."""
+        features = features_of(encoder, rows.values, np.arange(len(sources_of(encoder))))
+        if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
+            return None
+        numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))
+        curves = starting_curves(features, numeric, outcomes := rows.outcomes())
+        return cls(curves, curves.ramps.heights(features) * curves.slopes, outcomes)
+
+
 def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> Space:
     """Return the space in which these rows best predict each other, or the standard one if none varies."""
-    features = features_of(encoder, rows.values, np.arange(len(sources_of(encoder))))
-    outcomes = _outcomes(rows)
-    if rows.others < 3 or not np.ptp(rows.targets) or not varying(features).any():
+    if not (design := Design.of(encoder, rows)):
         return scaled(encoder, rows.values, "standard")
-    numeric = np.pad(encoder.numeric, (0, features.shape[1] - len(encoder.numeric)))
-    ramps, slopes, axis = starting_curves(features, numeric, outcomes)
-    heights = ramps.heights(features) * slopes
+    (ramps, slopes, axis), heights, outcomes = design
     # Leaving one row out is no test where its subject's other rows, or the next day's, stay in.
     are_tied = rows.steps or len(np.unique(rows.groups)) < _FEW_GROUPS * len(rows)
     trend = fit_trend(heights, axis, outcomes, rows.splits(_TREND_FOLDS) if are_tied else [])
@@ -90,17 +103,6 @@ def learned(encoder: Encoder, rows: Rows, effort: Effort, index_of: Indexer) -> 
     axes = _without_negligible(terms, terms.axes(weights))
     by_ramp = axes[: len(axis)] + emphasis * trend.slopes @ axes[len(axis) :]
     return Space(encoder, ramps, sparse.csr_array(by_ramp.T * slopes))
-
-
-def _outcomes(rows: Rows) -> np.ndarray:
-    """The standardised target, or a centred indicator for each common class (one, if there are two)."""
-    if not rows.classes:
-        return (rows.targets[:, None] - rows.targets.mean()) / (rows.targets.std() or 1)
-    counts = np.bincount(rows.targets)
-    present = np.count_nonzero(counts)
-    common = np.argsort(-counts, kind="stable")[: 1 if present == 2 else min(present, _TREND_CLASSES)]
-    indicators = rows.targets[:, None] == common
-    return indicators - indicators.mean(axis=0)
 
 
 def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, index_of: Indexer) -> np.ndarray:

@@ -84,8 +84,15 @@ class Space:
         moved = np.abs(moves @ steps)
         terms = _fractions(gaps, gaps.max(axis=0)) ** power
         parts = _fractions(moved, _sums(moved, axis, len(gaps))[axis]) * terms[axis]
-        by_column = _sums(parts, column, values.shape[1])
+        by_column = _sums(parts, column, len(self.encoder.parts))
         return _fractions(by_column, by_column.sum(axis=0)).T
+
+    def moves(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """In a space of one axis: how far each column puts `values[i]` beyond `others[i]`."""
+        moves, _, column = self._moves
+        return _sums(
+            moves @ (self._heights(values) - self._heights(others)).T, column, len(self.encoder.parts)
+        ).T
 
     @cached_property
     def columns(self) -> list[int]:

@@ -1,7 +1,8 @@
-"""The trend: the direction in which the target grows, as a further axis of the space.
+"""The trend: a ridge regression of the target on the ramps.
 
 Where many columns each matter a little, no weighting of single columns finds rows with a like target. Their
-sum does. It is fitted by ridge regression on the ramps, and only ever chooses neighbours: they still vote.
+sum does, so the trend is a further axis of the learned space. It also says by how much to adjust a
+neighbour's target. It never predicts by itself: the neighbours still vote.
 """
 
 from collections.abc import Sequence
@@ -15,10 +16,15 @@ _PENALTIES = np.logspace(-4, 1, 11)
 
 
 class Trend(NamedTuple):
-    """Slopes of shape (ramps, outcomes), and where each row would lie had it been left out of the fit."""
+    """Slopes of shape (ramps, outcomes), and where each row would lie had it been left out of the fit.
+
+    `by_split` has the slopes from each split's learning rows. Times `unit`, all are in the outcomes' units.
+    """
 
     slopes: np.ndarray
     left_out: np.ndarray
+    by_split: list[np.ndarray]
+    unit: float
 
 
 def fit_trend(
@@ -30,36 +36,24 @@ def fit_trend(
     """
     together = axis[:, None] == axis
     prior = np.linalg.cholesky(together + np.eye(len(axis)) * (together.sum(axis=0) > 1))
-    basis, gains = _ridge(heights, prior)
-    projected = heights @ basis
-    moments = projected.T @ outcomes
-    if splits:
-        errors = np.zeros((len(heights), len(_PENALTIES), outcomes.shape[1]))
-        for split in splits:
-            errors[split.checked] = _split_errors(heights, outcomes, prior, split)
-    else:
-        leverages = np.square(projected) @ gains.T + 1 / len(heights)
-        errors = (outcomes[:, None] - _fitted(projected, gains, moments)) / (1 - leverages[:, :, None])
+    slopes, basis, gains = _ridge(heights, outcomes, prior)
+    errors, by_split = np.zeros((len(heights), *slopes.shape[1:])), []
+    for learning, checked in splits:
+        inputs, wanted = (table - table[learning].mean(axis=0) for table in (heights, outcomes))
+        by_split.append(_ridge(inputs[learning], wanted[learning], prior)[0])
+        errors[checked] = wanted[checked, None] - np.tensordot(inputs[checked], by_split[-1], 1)
+    if not splits:
+        leverages = np.square(heights @ basis) @ gains + 1 / len(heights)
+        errors = (outcomes[:, None] - np.tensordot(heights, slopes, 1)) / (1 - leverages[:, :, None])
     best = np.square(errors).sum(axis=(0, 2)).argmin()
-    slopes = basis @ (gains[best, :, None] * moments)
-    unit = np.sqrt((heights @ slopes).var(axis=0).sum() * outcomes.shape[1]) or 1.0
-    return Trend(slopes / unit, (outcomes - errors[:, best]) / unit)
+    unit = np.sqrt((heights @ slopes[:, best]).var(axis=0).sum() * outcomes.shape[1]) or 1.0
+    left_out = (outcomes - errors[:, best]) / unit
+    return Trend(slopes[:, best] / unit, left_out, [one[:, best] / unit for one in by_split], unit)
 
 
-def _ridge(heights: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A basis in which the regression is diagonal, and each direction's gain under each penalty."""
+def _ridge(heights: np.ndarray, outcomes: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The slopes by ramp, penalty and outcome; a basis that makes the fit diagonal; and its gains."""
     variances, directions = np.linalg.eigh(prior.T @ (heights.T @ heights) @ prior)
-    return prior @ directions, 1 / (variances.clip(0) + len(heights) * _PENALTIES[:, None])
-
-
-def _fitted(projected: np.ndarray, gains: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """The fitted outcomes, of shape (rows, penalties, outcomes)."""
-    slopes = (gains.T[:, :, None] * moments[:, None]).reshape(len(moments), -1)
-    return (projected @ slopes).reshape(len(projected), len(_PENALTIES), -1)
-
-
-def _split_errors(heights: np.ndarray, outcomes: np.ndarray, prior: np.ndarray, split: Split) -> np.ndarray:
-    heights, outcomes = (table - table[split.learning].mean(axis=0) for table in (heights, outcomes))
-    basis, gains = _ridge(known := heights[split.learning], prior)
-    moments = basis.T @ (known.T @ outcomes[split.learning])
-    return outcomes[split.checked, None] - _fitted(heights[split.checked] @ basis, gains, moments)
+    basis, gains = prior @ directions, 1 / (variances.clip(0)[:, None] + len(heights) * _PENALTIES)
+    moments = basis.T @ (heights.T @ outcomes)
+    return np.tensordot(basis, gains[:, :, None] * moments[:, None], 1), basis, gains

@@ -43,7 +43,7 @@ class Archive:
     def folder(self, name: str) -> Archive:
         """The same archive, reading its arrays from a folder."""
         inner = copy.copy(self)
-        inner._folder = name
+        inner._folder += name
         return inner
 
     def __contains__(self, array: str) -> bool:
@@ -66,12 +66,24 @@ class Archive:
             raise ValueError(f"{name} has the wrong type or shape")
         return np.frombuffer(content, dtype, offset=header.tell()).reshape(found)
 
+    def positions(self, name: str, limit: int, count: int | None) -> np.ndarray:
+        """Whole numbers below `limit`. Compiled code indexes with them unchecked."""
+        positions = self.array(name, np.int64, count)
+        require(positions.min() >= 0 and positions.max() < limit, name)
+        return positions
+
     def _read(self, name: str) -> bytes:
         part = self._zip.getinfo(name)
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"{name} is packed in an unknown way")
         with self._zip.open(part) as member:
             return member.read(part.file_size)
+
+
+def require(holds: bool, what: str) -> None:
+    """Refuse a part of the file unless something holds for it."""
+    if not holds:
+        raise ValueError(f"{what} is not valid")
 
 
 def check_size(what: str, size: int, limit: int = MAX_UNPACKED_BYTES) -> None:

@@ -4,26 +4,29 @@ from dataclasses import asdict, replace
 from typing import Any, BinaryIO
 
 import numpy as np
-from scipy import sparse
+import polars as pl
 
 from nearkin import rules
 from nearkin.search.execution.threads import thread_count
-from nearkin.tables import Encoder, Schema
+from nearkin.tables import Schema
 from nearkin.tables.columns.calendar import CYCLES
+from nearkin.tables.columns.contents import Contents
 from nearkin.workflow import wording
 from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.options import checked_count, checked_metric, checked_name
 from nearkin.workflow.predictor import MOST_LISTED_CLASSES, Predictor, Settings
 from nearkin.workflow.probabilities import Calibrator, Threshold
 from nearkin.workflow.rows import Rows
-from nearkin.workflow.spaces.space import Ramps, Space, sources_of
-from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size, pack
+from nearkin.workflow.spaces.space import Space
+from nearkin.workflow.storage import spaces
+from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size, pack, require
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
 
 FORMAT = "nearkin-model"
 VERSION = 2
+_ADJUSTER = "adjuster/"
 _RETURNING = "returning/"  # the folder of the arrays for later records of known subjects
 
 
@@ -37,6 +40,7 @@ def write(file: BinaryIO, fitted: Fitted) -> None:
         **document,
         "summary": fitted.summary,
         "ids": None if ids is None else ids.tolist(),
+        "texts": {at: one.cells.tolist() for at, one in fitted.training.contents.items() if one.is_text},
     }
     if fitted.returning:
         document["returning"], own = _contents(fitted.returning)
@@ -46,7 +50,7 @@ def write(file: BinaryIO, fitted: Fitted) -> None:
 
 def _contents(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     predictor = fitted.predictor
-    rows, space, slopes = predictor.rows, predictor.space, predictor.space.slopes
+    rows, space, adjuster = predictor.rows, predictor.space, predictor.adjuster
     check_size("model's index", _index_bytes(rows, space))
     document = {
         "schema": fitted.schema.to_dict(),
@@ -61,10 +65,13 @@ def _contents(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "targets": rows.targets,
         "groups": rows.groups,
         "lines": rows.lines,
-        **{f"ramp_{name}": array for name, array in space.ramps._asdict().items()},
-        "slope_values": slopes.data,
-        "slope_ramps": slopes.indices,
-        "slope_offsets": slopes.indptr,
+        **spaces.arrays(space),
+        **spaces.projection_arrays(space.encoder),
+        **(
+            {f"{_ADJUSTER}{name}": array for name, array in spaces.arrays(adjuster).items()}
+            if adjuster
+            else {}
+        ),
         **{
             f"held_out_{name}": array
             for name, array in fitted.held_out._asdict().items()
@@ -80,7 +87,7 @@ def read(file: BinaryIO, name: str, n_jobs: int | None) -> Fitted:
     try:
         archive = Archive(file)
         document = archive.document()
-        _require(document["format"] == FORMAT, "the format's name")
+        require(document["format"] == FORMAT, "the format's name")
         version = checked_count("version", document["version"])
         if version <= VERSION:
             return _whole(archive, document, n_jobs)
@@ -99,35 +106,42 @@ def _whole(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fi
     returning = _parts(archive.folder(_RETURNING), document | document["returning"], n_jobs)
     *shared, subject = returning.schema.inputs
     fits = tuple(shared) == fitted.schema.columns and returning.target == fitted.target and subject.levels
-    _require(bool(fits) and len(returning.training) == len(fitted.training), "the model for known subjects")
-    _require(set(fitted.summary["time"]) <= set(fitted.schema.used), "the time")
+    require(bool(fits) and len(returning.training) == len(fitted.training), "the model for known subjects")
+    require(set(fitted.summary["time"]) <= set(fitted.schema.used), "the time")
     return replace(fitted, returning=returning)
 
 
 def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fitted:
     schema = Schema.from_dict(document["schema"])
-    _require(all(date in schema.used and cycle in CYCLES for date, cycle in schema.cycles), "a cycle")
+    require(all(date in schema.used and cycle in CYCLES for date, cycle in schema.cycles), "a cycle")
     rows = _rows(archive, schema, document["ids"])
-    space = _space(archive, schema, Encoder.from_dict(document["encoder"]))
+    encoder = spaces.read_encoder(archive, schema, document["encoder"])
+    texts = {
+        at: _texts(document["texts"][str(at)]) for at, c in enumerate(schema.columns) if c.kind == "text"
+    }
+    rows, space = replace(rows, contents=texts), spaces.read_space(archive, encoder)
     check_size("model's index", _index_bytes(rows, space))
     calibration = Calibration(**{name: float(value) for name, value in document["calibration"].items()})
-    _require(all(value >= 0 for value in asdict(calibration).values()), "the calibration")
+    require(all(value >= 0 for value in asdict(calibration).values()), "the calibration")
     predictor = Predictor(rows, space, _settings(document["settings"], len(rows)), n_jobs)
+    if predictor.settings.adjustment:
+        predictor.adjuster = spaces.read_space(archive.folder(_ADJUSTER), encoder)
+        require(not rows.classes and predictor.adjuster.slopes.shape[0] == 1, "the adjuster")
     predictor.calibrator = Calibrator(
         **{name: float(x) for name, x in document.get("calibrator", {}).items()}
     )
-    _require(
+    require(
         bool(np.isfinite(predictor.calibrator).all()) and predictor.calibrator.smoothing >= 0,
         "the calibrator",
     )
     if threshold := document.get("threshold"):
         predictor.threshold = Threshold(int(threshold["positive"]), float(threshold["probability"]))
-        _require(rows.classes == 2 and predictor.threshold.positive in (0, 1), "the threshold")
+        require(rows.classes == 2 and predictor.threshold.positive in (0, 1), "the threshold")
     return Fitted(schema, predictor, calibration, _held_out(archive, rows), document["summary"])
 
 
 def _held_out(archive: Archive, rows: Rows) -> HeldOut:
-    scored = _positions(archive, "held_out_rows", len(rows), None)
+    scored = archive.positions("held_out_rows", len(rows), None)
     held_out = HeldOut(scored, _targets(archive, "held_out_predictions", rows.classes, len(scored)))
     if "held_out_support" not in archive:
         return held_out
@@ -148,32 +162,20 @@ def _rows(archive: Archive, schema: Schema, ids: list[str] | None) -> Rows:
     count, classes = len(values), len(schema.target.levels)
     schema.target.decode(range(classes))
     for column, cells in zip(schema.columns, values.T, strict=True):
-        _require(not column.levels or not ((cells < 0) | (cells >= len(column.levels))).any(), "a category")
-    _require(ids is None or len(ids) == count, "the list of ids")
+        require(not column.levels or not ((cells < 0) | (cells >= len(column.levels))).any(), "a category")
+    require(ids is None or len(ids) == count, "the list of ids")
     return Rows(
         values,
         _targets(archive, "targets", classes, count),
         classes,
-        _positions(archive, "groups", count, count),
+        archive.positions("groups", count, count),
         archive.array("lines", np.int64, count),
         None if ids is None else np.array([str(name) for name in ids], object),
     )
 
 
-def _space(archive: Archive, schema: Schema, encoder: Encoder) -> Space:
-    kinds = [isinstance(part, tuple) for part in encoder.parts]
-    _require(kinds == [bool(column.levels) for column in schema.columns], "the encoder")
-    feature = _positions(archive, "ramp_feature", len(sources_of(encoder)), None)
-    _require(bool((np.diff(feature) >= 0).all()), "ramp_feature")
-    ramps = Ramps(
-        feature, *(archive.array(f"ramp_{name}", np.float64, len(feature)) for name in Ramps._fields[1:])
-    )
-    values = archive.array("slope_values", np.float64, None)
-    columns = _positions(archive, "slope_ramps", len(feature), len(values))
-    offsets = _positions(archive, "slope_offsets", len(values) + 1, None)
-    _require(bool((np.diff(offsets) >= 0).all()), "slope_offsets")
-    slopes = sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, len(feature)), copy=True)
-    return Space(encoder, ramps, slopes)
+def _texts(cells: list[str]) -> Contents:
+    return Contents.read(pl.Series(cells, dtype=pl.String), 0)[1]
 
 
 def _settings(fields: dict[str, Any], rows: int) -> Settings:
@@ -181,14 +183,14 @@ def _settings(fields: dict[str, Any], rows: int) -> Settings:
     checked_metric(settings.metric)
     checked_name("weights", settings.weights, rules.WEIGHTINGS)
     checked_name("tie_break", settings.tie_break, rules.TIE_BREAKS)
-    _require(checked_count("seed", settings.seed, least=0) < 2**32, "the seed")
-    _require(rules.search_size(checked_count("k", settings.k), settings.weights) <= rows, "k")
+    require(checked_count("seed", settings.seed, least=0) < 2**32, "the seed")
+    require(rules.search_size(checked_count("k", settings.k), settings.weights) <= rows, "k")
     return settings
 
 
 def _check_summary(summary: dict[str, Any], classes: int) -> None:
     """Use the summary as a model does, so that a damaged one fails now."""
-    _require(len(summary.get("labels", ())) == classes, "the list of classes")
+    require(len(summary.get("labels", ())) == classes, "the list of classes")
     Goal.from_summary(summary)
     for words in (wording.headline, wording.held_out, wording.classes, wording.settings):
         words(summary)
@@ -196,19 +198,7 @@ def _check_summary(summary: dict[str, Any], classes: int) -> None:
 
 def _targets(archive: Archive, name: str, classes: int, count: int) -> np.ndarray:
     if classes:
-        return _positions(archive, name, classes, count)
+        return archive.positions(name, classes, count)
     targets = archive.array(name, np.float64, count)
-    _require(bool(np.isfinite(targets).all()), name)
+    require(bool(np.isfinite(targets).all()), name)
     return targets
-
-
-def _positions(archive: Archive, name: str, limit: int, count: int | None) -> np.ndarray:
-    """Whole numbers below `limit`. Compiled code indexes with them unchecked."""
-    positions = archive.array(name, np.int64, count)
-    _require(positions.min() >= 0 and positions.max() < limit, name)
-    return positions
-
-
-def _require(holds: bool, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} is not valid")

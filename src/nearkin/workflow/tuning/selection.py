@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.rules import Scorer
 from nearkin.search import Index
 from nearkin.search.metrics import MetricName
-from nearkin.tables import Column, Encoder
+from nearkin.tables import Column
 from nearkin.workflow.options import LEARNED, Options
 from nearkin.workflow.predictor import Predictor, Settings
 from nearkin.workflow.rows import Rows
@@ -55,7 +55,7 @@ class SpaceSelection:
         tracker: ProgressTracker,
     ) -> None:
         self._rows, self._options, self._scorer, self._tracker = rows, options, steadier(scorer), tracker
-        self._encoder = Encoder.fit(columns, rows.values)
+        self._encoder = rows.encoder(columns)
         splits = [split._replace(checked=split.checked[:_MOST_IN_A_FOLD]) for split in rows.splits(_FOLDS)]
         enough = 1 + np.searchsorted(np.cumsum([len(split.checked) for split in splits]), _ENOUGH_CHECKED)
         # Periods differ more than folds do, so every step counts.

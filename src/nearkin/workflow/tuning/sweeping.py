@@ -1,6 +1,8 @@
 """Score every k and weighting of a space from one leave-one-out search."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from nearkin.rules import Scorer
 from nearkin.search import Neighbors
 from nearkin.workflow.forward import Split
 from nearkin.workflow.predictor import Predictor
+from nearkin.workflow.spaces.adjusting import Appraiser
 from nearkin.workflow.tuning.goal import steadier
 
 
@@ -49,7 +52,25 @@ class Sweep:
             predictor.search_held_out(checked, earlier, self._size) for predictor, checked, earlier in sets
         ]
         self._found = Neighbors.concatenate(found)
-        self.truth = self._predictor.rows.targets[np.concatenate([one.checked for one in sets])]
+        self._checked = np.concatenate([one.checked for one in sets])
+        self._vote = self._predictor.vote
+        self.truth = self._predictor.rows.targets[self._checked]
+
+    def adjusted(self, appraiser: Appraiser, strengths: Sequence[float]) -> Iterator[Sweep]:
+        """The same sweep with the neighbours' targets adjusted, for each of these shares of the trend."""
+        rows, nearest = self._predictor.rows, self._found.table()[1]
+        adjustments = appraiser.held_out_adjustments(rows, self._checked, nearest)
+        for strength in strengths:
+            sweep = copy.copy(self)
+            # Each pair of a row and a neighbour becomes a voter of its own.
+            sweep._found = replace(self._found, rows=np.arange(nearest.size))
+            sweep._vote = replace(
+                self._vote,
+                targets=(rows.targets[nearest] + strength * adjustments)
+                .clip(self._predictor.least_target)
+                .ravel(),
+            )
+            yield sweep
 
     def trials(self, weighting: str, scorer: Scorer) -> list[Trial]:
         """A trial for each k that there are rows enough for."""
@@ -65,10 +86,10 @@ class Sweep:
 
     def shares(self, trial: Trial) -> np.ndarray:
         """Each class's share of the checked rows' votes under one setting."""
-        return self._predictor.vote.shares(self._found, trial.weights, trial.k)
+        return self._vote.shares(self._found, trial.weights, trial.k)
 
     def _scores(self, weighting: str, ks: list[int], scorer: Scorer) -> list[float]:
         if not scorer.needs_shares:  # A row with no voter still has shares, all 0.
             self._predictor.check_distances(self._found)
         grid = rules.Grid([weighting], ks, scorer)
-        return grid.scores(self._predictor.vote, self._found, self.truth)[0].tolist()
+        return grid.scores(self._vote, self._found, self.truth)[0].tolist()

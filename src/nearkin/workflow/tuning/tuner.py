@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.tables import Column
-from nearkin.workflow.options import Options
+from nearkin.workflow.options import LEARNED, Options
 from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.probabilities import Calibrator, Threshold
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.spaces.adjusting import Appraiser
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.selection import SpaceSelection
@@ -23,6 +24,7 @@ from nearkin.workflow.tuning.sweeping import Sweep, Trial, ValidationSet, valida
 STEPS = 4  # how many steps `Tuner.tune` reports
 
 _KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
+_STRENGTHS = (0.5, 1.0)  # shares of the trend by which neighbours' targets may be adjusted
 _SAMPLE_ROWS = 30_000
 _SWEPT_ROWS = 5_000
 
@@ -60,9 +62,20 @@ class Tuner:
         unseen = best is fixed or sample is not rows
         ks, weightings = self.options.grid(rows.others, _KS)
         sweep = Sweep(_last_rows(predictor) if unseen else best.validation_sets, ks)
-        trials = [trial for weighting in weightings for trial in sweep.trials(weighting, self.goal.tuning)]
-        chosen = sweep.best(trials, self.goal.tuning)
-        predictor.settings = replace(predictor.settings, k=chosen.k, weights=chosen.weights)
+        sweeps = {0.0: sweep}
+        may_adjust = not rows.classes and LEARNED in self.options.scales
+        if appraiser := Appraiser.fit(space.encoder, sample) if may_adjust else None:
+            sweeps |= zip(_STRENGTHS, sweep.adjusted(appraiser, _STRENGTHS), strict=True)
+        scorer = self.goal.tuning
+        tried = {s: [t for name in weightings for t in one.trials(name, scorer)] for s, one in sweeps.items()}
+        leaders = {strength: sweeps[strength].best(trials, scorer) for strength, trials in tried.items()}
+        strength = max(leaders, key=lambda strength: leaders[strength].score)
+        chosen, trials = leaders[strength], tried[strength]
+        predictor.settings = replace(
+            predictor.settings, k=chosen.k, weights=chosen.weights, adjustment=strength
+        )
+        if appraiser and strength:
+            predictor.adjuster = appraiser.adjuster(strength)
         if rows.classes:
             self._calibrate(predictor, sweep.shares(chosen), sweep.truth)
         tracker.step()
