@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import nearkin
-from nearkin import plots, tables
+from nearkin import plots, spatial, tables
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 TITLES = {
@@ -35,6 +35,7 @@ def page() -> str:
     """The whole reference, in Markdown."""
     parts = [f"{INTRODUCTION}\n{', '.join(f'`{name}`' for name in nearkin._FROM_SCIKIT_LEARN)}."]
     chapters = [(title, nearkin, nearkin._PUBLIC[package], None) for package, title in TITLES.items()]
+    chapters.insert(2, ("SciPy's trees", spatial, spatial.__all__[::-1], None))
     chapters += [("Plots", plots, plots.__all__, plots.__doc__), ("Reading tables", tables, TABLES, None)]
     parts.append("\n".join(contents([(title, names) for title, _, names, _ in chapters])))
     parts += [part for each in chapters for part in chapter(*each)]

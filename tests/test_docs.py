@@ -20,7 +20,7 @@ def test_the_api_reference_is_up_to_date():
 def test_the_api_reference_takes_no_text_from_scikit_learn():
     page = api_reference.page()
     assert "#### KNeighborsClassifier.predict\n" in page
-    assert not any(text in page for text in ("### KDTree", ".get_params", "_request", "set_output"))
+    assert not any(text in page for text in ("### NearestCentroid", ".get_params", "_request", "set_output"))
 
 
 def test_every_path_on_the_architecture_page_exists():
@@ -34,6 +34,12 @@ def test_every_path_on_the_architecture_page_exists():
 def test_the_architecture_page_names_every_package():
     text, source = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "src/nearkin"
     assert [path for path in source.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
+
+
+def test_the_examples_of_the_trees_run():
+    page, names = (ROOT / "docs/trees.md").read_text(encoding="utf-8"), {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert [rows.tolist() for rows in names["within_500_km"]] == [[0, 1], [0, 1], [2]]
 
 
 def test_the_service_page_prints_what_it_shows(tmp_path, monkeypatch):

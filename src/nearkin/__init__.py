@@ -11,14 +11,15 @@ from nearkin.version import __version__ as __version__
 if TYPE_CHECKING:
     from sklearn.neighbors import VALID_METRICS as VALID_METRICS
     from sklearn.neighbors import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
-    from sklearn.neighbors import BallTree as BallTree
-    from sklearn.neighbors import KDTree as KDTree
-    from sklearn.neighbors import KernelDensity as KernelDensity
     from sklearn.neighbors import NearestCentroid as NearestCentroid
     from sklearn.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
     from sklearn.neighbors import sort_graph_by_row_values as sort_graph_by_row_values
 
     from nearkin import plots as plots
+    from nearkin import spatial as spatial
+    from nearkin.estimators import BallTree as BallTree
+    from nearkin.estimators import KDTree as KDTree
+    from nearkin.estimators import KernelDensity as KernelDensity
     from nearkin.estimators import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
@@ -47,12 +48,15 @@ if TYPE_CHECKING:
 
 _PUBLIC = {
     "estimators": [
+        "BallTree",
+        "KDTree",
         "KNNImputer",
         "KNeighborsClassifier",
         "KNeighborsClassifierCV",
         "KNeighborsRegressor",
         "KNeighborsRegressorCV",
         "KNeighborsTransformer",
+        "KernelDensity",
         "LocalOutlierFactor",
         "NearestNeighbors",
         "RadiusNeighborsClassifier",
@@ -70,9 +74,6 @@ _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 
 # The rest of sklearn.neighbors is passed on as it is, so that swapping the import breaks no program.
 _FROM_SCIKIT_LEARN = (
-    "BallTree",
-    "KDTree",
-    "KernelDensity",
     "NearestCentroid",
     "NeighborhoodComponentsAnalysis",
     "VALID_METRICS",
@@ -82,8 +83,8 @@ _FROM_SCIKIT_LEARN = (
 
 
 def _load(name: str) -> Any:
-    if name == "plots":
-        return import_module("nearkin.plots")
+    if name in ("plots", "spatial"):
+        return import_module(f"nearkin.{name}")
     if name in _FROM_SCIKIT_LEARN:
         return getattr(import_module("sklearn.neighbors"), name)
     if name not in _HOME:

@@ -11,9 +11,9 @@ from sklearn.utils import estimator_checks, get_tags
 import nearkin
 from nearkin import estimators
 
-CLASSES = [getattr(nearkin, name) for name in estimators.__all__ if name[0].isupper()]
-DROP_INS = [name for name in estimators.__all__ if not name.endswith("CV")]
-WEIGHTED = [cls for cls in CLASSES if hasattr(cls, "score")]
+CLASSES = [getattr(nearkin, name) for name in estimators.__all__ if hasattr(getattr(nearkin, name), "fit")]
+DROP_INS = [name for name in estimators.__all__ if not name.endswith(("CV", "Tree"))]
+WEIGHTED = [cls for cls in CLASSES if hasattr(cls, "predict") and hasattr(cls, "score")]
 
 
 @estimator_checks.parametrize_with_checks(
@@ -54,7 +54,9 @@ def test_interface_is_that_of_scikit_learn(name):
         assert get_tags(ours()) == get_tags(theirs())
 
 
-@pytest.mark.parametrize("cls", [cls for cls in CLASSES if ">>>" in cls.__doc__])
+@pytest.mark.parametrize(
+    "cls", [cls for cls in (*CLASSES, nearkin.KDTree, nearkin.spatial.cKDTree) if ">>>" in cls.__doc__]
+)
 def test_docstring_examples(cls):
     examples = doctest.DocTestParser().get_doctest(cls.__doc__, {cls.__name__: cls}, cls.__name__, None, 0)
     assert doctest.DocTestRunner().run(examples).failed == 0

@@ -201,7 +201,9 @@ def test_densities_and_inverse_distances_at_any_scale(scale):
     assert_array_equal(model.predict(Q * scale), y[cdist(Q, X).argmin(axis=1)])
 
 
-@pytest.mark.parametrize("name", [name for name in nearkin.estimators.__all__ if name[0].isupper()])
+@pytest.mark.parametrize(
+    "name", [name for name in nearkin.estimators.__all__ if hasattr(getattr(nearkin, name), "fit")]
+)
 class TestEveryEstimator:
     @pytest.fixture
     def model(self, name):

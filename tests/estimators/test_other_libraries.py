@@ -73,6 +73,8 @@ def test_to_sklearn_keeps_labels_outputs_markers_and_sparse_rows():
     rows, queries = (np.where(table > 1.5, -9, table) for table in (X, Q))
     imputer = nearkin.KNNImputer(missing_values=-9, add_indicator=True).fit(rows)
     assert_same_answers(imputer, imputer.to_sklearn(), queries)
+    grown = nearkin.KNeighborsClassifier().partial_fit(X, Y, classes=[-1, 0, 1]).partial_fit(X + 1, Y)
+    assert_same_answers(grown, grown.to_sklearn())
     tuned = nearkin.KNeighborsRegressorCV().fit(X, Y)
     assert_same_answers(tuned, tuned.to_sklearn())
 

@@ -1,6 +1,7 @@
 """scikit-learn's conventions around `Index` and the rules."""
 
 from nearkin.estimators.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+from nearkin.estimators.density import KernelDensity
 from nearkin.estimators.graphs import (
     KNeighborsTransformer,
     RadiusNeighborsTransformer,
@@ -11,15 +12,19 @@ from nearkin.estimators.imputer import KNNImputer
 from nearkin.estimators.nearest import NearestNeighbors
 from nearkin.estimators.outliers import LocalOutlierFactor
 from nearkin.estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
+from nearkin.estimators.trees import BallTree, KDTree
 from nearkin.estimators.tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
 
 __all__ = [
+    "BallTree",
+    "KDTree",
     "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsRegressorCV",
     "KNeighborsTransformer",
+    "KernelDensity",
     "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",

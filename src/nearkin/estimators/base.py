@@ -97,7 +97,7 @@ class NeighborsBase(VersionedEstimator):
         elif hasattr(type(X), "query_radius"):  # an Index, KDTree or BallTree
             X = X.data if sparse.issparse(X.data) else np.asarray(X.data)
         self._missing_marker = metrics.missing_marker(self.metric, self.metric_params)
-        if not _is_plain(X):
+        if not is_plain(X):
             return self._with_nan(self._validated(X, reset=True))
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = X.shape[1]
@@ -150,7 +150,7 @@ class NeighborsBase(VersionedEstimator):
             rows = np.asarray(X) if type(X) is list else X
         else:
             rows = X.to_numpy() if hasattr(X, "to_numpy") and _columns(X) == names.tolist() else None
-        if _is_plain(rows) and rows.shape[-1] == self.n_features_in_:
+        if is_plain(rows) and rows.shape[-1] == self.n_features_in_:
             return self._with_nan(rows)
         if sparse.issparse(X):
             metrics.check_sparse_query(self.algorithm, self._fitted_sparse)
@@ -208,5 +208,6 @@ def _columns(frame: Any) -> list:
     return columns if type(columns) is list else columns.tolist()  # iterating over pandas' is far slower
 
 
-def _is_plain(X: Any) -> bool:
+def is_plain(X: Any) -> bool:
+    """Whether X is an array of real numbers, with rows and columns."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"

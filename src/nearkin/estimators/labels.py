@@ -1,6 +1,7 @@
 """The base of both classifiers, which numbers the classes and turns votes back into labels."""
 
 import warnings
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,10 @@ class Classifier(ScoresOnDask, Voter):
     def _as_original(self, X: Any) -> Any:
         if self.tie_break != "lowest":
             export.refuse(f"tie_break={self.tie_break!r}")
-        return super()._as_original(X)
+        original = super()._as_original(X)
+        # `partial_fit` may have declared classes that no row has.
+        original.classes_, original._y = deepcopy(self.classes_), self._y.copy()
+        return original
 
     def _targets(self) -> np.ndarray:
         labels = [classes[numbers] for classes, numbers in self._outputs]

@@ -16,6 +16,9 @@ from nearkin.search.execution.copying import CACHED, take_rows
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.index import Index
 from nearkin.search.metrics import find_metric
+from nearkin.search.sums.density import Density
+from nearkin.search.sums.pairs import count_pairs
+from nearkin.search.sums.plain import plain_tree
 
 _ROWS = 24_000  # enough for a tree to have a trunk, and to put its queries in order
 _DENSE_TYPES = (np.float64, np.float32, np.uint8)  # Kernels read every other type as one of these.
@@ -68,6 +71,10 @@ def _search(index: Index, X: Any) -> None:
     rows = X[:100] if index.shape[1] == X.shape[1] else index.data[:100]
     index.query(rows, 1, radius=np.inf)
     index.count(rows[:1], 0)
+    if plain_tree(index):
+        count_pairs(index, rows[:1], np.ones(1))
+    if index.backend == "tree" and X.dtype == np.float64:
+        Density(index, None).log_density(rows[:1], 1.0, "tophat", 0, 0)
 
 
 def _sparse(X: np.ndarray, index_type: Any) -> Any:

@@ -7,10 +7,8 @@ surely outside. Only the few between are *doubtful*, and have to be measured.
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for, step
-from nearkin.kernels.compiler.simd import I32, Memory, Value, bit_count, lowest_bit, routine
+from nearkin.kernels.compiler.simd import bit_count, lowest_bit
 from nearkin.kernels.metrics.norms import Norm
 from nearkin.kernels.shortlist import (
     OVERFLOWED,
@@ -21,6 +19,7 @@ from nearkin.kernels.shortlist import (
     per_query,
     visible_hits,
 )
+from nearkin.kernels.tree.masks import within
 from nearkin.kernels.tree.walk import CHUNK, STOP, Cursor, FlatTree, narrow, round_query, walker, widen
 
 
@@ -36,11 +35,6 @@ class _Results(NamedTuple):
     entries: Array
 
 
-@routine(np.int64)
-def _within(distances: Memory, limit: Value) -> Value:
-    return (distances.load(0, CHUNK) <= limit).view(I32, signed=False)
-
-
 @step
 def _collect(
     results: _Results, state: tuple[int, int], start: int, hits: int, distances: Array, limit: float
@@ -49,7 +43,7 @@ def _collect(
     if stop + CHUNK > len(entries):
         return (OVERFLOWED, 0), STOP, limit
     hits = visible_hits(hits, start, order, criteria, skip)
-    doubtful = hits & ~_within(distances, inner)
+    doubtful = hits & ~within(distances, inner)
     listed = hits if lists else doubtful
     count += bit_count(hits ^ listed)
     while listed:

@@ -1,0 +1,26 @@
+"""Plain trees, whose filter computes the metric itself in float64, so that a kernel can sum as it goes."""
+
+import numpy as np
+
+from nearkin.kernels.metrics import distances
+from nearkin.kernels.tree.walk import CHUNK
+from nearkin.search.backends.tree import Tree
+from nearkin.search.index import Index
+
+SMALLEST, LARGEST = 1e-100, 1e100  # distances whose squares keep all their digits
+
+
+def is_plain(index: Index) -> bool:
+    """Whether the index has float64 rows, under a metric that is a norm."""
+    norms = (distances.euclidean, distances.manhattan, distances.chebyshev)
+    return index._metric.formula in norms and index._dtype == np.float64
+
+
+def plain_tree(index: Index) -> Tree | None:
+    """The index's back end, if that is a plain tree."""
+    return index._backend if isinstance(index._backend, Tree) and is_plain(index) else None
+
+
+def in_leaf_order(weights: np.ndarray, tree: Tree) -> np.ndarray:
+    """The rows' weights by their places in the tree, with room for a chunk to read past the last."""
+    return np.concatenate([weights[tree.flat.order], np.zeros(CHUNK)])

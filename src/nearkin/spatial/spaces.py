@@ -1,0 +1,174 @@
+"""The searches that SciPy's interface needs, among no points, in open space, and in a periodic box."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import Index, Neighbors
+from nearkin.search.execution.batches import offsets_of
+from nearkin.search.execution.threads import spans
+from nearkin.search.sums.pairs import Weights, count_listed, count_pairs
+
+_MARGIN = 1 + 1e-9  # for the rounding of a bound
+_LISTED_PAIRS = 2**22  # held at once, where they are only to be counted
+
+
+class Space:
+    """A space with no points. Each method is that of `Index`, and a radius is one number or one a query."""
+
+    def query(self, Q: np.ndarray, k: int, radius: float | None) -> tuple[np.ndarray, np.ndarray]:
+        return np.full((len(Q), k), np.inf), np.zeros((len(Q), k), np.int64)
+
+    def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
+        """The neighbours by row number."""
+        return Neighbors(np.empty(0), np.empty(0, np.int64), np.zeros(len(Q) + 1, np.int64))
+
+    def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        return np.zeros(len(Q), np.int64)
+
+    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
+        """The pairs among its own points, which the caller has at hand."""
+        return np.empty((0, 2), np.int64)
+
+    def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
+        return np.zeros(len(radii))
+
+
+class Open(Space):
+    """Ordinary space."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+
+    def query(self, Q: np.ndarray, k: int, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self.index.query(Q, k, radius=radius)
+
+    def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
+        return self.index.within(Q, radius, by_row=True)
+
+    def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        return self.index.count(Q, radius)
+
+    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
+        return self.index.pairs(radius)
+
+    def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
+        return count_pairs(self.index, Q, radii, factors, weights)
+
+
+class Periodic(Open):
+    """A box whose opposite faces meet. A column of size 0 has no faces.
+
+    Along one column, the short way to a point is straight or through the query's nearer face. So a query is
+    searched inside the box, and again as each *image*: itself moved by a box's length along some columns,
+    where those faces are within its reach. A point's distance is the least that any of them finds.
+    """
+
+    def __init__(self, index: Index, sizes: np.ndarray, p: float) -> None:
+        super().__init__(index)
+        self._sizes, self._p, self._columns = sizes, p, np.flatnonzero(sizes).tolist()
+        self._unique_below = sizes[self._columns].min() / 2 / _MARGIN  # No two images find the same point.
+
+    def _wrapped(self, Q: np.ndarray) -> np.ndarray:
+        outside = ((Q < 0) | (self._sizes <= Q)) & (self._sizes > 0)
+        return np.mod(Q, self._sizes, out=Q.copy(), where=outside) if outside.any() else Q
+
+    def _images(self, Q: np.ndarray, reach: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of query numbers and their images. An array of reaches may shrink between batches."""
+        reach = np.broadcast_to(reach, len(Q))
+        waiting = [(np.arange(len(Q)), Q, np.zeros(len(Q)), self._columns)]
+        while waiting:
+            queries, points, gaps, columns = waiting.pop()
+            for at, column in enumerate(columns):
+                size, values = self._sizes[column], points[:, column]
+                to_face = np.minimum(values, size - values)
+                near = np.flatnonzero(to_face <= reach[queries] * _MARGIN)
+                # No point is nearer to an image than the box is, and no norm is below the next higher one.
+                to_box = (np.hypot if self._p <= 2 else np.maximum)(gaps[near], to_face[near])
+                is_near = to_box <= reach[queries[near]] * _MARGIN
+                if len(near := near[is_near]):
+                    images = points[near]
+                    images[:, column] += np.where(values[near] < size / 2, size, -size)
+                    waiting.append((queries[near], images, to_box[is_near], columns[at + 1 :]))
+                    yield queries[near], images
+
+    def query(self, Q: np.ndarray, k: int, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        Q = self._wrapped(Q)
+        distances, rows = super().query(Q, k, radius)
+        reach = np.minimum(distances[:, -1], np.inf if radius is None else radius)
+        for queries, images in self._images(Q, reach):
+            more_distances, more_rows = super().query(images, k, reach[queries])
+            changed = more_distances[:, 0] < np.inf
+            queries = queries[changed]
+            both = np.hstack([distances[queries], more_distances[changed]])
+            distances[queries], rows[queries] = self._best(
+                both, np.hstack([rows[queries], more_rows[changed]]), k
+            )
+            reach[queries] = np.minimum(reach[queries], distances[queries, -1])
+        return distances, rows
+
+    def _best(self, distances: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first k of each query's entries, with each point once, at the lesser of its two distances."""
+        queries = np.arange(len(rows))[:, None]
+        order = queries, rows.argsort(axis=1)
+        distances, rows = distances[order], rows[order]
+        query, first = np.nonzero((rows[:, 1:] == rows[:, :-1]) & (distances[:, 1:] < np.inf))
+        distances[query, first] = np.minimum(distances[query, first], distances[query, first + 1])
+        distances[query, first + 1], rows[query, first + 1] = np.inf, len(self.index)
+        order = queries, distances.argsort(axis=1, kind="stable")[:, :k]
+        return distances[order], rows[order]
+
+    def _across(self, Q: np.ndarray, radius: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The keys and distances of the pairs that images find. A key has the query above the row."""
+        for queries, images in self._images(Q, radius):
+            found = super().within(images, radius[queries] if np.ndim(radius) else radius)
+            yield queries.repeat(found.counts) << 32 | found.rows, found.distances
+
+    def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
+        Q = self._wrapped(Q)
+        found = super().within(Q, radius)
+        if not (parts := list(self._across(Q, radius))):
+            return found
+        parts.append((np.arange(len(Q)).repeat(found.counts) << 32 | found.rows, found.distances))
+        keys, distances = map(np.concatenate, zip(*parts, strict=True))
+        order = keys.argsort(kind="stable")  # It merges the sorted runs.
+        keys, distances = keys[order], distances[order]
+        if np.max(radius) >= self._unique_below and len(keys):
+            firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+            keys, distances = keys[firsts], np.minimum.reduceat(distances, firsts)
+        return Neighbors(distances, keys & 0xFFFFFFFF, offsets_of(np.bincount(keys >> 32, minlength=len(Q))))
+
+    def _in_blocks(self, Q: np.ndarray, radius: Any) -> Iterator[Neighbors]:
+        for span in spans(len(Q), 1 + _LISTED_PAIRS // len(self.index)):
+            yield self.within(Q[span], radius[span] if np.ndim(radius) else radius)
+
+    def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        if np.max(radius, initial=0) >= self._unique_below and len(Q):
+            return np.concatenate([found.counts for found in self._in_blocks(Q, radius)])
+        Q = self._wrapped(Q)
+        counts = super().count(Q, radius)
+        for queries, images in self._images(Q, radius):
+            counts[queries] += super().count(images, radius[queries] if np.ndim(radius) else radius)
+        return counts
+
+    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
+        inside = super().pairs(points, radius)
+        across = [keys[keys >> 32 < keys & 0xFFFFFFFF] for keys, _ in self._across(points, radius)]
+        keys = np.concatenate([inside[:, 0] << 32 | inside[:, 1], *across])
+        keys.sort(kind="stable")
+        if radius >= self._unique_below:
+            keys = keys[np.diff(keys, prepend=-1) > 0]
+        return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
+
+    def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
+        Q, sums, wide = self._wrapped(Q), np.zeros(len(radii)), radii >= self._unique_below
+        if wide.any():
+            rising, places = np.unique(radii[wide], return_inverse=True)
+            sums[wide] = count_listed(self._in_blocks(Q, rising[-1]), rising, factors, weights)[places]
+        narrow = radii[~wide]
+        sums[~wide] = super().count_pairs(Q, narrow, factors, weights)
+        for queries, images in self._images(Q, narrow.max(initial=-1)):
+            some = None if factors is None else factors[queries]
+            sums[~wide] += super().count_pairs(images, narrow, some, weights)
+        return sums

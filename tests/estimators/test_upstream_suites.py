@@ -1,0 +1,50 @@
+"""scikit-learn's and SciPy's own tests, from their installed wheels, run against our classes."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import scipy
+import sklearn
+
+SCIKIT_LEARN = [
+    "neighbors/tests/test_neighbors.py",
+    "neighbors/tests/test_lof.py",
+    "neighbors/tests/test_graph.py",
+    "neighbors/tests/test_neighbors_pipeline.py",
+    "neighbors/tests/test_kde.py",
+    "neighbors/tests/test_kd_tree.py",
+    "neighbors/tests/test_ball_tree.py",
+    "neighbors/tests/test_neighbors_tree.py",
+    "impute/tests/test_knn.py",
+]
+
+
+@pytest.mark.parametrize(
+    ("library", "files", "folder", "least"),
+    [(sklearn, SCIKIT_LEARN, ".", 1000), (scipy, ["test_kdtree.py"], "spatial/tests", 200)],
+    ids=["scikit-learn", "SciPy"],
+)
+def test_suite(library, files, folder, least, tmp_path):
+    """The swap changes the library's modules, so it gets a process of its own."""
+    home = Path(library.__file__).parent / folder
+    (tmp_path / "pytest.ini").touch()
+    paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    options = ["-q", "--tb=short", "-p", "swap_in", "-p", "no:cacheprovider", "-c", tmp_path / "pytest.ini"]
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, f"--confcutdir={home}", *(home / file for file in files)],
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(paths),
+            "SKLEARN_RUN_FLOAT32_TESTS": "1",
+            "SKLEARN_TESTS_GLOBAL_RANDOM_SEED": "42",
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > least
+    assert "xfailed" in run.stdout  # the excused tests fail only if the swap took place

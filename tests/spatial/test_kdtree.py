@@ -1,0 +1,126 @@
+"""`nearkin.spatial` against a table of all distances, in open space and in periodic boxes."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.spatial
+from engine import draw, run_python
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nearkin import Index
+from nearkin.spatial import KDTree, cKDTree
+
+BOXES = [None, 8, (8, 0, 16)]
+
+
+def points(count, seed):
+    """Quarters in [0, 8), whose gaps are exact and often tie."""
+    return np.random.default_rng(seed).integers(32, size=(count, 3)) / 4
+
+
+def distance_table(Q, X, p, box):
+    gaps, sizes = np.abs(Q[:, None] - X), np.broadcast_to(box or 0, X.shape[1])
+    for column in np.flatnonzero(sizes):
+        gap = gaps[..., column] % sizes[column]
+        gaps[..., column] = np.minimum(gap, sizes[column] - gap)
+    return np.linalg.norm(gaps, p, axis=-1)
+
+
+@pytest.mark.parametrize("box", BOXES)
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("count", [1, 30, 700])
+def test_nearest(count, p, box):
+    X, Q = points(count, 0), points(60, 1) * 3 - 8
+    tree, table = KDTree(X, boxsize=box), distance_table(Q, X, p, box)
+    for k, bound in [(2, np.inf), (40, np.inf), (5, 1.5), (5, 0)]:
+        padded = np.hstack([np.where(table < bound, table, np.inf), np.full((len(Q), k), np.inf)])
+        rows = padded.argsort(kind="stable")[:, :k]
+        distances = np.take_along_axis(padded, rows, 1)
+        found = tree.query(Q, k, p=p, distance_upper_bound=bound)
+        assert_array_equal(found[0], distances)
+        assert_array_equal(found[1], np.where(distances < np.inf, rows, count))
+
+
+@pytest.mark.parametrize("box", BOXES)
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("radius", [0, 1.25, 4, 6.5])
+def test_within_a_radius(radius, p, box):
+    X, Y = points(300, 2), points(50, 3)
+    tree, other, table = cKDTree(X, boxsize=box), cKDTree(Y, boxsize=box), distance_table(Y, X, p, box)
+    lists = [np.flatnonzero(row <= radius).tolist() for row in table]
+    assert other.query_ball_tree(tree, radius, p) == lists
+    radii = radius * (np.arange(50) % 3) / 2
+    inside = table <= radii[:, None]
+    assert tree.query_ball_point(Y, radii, p).tolist() == [np.flatnonzero(row).tolist() for row in inside]
+    assert_array_equal(tree.query_ball_point(Y, radii, p, return_length=True), inside.sum(axis=1))
+    entries = other.sparse_distance_matrix(tree, radius, p, "ndarray")
+    assert entries.tolist() == [(i, j, table[i, j]) for i, row in enumerate(lists) for j in row]
+    own = distance_table(X, X, p, box) <= radius
+    assert_array_equal(tree.query_pairs(radius, p, output_type="ndarray"), np.argwhere(np.triu(own, 1)))
+
+
+@pytest.mark.parametrize("box", BOXES)
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("count", [20, 1500])
+def test_counts_of_pairs(count, p, box):
+    X, Y, radii = points(count, 4), points(600, 5), np.array([2, 0, -1, np.sqrt(3), 0.25, 2, 4, np.inf])
+    tree, other, table = KDTree(X, boxsize=box), KDTree(Y, boxsize=box), distance_table(Y, X, p, box)
+    rng = np.random.default_rng(6)
+    for own in (None, rng.normal(size=600)):
+        for others in (None, rng.normal(size=count)):
+            products = np.outer(
+                np.ones(600) if own is None else own, np.ones(count) if others is None else others
+            )
+            expected = [products[table <= radius].sum() for radius in radii]
+            assert_allclose(other.count_neighbors(tree, radii, p, (own, others)), expected, 1e-10, 1e-8)
+
+
+@pytest.mark.parametrize("kind", ["tenths", "copies", "offset", "unequal rows"])
+@pytest.mark.parametrize("columns", [2, 5, 9])
+def test_counts_of_pairs_agree_with_the_search_at_every_tie(kind, columns):
+    X, Q = draw(kind, 1200, columns)
+    index = Index(X)
+    radii = index.query(Q, 400)[0][::4, ::133].ravel()
+    expected = [index.count(Q, radius).sum() for radius in radii]
+    assert KDTree(Q).count_neighbors(KDTree(X), radii).tolist() == expected
+
+
+def test_the_other_tree_may_be_scipys_or_lie_outside_the_box():
+    X, Y = points(40, 7), points(40, 8) * 2 - 3
+    expected = [np.flatnonzero(row <= 2).tolist() for row in distance_table(X, Y, 2, 8)]
+    for other in (KDTree(Y), scipy.spatial.KDTree(Y)):
+        assert KDTree(X, boxsize=8).query_ball_tree(other, 2) == expected
+
+
+def test_later_writes_to_the_array_change_no_answer_and_no_pickle():
+    X = points(50, 9)
+    tree, fresh = KDTree(X), KDTree(X.copy())
+    X[:] = 0
+    for each in (tree, pickle.loads(pickle.dumps(tree))):
+        assert each.query_pairs(3, p=1) == fresh.query_pairs(3, p=1) != set()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda tree: tree.query([0, 0, 0], k=[0]), "at least 1"),
+        (lambda tree: tree.query([0, 0, 0], k=1.5), "integer"),
+        (lambda tree: tree.query([0, 0]), "vectors of length 3"),
+        (lambda tree: tree.query([0, 0, 0], workers=0), "workers"),
+        (lambda tree: tree.query([0, 0, 0], distance_upper_bound=-1), "0 or more"),
+        (lambda tree: tree.query_ball_point([0, 0, 0], -1), "0 or more"),
+        (lambda tree: tree.count_neighbors(tree, np.nan), "NaN"),
+        (lambda tree: tree.query_pairs(1, output_type="list"), "output type"),
+        (lambda tree: tree.query_ball_tree(KDTree([[0]]), 1), "dimensionality"),
+    ],
+)
+@pytest.mark.parametrize("box", [None, 8])
+def test_bad_input_is_named(box, call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(KDTree(points(9, 0), boxsize=box))
+
+
+def test_it_needs_no_scikit_learn():
+    code = "import sys, nearkin; nearkin.spatial.KDTree([[0]]).query([1]); print('sklearn' in sys.modules)"
+    assert run_python(code)[0].strip() == "False"
