@@ -86,6 +86,15 @@ def test_counts_of_pairs_agree_with_the_search_at_every_tie(kind, columns):
     assert KDTree(Q).count_neighbors(KDTree(X), radii).tolist() == expected
 
 
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("box", BOXES[1:])
+def test_a_pair_half_a_box_apart_counts_once(box, p):
+    X, weights = points(900, 10), np.arange(900.0)
+    tree, table = KDTree(X, boxsize=box), distance_table(X, X, p, box)
+    expected = [weights @ (table <= radius) @ weights for radius in (2, 4)]
+    assert tree.count_neighbors(tree, [2, 4], p, weights).tolist() == expected
+
+
 def test_the_other_tree_may_be_scipys_or_lie_outside_the_box():
     X, Y = points(40, 7), points(40, 8) * 2 - 3
     expected = [np.flatnonzero(row <= 2).tolist() for row in distance_table(X, Y, 2, 8)]

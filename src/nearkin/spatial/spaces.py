@@ -162,13 +162,31 @@ class Periodic(Open):
         return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
 
     def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
-        Q, sums, wide = self._wrapped(Q), np.zeros(len(radii)), radii >= self._unique_below
-        if wide.any():
-            rising, places = np.unique(radii[wide], return_inverse=True)
-            sums[wide] = count_listed(self._in_blocks(Q, rising[-1]), rising, factors, weights)[places]
-        narrow = radii[~wide]
-        sums[~wide] = super().count_pairs(Q, narrow, factors, weights)
-        for queries, images in self._images(Q, narrow.max(initial=-1)):
-            some = None if factors is None else factors[queries]
-            sums[~wide] += super().count_pairs(images, narrow, some, weights)
+        """The images' counts add up, except where two may find the same point. Those pairs are listed."""
+        Q, sums, narrow = self._wrapped(Q), np.zeros(len(radii)), ~(radii >= self._unique_below)
+        sums[narrow] = self._added_up(Q, radii[narrow], factors, weights)
+        if narrow.all():
+            return sums
+        rising, places = np.unique(radii[~narrow], return_inverse=True)
+        twice = self._may_find_twice(Q, rising[-1])
+        listed, added = (None if factors is None else factors[some] for some in (twice, ~twice))
+        wide = count_listed(self._in_blocks(Q[twice], rising[-1]), rising, listed, weights)
+        sums[~narrow] = (wide + self._added_up(Q[~twice], rising, added, weights))[places]
         return sums
+
+    def _added_up(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
+        sums = super().count_pairs(Q, radii, factors, weights)
+        for queries, images in self._images(Q, radii.max(initial=-1)):
+            sums += super().count_pairs(images, radii, None if factors is None else factors[queries], weights)
+        return sums
+
+    def _may_find_twice(self, Q: np.ndarray, radius: float) -> np.ndarray:
+        """Which queries may find a point by two images. At half the box, the usual last radius, few do.
+
+        The Euclidean balls around two images then only touch, halfway between them. With the margin, they
+        overlap within 1e-4 radii of there. The balls of a lower p lie inside those.
+        """
+        if not 1 <= self._p <= 2 or radius > self._unique_below * _MARGIN**2:
+            return np.ones(len(Q), bool)
+        near, steps = 1e-4 * radius * np.sqrt(Q.shape[1]), np.diag(self._sizes / 2)[self._columns]
+        return np.any([self.count(Q + step, near) for step in steps], axis=0)
