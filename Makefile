@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
-ARM_TESTS ?= tests/search/test_portability.pyINTEGRATIONS ?= .venv/integrations
+ARM_TESTS ?= tests/search/test_portability.py
+INTEGRATIONS ?= .venv/integrations
 
 # These work with scikit-learn 1.10, but sklearn-compat asks for an older one, so they go in with --no-deps.
 IMBALANCED_LEARN := 'imbalanced-learn>=0.14.2' sklearn-compat
