@@ -116,8 +116,9 @@ class _ScanBuilder:
             self.frame = self.frame.with_axes(self._sample)
         self._closeness = 1.0
         if X.size > _CELLS_FOR_CLOSENESS and not self.is_small:
-            probes = job.metric.mapped(some[:: len(some) // _CLOSENESS_PROBES].copy(), are_queries=True)
-            self._closeness = _closeness(self.frame.apply(self._sample), self.frame.apply(probes))
+            own = np.arange(0, len(some), len(some) // _CLOSENESS_PROBES)
+            probes = self.frame.apply(job.metric.mapped(some[own], are_queries=True))
+            self._closeness = _closeness(self.frame.apply(self._sample), probes, own)
         self._skips = self._may_skip and self._sample_favours_skipping(axes_skip_little)
 
     def _sample_favours_skipping(self, axes_skip_little: bool) -> bool:
@@ -195,7 +196,8 @@ def _finer_may_pay(job: Job, finer: Coding, best: ScanTrial) -> bool:
     return _FINER_MARGIN * model.scan(finer, tested) + best.cost_of_ties + model.scan_build() < best.cost
 
 
-def _closeness(sample: np.ndarray, probes: np.ndarray) -> float:
-    """The closeness of a typical probe's nearest in the sample, not counting its copies."""
+def _closeness(sample: np.ndarray, probes: np.ndarray, own: np.ndarray) -> float:
+    """The closeness of a typical probe's nearest in the sample, not counting its `own` row or its copies."""
     gaps = np.array([row_lengths(sample - row) for row in probes])
+    gaps[np.arange(len(own)), own] = 0
     return middle(gaps.min(axis=1, where=gaps > 0, initial=np.inf)) / typical_length(sample)
