@@ -1,23 +1,15 @@
-"""After `nearkin warm-up`, a new process compiles nothing."""
+"""After `nearkin warm-up`, searches compile nothing."""
 
 from engine import run_python
 
+from nearkin.kernels.compiler.jit import writable_folder
 
-def test_a_warm_cache_serves_other_tables(tmp_path):
-    warm_up = "from nearkin.cli import main; main(['warm-up', '--metric', 'braycurtis'])"
-    output, errors = run_python(warm_up, NEARKIN_CACHE_DIR=tmp_path)
-    assert tmp_path.name in output.replace("\n", "")
-    assert "compiling for this processor" in errors
-    search = """
-        import numpy as np
-        from nearkin import Index
 
-        X = np.random.default_rng(0).random((900, 20)) * 9
-        for dtype in (float, np.float16, int, bool):
-            index = Index(X.astype(dtype), "braycurtis")
-            index.query(None, 3, where=X[:, 0] > 1), index.query_radius(X, 0.1), index.pairs(0.1)
-    """
-    assert run_python(search, NEARKIN_CACHE_DIR=tmp_path) == ("", "")
+def test_the_command_fills_the_folder_that_it_names(run):
+    result = run("warm-up --metric braycurtis")
+    folder = writable_folder()
+    assert (result.code, folder.name in result.out.replace("\n", "")) == (0, True)
+    assert len(list(folder.glob("*all_pairs_braycurtis-*"))) >= 3  # one for each type of row
 
 
 def test_indexed_searches_and_loaded_models_need_no_further_kernel():

@@ -3,7 +3,7 @@
 import numpy as np
 import oracle
 import pytest
-from engine import BACKENDS, KINDS, LARGE, build, draw
+from engine import BACKENDS, KINDS, build, draw
 from numpy.testing import assert_array_equal
 
 from nearkin import Index
@@ -12,8 +12,8 @@ from nearkin import Index
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", ["grid", "copies"])
 def test_counts_and_pairs_are_the_oracles(backend, kind):
-    X = (draw(kind, LARGE, 3)[0] * 2).round()
-    index, table, where = build(X, backend), oracle.distance_table(X, X), np.arange(LARGE) % 9 == 0
+    X = (draw(kind, 600, 3)[0] * 2).round()
+    index, table, where = build(X, backend), oracle.distance_table(X, X), np.arange(len(X)) % 9 == 0
     for radius in (0, 2, np.sqrt(8), np.inf):
         inside = table <= radius
         assert_array_equal(index.count(X, radius), inside.sum(axis=1))

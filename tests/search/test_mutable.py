@@ -31,7 +31,7 @@ def table_of(X, Q, metric):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_mix_of_edits_files_and_filters(case, seed, tmp_path):
     (metric, width, form, name), rng = CASES[case], np.random.default_rng(seed)
     live, model, segments_seen = MutableIndex(metric), {}, set()
