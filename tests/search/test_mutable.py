@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from nearkin import Index, MutableIndex
+from nearkin.search.backends.base import NO_GROUPS, SKIP_NONE, Request
 from nearkin.search.backends.union import parts_of
 
 # Whole numbers, whose distances are exact and often tie: the metric, the columns, the form and the ids.
@@ -99,6 +100,15 @@ def test_an_index_with_more_rows_is_that_of_all(metric):
     assert_same(grown.nearest(None, 5, groups=groups), whole.nearest(None, 5, groups=groups))
     assert_array_equal(grown.count(Q, 0.5), whole.count(Q, 0.5))
     assert_array_equal(grown.data, X)
+
+
+def test_a_query_that_overflows_one_segment_gets_nothing_from_the_others():
+    """Threads write a radius search's answers in any order, so a partial one could replace the whole."""
+    X, _ = draw("normal", 2050, 3)
+    backend = Index(X[:2000]).with_rows(X[2000:])._backend
+    found = backend.candidates(X[[-1, 0]], Request(0, np.array([0, np.inf]), NO_GROUPS, SKIP_NONE), 100)
+    assert (found.overflowed.tolist(), found.rows.tolist()) == ([False, True], [2049])
+    assert found.offsets.tolist() == [0, 1, 1]
 
 
 def test_single_additions_leave_the_first_rows_alone_until_queries_have_paid():

@@ -47,7 +47,7 @@ class Candidates(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
     offsets: np.ndarray
-    overflowed: np.ndarray  # queries that needed more capacity, whose candidates say nothing
+    overflowed: np.ndarray  # queries that needed more capacity; a radius search must list nothing for them
 
 
 class Tally(NamedTuple):

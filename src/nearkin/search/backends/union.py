@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.backends.base import ALL_ROWS, Backend, Candidates, Request, pooled
+from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.block import select_nearest
 from nearkin.search.neighbors import Neighbors
 
@@ -81,7 +82,12 @@ class Union(Backend):
             found.append(some)
             overflowed |= failed
         nothing = Neighbors(np.empty(0), np.empty(0, np.int64), np.zeros(Q.shape[0] + 1, np.int64))
-        return Candidates(*pooled(found or [nothing]), overflowed)
+        distances, rows, offsets = pooled(found or [nothing])
+        if overflowed.any():  # What the other parts found would pass for those queries' answers.
+            counts = np.diff(offsets)
+            is_kept, offsets = (~overflowed).repeat(counts), offsets_of(counts * ~overflowed)
+            distances, rows = distances[is_kept], rows[is_kept]
+        return Candidates(distances, rows, offsets, overflowed)
 
 
 def joined(pieces: Sequence[Any]) -> Any:
