@@ -67,6 +67,7 @@ class Voter(NeighborsBase):
 
     # As with scikit-learn's classes, weights that are routed to a scorer or another step pass by.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
+    _auto_request_sample_weight = False  # Inherited as True, it would overrule that.
 
     weights: rules.Weighting
     _row_weights: np.ndarray | None
@@ -92,6 +93,12 @@ class Voter(NeighborsBase):
         self._learn(y)
         self._build(X)
         return self
+
+    def _get_metadata_request(self) -> Any:
+        """`score` alone asks for weights unbidden, as it does in scikit-learn's classes."""
+        requests = super()._get_metadata_request()
+        requests.score.add_auto_request("sample_weight")
+        return requests
 
     def _learn(self, y: np.ndarray) -> None:
         """Check and keep the training rows' targets."""
