@@ -1,8 +1,9 @@
-"""For `predict` and `neighbors`: rows come in batches, and results go to a file, a pipe or the screen."""
+"""Rows come in batches or whole, and results go to a file, a pipe or the screen."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from nearkin.cli import terminal
 from nearkin.tables.wording import count
 
 SCREEN_ROWS = 30
+_FEWEST_COLUMNS = 8  # A narrow screen folds these, and leaves out any more.
 
 Work = Callable[[tables.Table], Any]
 Apply = Callable[[Work, Iterable[tables.Table]], Iterator[Any]]
@@ -63,6 +65,18 @@ def deliver(
         terminal.note(f"Wrote {count(written, 'row')} to {output}.")
 
 
+def deliver_whole(
+    frame: pl.DataFrame, output: Path | None, inputs: Iterable[Path | None], untyped: Collection[str] = ()
+) -> None:
+    """`deliver` a result that is already complete. `untyped` is as in `tables.write`."""
+    if goes_to_screen(output):
+        _show(frame)
+        return
+    tables.write([frame], output, inputs, untyped)
+    if output:
+        terminal.note(f"Wrote {count(len(frame), 'row')} to {output}.")
+
+
 def with_notes_printed(table: tables.Table) -> tables.Table:
     """Say what the reader skipped or assumed, and return the table with nothing left to say."""
     for note in table.notes:
@@ -72,8 +86,10 @@ def with_notes_printed(table: tables.Table) -> tables.Table:
 
 def _show(frame: pl.DataFrame) -> None:
     rows = [[terminal.cell(value) for value in row] for row in frame.head(SCREEN_ROWS).iter_rows()]
-    terminal.grid(
-        frame.columns, rows, [at for at, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
-    )
-    if len(frame) > SCREEN_ROWS:
-        terminal.say("These are the first rows. Add -o FILE to write them all.", "dim")
+    widths = [2 + max(map(len, cells)) for cells in zip(frame.columns, *rows, strict=True)]
+    fitting = max(_FEWEST_COLUMNS, sum(end <= terminal.width() for end in accumulate(widths)))
+    left = [at for at, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
+    terminal.grid(frame.columns[:fitting], [row[:fitting] for row in rows], left)
+    cut = ["rows"] * (len(frame) > SCREEN_ROWS) + ["columns"] * (frame.width > fitting)
+    if cut:
+        terminal.say(f"These are the first {' and '.join(cut)}. Add -o FILE to write them all.", "dim")

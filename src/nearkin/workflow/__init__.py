@@ -8,6 +8,7 @@ validation/   choose what to hold out, and repeat all of tuning without it; impo
 fitted        the parts of a model, on top of predictor, explaining and drift
 model         `Model`, which adds queries (later tables), answering, evaluating, storage/ and reporting
 similarity    the most similar rows, with no target
+comparables/  each row beside its nearest, under conditions, for a similarity or a model
 """
 
 from nearkin.workflow.drift import DriftWarning

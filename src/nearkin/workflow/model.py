@@ -12,8 +12,10 @@ import polars as pl
 
 from nearkin.search.storage import with_version, without_version
 from nearkin.tables import Table, atomic_write
+from nearkin.tables.columns.deciding import Names
 from nearkin.workflow import wording
 from nearkin.workflow.answering import answer, in_order, routes
+from nearkin.workflow.comparables.learned import comparables
 from nearkin.workflow.drift import Drift, DriftWarning
 from nearkin.workflow.evaluating import evaluate
 from nearkin.workflow.fitted import Fitted
@@ -121,6 +123,38 @@ class Model(Fitted):
                     zip(positions.tolist(), fitted.explain_found(asked, found, contents), strict=True)
                 )
         return [explained[row] for row in range(len(values))]
+
+    def neighbors(
+        self,
+        table: Any = None,
+        k: int = 5,
+        *,
+        same: Names = (),
+        before: str | int | None = None,
+        within: float | None = None,
+        once: bool = False,
+        among: Any = None,
+        **reading: Any,
+    ) -> pl.DataFrame:
+        """Return each row beside the k training rows most like it, under the model's distance.
+
+        Parameters
+        ----------
+        table : path, or pandas or Polars frame, optional
+            By default the training rows. A row is never its own neighbour.
+        k : int
+        same, before, within, once
+            As in `nearkin.neighbors`.
+        among : path, or pandas or Polars frame, optional
+            The rows to choose from, in place of the training rows.
+
+        Returns
+        -------
+        polars.DataFrame
+            The columns of `nearkin.neighbors`, and then the target and each measured column of both rows, as
+            in `price` and `neighbor_price`.
+        """
+        return comparables(self, table, among, same, before, reading, k=k, within=within, once=once)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all."""

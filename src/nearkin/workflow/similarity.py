@@ -8,14 +8,16 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from nearkin.search import Index, Neighbors
+from nearkin.search import Index
 from nearkin.search.metrics import MetricName
 from nearkin.tables import Encoder, Table, decide, read
 from nearkin.tables.columns.deciding import Names
 from nearkin.tables.columns.projection import RawFeatures
 from nearkin.tables.files.reading import READ_OPTIONS
 from nearkin.workflow import places
-from nearkin.workflow.options import checked_count, checked_metric, checked_name, usual_scales
+from nearkin.workflow.comparables.conditions import Conditions
+from nearkin.workflow.comparables.sheet import Pool, Side, check_has_queries, name_rows
+from nearkin.workflow.options import checked_metric, checked_name, usual_scales
 from nearkin.workflow.queries import read_queries, warn_of_skipped
 from nearkin.workflow.spaces.scaling import SCALINGS, scaled
 
@@ -32,6 +34,12 @@ class Similarity:
         The name of a distance. "haversine" finds latitude and longitude by name, and gives kilometres.
     scale : {"standard", "robust", "minmax", "none"}, optional
         How numbers and dates are scaled. By default "standard", or "none" for a metric such as jaccard.
+    same : columns, optional
+        A neighbour must have its row's value in each of these.
+    before : column, optional
+        A neighbour must have an earlier date, or a lower number, than its row has here.
+    join : bool
+        Whether to list every cell of both rows, also those of columns that are not measured.
     n_jobs : int, optional
         The number of threads. By default every core.
     **reading
@@ -54,6 +62,9 @@ class Similarity:
         categorical: Names = (),
         metric: MetricName = "euclidean",
         scale: str | None = None,
+        same: Names = (),
+        before: str | int | None = None,
+        join: bool = False,
         n_jobs: int | None = None,
         **reading: Any,
     ) -> None:
@@ -73,32 +84,55 @@ class Similarity:
             for at, one in self.schema.contents(table).items()
         }
         self.index = Index(self._place(table, values), metric, n_jobs=n_jobs)
-        self._lines, self._names = table.lines, self._name_rows(table)
+        measured = {column.name: column for column in self.schema.columns}
+        self._conditions = Conditions.of(table, same, before, measured.get)
+        self._lines, self._join = table.lines, join
+        self._pool = Pool(self.index, self._side(table, values), places.distance_unit(scale), n_jobs)
 
-    def neighbors(self, query: Any = None, k: int = 5, **reading: Any) -> pl.DataFrame:
+    def neighbors(
+        self,
+        query: Any = None,
+        k: int = 5,
+        *,
+        within: float | None = None,
+        once: bool = False,
+        **reading: Any,
+    ) -> pl.DataFrame:
         """Return the k rows most like each row of `query`, or with none, like each of the table's own.
+
+        Parameters
+        ----------
+        query : path, or pandas or Polars frame, optional
+        k : int
+        within : float, optional
+            The largest distance to list.
+        once : bool
+            Give each row of the table to at most one query, the nearest pairs first.
 
         Returns
         -------
         polars.DataFrame
-            k rows for each query, nearest first: its `line` and `id`, the `rank` from 1, `neighbor_line`,
-            `neighbor_id` and the `distance`. Ids appear where the table has them, and a `file` before each
-            line of a folder or a glob.
+            Up to k rows for each query, nearest first: its `line` and `id`, the `rank` from 1,
+            `neighbor_line`, `neighbor_id` and the `distance`. Ids appear where the table has them, and a
+            `file` before each line of a folder or a glob. For frames, `position` and `neighbor_position`
+            follow, which count from 0 as `iloc` does.
         """
         if query is None:
-            return self.own_neighbors(self._lines, k)
-        _check_count(k, len(self._names))
+            check_has_queries(once)
+            return self.own_neighbors(self._lines, k, within)
         query, values = read_queries(self.schema, query, self._metric, self._scale, reading)
-        found = self.index.nearest(self._place(query, values), k)
-        return self._listed(self._name_rows(query), found, k)
+        asked, own = self._side(query, values), np.full(len(query), -1)
+        return self._pool.sheet(asked, self._place(query, values), own, k, within, once)
 
-    def own_neighbors(self, lines: np.ndarray, k: int = 5) -> pl.DataFrame:
+    def own_neighbors(self, lines: np.ndarray, k: int = 5, within: float | None = None) -> pl.DataFrame:
         """`neighbors` of the table's own rows on these lines, each among the others."""
-        _check_count(k, len(self._names) - 1)
-        if len(lines) == len(self._names):
-            return self._listed(self._names, self.index.nearest(None, k), k)
         rows = np.searchsorted(self._lines, lines)
-        return self._listed(self._names[rows], self.index.nearest(self._points[rows], k, skip=rows), k)
+        return self._pool.sheet(self._pool.side.take(rows), self._points[rows], rows, k, within, False)
+
+    def _side(self, table: Table, values: np.ndarray) -> Side:
+        keys = self._conditions.keys(self.schema, values, table)
+        cells = table.frame if self._join else pl.DataFrame()
+        return Side(name_rows(table, self.schema), keys, cells, not table.paths)
 
     def _place(self, table: Table, values: np.ndarray) -> Any:
         """The rows' points. With no target to choose axes by, texts and vectors are measured whole."""
@@ -113,29 +147,6 @@ class Similarity:
     @cached_property
     def _points(self) -> np.ndarray:
         return self.index.data
-
-    def _listed(self, names: pl.DataFrame, found: Neighbors, k: int) -> pl.DataFrame:
-        asking, rank = np.divmod(np.arange(len(found.rows)), k)
-        return pl.DataFrame(
-            {cells.name: cells.gather(asking) for cells in names}
-            | {"rank": rank + 1}
-            | {f"neighbor_{cells.name}": cells.gather(found.rows) for cells in self._names}
-            | {"distance": found.distances * places.distance_unit(self._scale)}
-        )
-
-    def _name_rows(self, table: Table) -> pl.DataFrame:
-        names: dict[str, Any] = {"line": table.lines}
-        if table.files:
-            file, line = table.locate(table.lines)
-            names = {"file": pl.Series([name for _, name in table.files]).gather(file), "line": line}
-        if (ids := self.schema.ids(table)) is not None:
-            names["id"] = pl.Series(ids, dtype=pl.String)
-        return pl.DataFrame(names)
-
-
-def _check_count(k: int, available: int) -> None:
-    if checked_count("k", k) > available:
-        raise ValueError(f"k={k} is too large: there are only {available:,} rows to choose from.")
 
 
 class _NotTheModule:
@@ -163,13 +174,23 @@ def _not_the_module[Function: Callable[..., Any]](function: Function) -> Functio
 
 @_not_the_module
 def neighbors(
-    table: Any, query: Any = None, *, k: int = 5, metric: MetricName = "euclidean", **options: Any
+    table: Any,
+    query: Any = None,
+    *,
+    k: int = 5,
+    metric: MetricName = "euclidean",
+    within: float | None = None,
+    once: bool = False,
+    **options: Any,
 ) -> pl.DataFrame:
     """Return the k rows of `table` most like each row of `query`, or with none, like each of its own.
 
-    The options are those of `Similarity`, and the result is that of `Similarity.neighbors`.
+    `within`, `once` and the result are those of `Similarity.neighbors`. The other options, such as `same`,
+    `before` and `join`, are those of `Similarity`.
     """
     reading = {
         name: options[name] for name in READ_OPTIONS if name in options and name not in ("sheet", "missing")
     }
-    return Similarity(table, metric=metric, **options).neighbors(query, k, **reading)
+    return Similarity(table, metric=metric, **options).neighbors(
+        query, k, within=within, once=once, **reading
+    )

@@ -1,0 +1,28 @@
+"""Comparables, `impute` and `audit` on the command line."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+
+
+def test_neighbors_under_a_model(run, cities_model):
+    result = run("neighbors cities.csv -k 2 --same language --model", cities_model)
+    found = pl.read_csv(io.StringIO(result.out))
+    assert len(found) == 150 and (found["line"] != found["neighbor_line"]).all()
+    assert (found["language"] == found["neighbor_language"]).all()
+    assert "--metric" in run("neighbors cities.csv --metric cosine --model", cities_model).err
+
+
+def test_matching_two_files(run):
+    Path("controls.csv").write_text("age,note\n30,007\n50,=A1\n90,c\n")
+    Path("treated.csv").write_text("age\n33\n31\n70\n")
+    result = run(
+        "neighbors controls.csv --query treated.csv --use age --scale none -k 1 --once --within 18 --join"
+    )
+    assert result.out.splitlines() == [
+        "line,rank,neighbor_line,distance,age,neighbor_age,neighbor_note",
+        "2,1,3,17.0,33,50,'=A1",
+        "3,1,2,1.0,31,30,007",
+    ]
+    assert "no neighbour for 1 of the 3 rows" in result.err
