@@ -38,9 +38,11 @@ if TYPE_CHECKING:
     from nearkin.search import Neighbors as Neighbors
     from nearkin.upgrading import upgrade_pickle as upgrade_pickle
     from nearkin.workflow import DriftWarning as DriftWarning
+    from nearkin.workflow import Imputation as Imputation
     from nearkin.workflow import Model as Model
     from nearkin.workflow import Similarity as Similarity
     from nearkin.workflow import fit as fit
+    from nearkin.workflow import impute as impute
     from nearkin.workflow import load as load
     from nearkin.workflow import neighbors as neighbors
     from nearkin.workflow.estimators import TableClassifier as TableClassifier
@@ -67,7 +69,7 @@ _PUBLIC = {
     ],
     "search": ["Index", "MutableIndex", "Neighbors"],
     "upgrading": ["upgrade_pickle"],
-    "workflow": ["DriftWarning", "Model", "Similarity", "fit", "load", "neighbors"],
+    "workflow": ["DriftWarning", "Imputation", "Model", "Similarity", "fit", "impute", "load", "neighbors"],
     "workflow.estimators": ["TableClassifier", "TableRegressor"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -26,3 +26,14 @@ def test_matching_two_files(run):
         "3,1,2,1.0,31,30,007",
     ]
     assert "no neighbour for 1 of the 3 rows" in result.err
+
+
+def test_impute_writes_the_table_back(run):
+    lines = Path("iris.csv").read_text().splitlines()
+    gappy = [lines[0], lines[1].replace("setosa", ""), *lines[2:]]
+    Path("gappy.csv").write_text("\n".join(gappy))
+    result = run("impute gappy.csv -o filled.csv")
+    assert Path("filled.csv").read_text().splitlines() == lines
+    assert "species: filled 1 cell. On 37 hidden cells" in result.err
+    assert "is an input" in run("impute gappy.csv -o gappy.csv").err
+    assert "No cell was filled" in run("impute iris.csv --mark").err

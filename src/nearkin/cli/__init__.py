@@ -19,6 +19,7 @@ from nearkin.cli import terminal
 from nearkin.cli.evaluate import evaluate
 from nearkin.cli.explain import explain
 from nearkin.cli.fit import fit
+from nearkin.cli.impute import impute
 from nearkin.cli.neighbors import neighbors
 from nearkin.cli.plot import plot
 from nearkin.cli.predict import predict
@@ -44,7 +45,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, explain, neighbors, plot):
+for command in (fit, predict, evaluate, explain, neighbors, impute, plot):
     app.command(cls=_Command, no_args_is_help=True)(command)
 app.command(cls=_Command)(warm_up)
 

@@ -9,11 +9,13 @@ fitted        the parts of a model, on top of predictor, explaining and drift
 model         `Model`, which adds queries (later tables), answering, evaluating, storage/ and reporting
 similarity    the most similar rows, with no target
 comparables/  each row beside its nearest, under conditions, for a similarity or a model
+imputing/     `impute`, on top of quick (tuning without a score) and gaussian (a first guess at gaps)
 """
 
 from nearkin.workflow.drift import DriftWarning
 from nearkin.workflow.fitting import fit
+from nearkin.workflow.imputing.imputation import Imputation, impute
 from nearkin.workflow.model import Model, load
 from nearkin.workflow.similarity import Similarity, neighbors
 
-__all__ = ["DriftWarning", "Model", "Similarity", "fit", "load", "neighbors"]
+__all__ = ["DriftWarning", "Imputation", "Model", "Similarity", "fit", "impute", "load", "neighbors"]
