@@ -59,7 +59,7 @@ def test_a_loaded_model_is_the_same_model(regressor, classifier, shops, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent"), (2, "late"), (2, "tip")]
+    ("version", "name"), [(1, "busy"), (1, "sales"), (2, "rent"), (2, "late"), (2, "tip"), (2, "flood")]
 )
 def test_a_file_of_each_version_predicts_as_it_did_when_written(version, name):
     expected = json.loads((FIXTURES / f"version{version}" / "expected.json").read_text())

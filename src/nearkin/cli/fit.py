@@ -1,7 +1,7 @@
 """`nearkin fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from nearkin.cli import terminal
 from nearkin.cli.options import (
@@ -61,6 +61,9 @@ def fit(
     tie_break: Annotated[
         str, _setting(help="shrink (the default), distance, lowest or random.", metavar="NAME")
     ] = "shrink",
+    effort: Annotated[
+        str, _setting(help="quick, standard (the default) or thorough.", metavar="NAME")
+    ] = "standard",
     scoring: Annotated[str | None, _scoring("A scikit-learn name, such as f1_macro.", "NAME")] = None,
     group: Annotated[str | None, _scoring("Hold out together the rows that share this.", "COLUMN")] = None,
     no_group: Annotated[bool, _scoring("Do not look for repeated subjects.", "", "--no-group")] = False,
@@ -111,6 +114,7 @@ def fit(
             reduce=reduce,
             column_weights=not equal_columns,
             tie_break=tie_break,
+            effort=cast("Any", effort.lower()),
             scoring=scoring,
             test_size=test_size,
             seed=seed,

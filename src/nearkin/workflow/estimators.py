@@ -32,6 +32,7 @@ class _TableEstimator(VersionedEstimator):
     scale: Any = None
     reduce: int | None = None
     column_weights: bool = True
+    effort: str = "standard"
     scoring: str | None = None
     test_size: float | None = None
     seed: int = 0

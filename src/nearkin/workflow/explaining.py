@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search import METRICS, Neighbors
+from nearkin.rules import Ballots
+from nearkin.search import METRICS, Index
 from nearkin.search.execution.threads import spans
 from nearkin.tables import Schema
 from nearkin.tables.columns.contents import Contents
@@ -26,19 +27,18 @@ def column_shares(predictor: Predictor) -> np.ndarray:
 
 
 def voters(
-    predictor: Predictor, schema: Schema, values: np.ndarray, shown: list[dict[str, Any]], found: Neighbors
+    predictor: Predictor, schema: Schema, values: np.ndarray, shown: list[dict[str, Any]], ballots: Ballots
 ) -> list[list[dict[str, Any]]]:
-    """The k neighbours of each row as plain data, nearest first. `shown` has the rows in original units."""
-    k = predictor.settings.k
-    ballots = predictor.ballots(found, k)
-    distances = ballots.distances * distance_unit(predictor.settings.scale)
-    tables = (part.reshape(-1, k) for part in (ballots.rows, distances, ballots.weights))
+    """The voters of each row as plain data, nearest first. `shown` has the rows in original units."""
+    tables = (part.reshape(len(values), -1) for part in (ballots.rows, ballots.distances, ballots.weights))
     texts = [column.name for column in schema.columns if column.kind == "text"]
     explained = []
     for query, own, rows, distances, votes in zip(values, shown, *tables, strict=True):
-        pairs = np.tile(query, (k, 1)), predictor.rows.values[rows]
+        if predictor.embedded:
+            rows, distances, votes = _merged(predictor, query, rows, votes)
+        pairs = np.tile(query, (len(rows), 1)), predictor.rows.values[rows]
         details = {
-            "distance": distances.tolist(),
+            "distance": (distances * distance_unit(predictor.settings.scale)).tolist(),
             "vote": (votes / votes.sum()).tolist(),
             "shares": _by_name(schema, _shares(predictor, *pairs)),
         }
@@ -54,6 +54,18 @@ def voters(
             [one | {key: column[i] for key, column in details.items()} for i, one in enumerate(neighbors)]
         )
     return explained
+
+
+def _merged(
+    predictor: Predictor, query: np.ndarray, rows: np.ndarray, votes: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Both spaces' voters, each once and with all its vote, at its distance in the first space."""
+    rows, voter = np.unique(rows, return_inverse=True)
+    index = Index(
+        predictor.space.points(predictor.rows.values[rows]), predictor.settings.metric, backend="exhaustive"
+    )
+    (distances,), (order,) = index.query(predictor.space.points(query[None]), len(rows))
+    return rows[order], distances, np.bincount(voter, votes)[order]
 
 
 def training_row(predictor: Predictor, schema: Schema, row: int) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.search import Neighbors
 from nearkin.tables import Column, Schema
 from nearkin.tables.columns.contents import Contents
 from nearkin.tables.columns.times import combine_times
@@ -95,15 +94,19 @@ class Fitted:
         if not len(rows):
             return []
         asked, predictor = self.training.take(np.asarray(rows)), self.predictor
-        found = predictor.search(asked.values, predictor.search_size(self.training.others), asked.groups)
-        explained = zip(rows, self.explain_found(asked.values, found, asked.contents), strict=True)
+        explained = zip(rows, self.explain_values(asked.values, asked.contents, asked.groups), strict=True)
         return [explaining.training_row(predictor, self.schema, row) | details for row, details in explained]
 
-    def explain_found(
-        self, values: np.ndarray, found: Neighbors, contents: dict[int, Contents]
+    def explain_values(
+        self, values: np.ndarray, contents: dict[int, Contents], skip: np.ndarray | None = None
     ) -> list[dict[str, Any]]:
-        """`explain` rows of values that have these neighbours."""
-        forecast = self.predictor.decide(values, found)
+        """`explain` rows of values, leaving out the group `skip[i]` for row i."""
+        predictor = self.predictor
+        found = predictor.search(
+            values, predictor.search_size(None if skip is None else self.training.others), skip
+        )
+        ballots = predictor.ballots(values, found, skip)
+        forecast = predictor.decide(values, found, ballots)
         answers = {"prediction": self.target.decode(forecast.predictions), **self.doubts(values, forecast)}
         columns = {name: column.tolist() for name, column in answers.items()}
         shown = [explaining.original_units(self.schema, row, contents) for row in values]
@@ -111,7 +114,7 @@ class Fitted:
             {name: column[row] for name, column in columns.items()}
             | {"values": shown[row], "neighbors": neighbors}
             for row, neighbors in enumerate(
-                explaining.voters(self.predictor, self.schema, values, shown, found)
+                explaining.voters(self.predictor, self.schema, values, shown, ballots)
             )
         ]
 
@@ -120,7 +123,7 @@ class Fitted:
         far = self.are_far(values, forecast.nearest)
         if not self.training.classes:
             lower, upper = self.calibration.interval(forecast)
-            return {"lower": lower.clip(self.predictor.least_target), "upper": upper, "far": far}
+            return {"lower": lower.clip(self.training.least_target), "upper": upper, "far": far}
         labels = self.target.levels if self.training.classes <= MOST_LISTED_CLASSES else ()
         by_class = {f"probability_{label}": forecast.probabilities[:, at] for at, label in enumerate(labels)}
         return {"confidence": forecast.support, "far": far, **by_class}

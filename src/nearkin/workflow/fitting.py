@@ -49,6 +49,7 @@ def fit(
     reduce: int | None = None,
     column_weights: bool = True,
     tie_break: str = "shrink",
+    effort: Literal["quick", "standard", "thorough"] = "standard",
     scoring: str | None = None,
     test_size: float | None = None,
     seed: int = 0,
@@ -96,6 +97,8 @@ def fit(
         False leaves "learned" out of the scalings.
     tie_break : {"shrink", "lowest", "distance", "random"}
         How a tied vote is settled.
+    effort : {"standard", "quick", "thorough"}
+        How much is spent on a learned embedding, whose neighbours may join the vote. "quick" learns none.
     scoring : str, optional
         The measure to tune for and report, by its name in scikit-learn. By default "accuracy" or "r2", and
         "roc_auc" where one of two classes is rare.
@@ -122,7 +125,7 @@ def fit(
     """
     options = checked_options(
         k=k, weights=weights, metric=metric, scale=scale, reduce=reduce, column_weights=column_weights,
-        tie_break=tie_break, seed=seed, n_jobs=n_jobs,
+        tie_break=tie_break, seed=seed, n_jobs=n_jobs, effort=effort,
     )  # fmt: skip
     table = read(table, missing=missing, **reading)
     if group is True or time is True:
@@ -141,6 +144,7 @@ def fit(
             )
     training = Training.of(structure, options.seed)
     _check_enough(training.rows, structure.schema, options)
+    options = options.for_table(len(training.rows), training.rows.classes)
     assert schema.target is not None
     goal = Goal.of(schema.target, training.rows.targets, scoring, positive, threshold)
 

@@ -118,10 +118,7 @@ class Model(Fitted):
         explained: dict[int, dict[str, Any]] = {}
         for fitted, positions, asked in routes(self, table, values):
             if len(asked):
-                found = fitted.predictor.search(asked, fitted.predictor.search_size())
-                explained.update(
-                    zip(positions.tolist(), fitted.explain_found(asked, found, contents), strict=True)
-                )
+                explained.update(zip(positions.tolist(), fitted.explain_values(asked, contents), strict=True))
         return [explained[row] for row in range(len(values))]
 
     def neighbors(

@@ -1,7 +1,7 @@
 """The settings that a fit may choose among, checked."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, cast
 
@@ -9,12 +9,16 @@ from nearkin import rules
 from nearkin.search import DISTANCES, METRICS
 from nearkin.search.metrics import MetricName
 from nearkin.workflow.places import DEGREES
+from nearkin.workflow.spaces.network import Budget
 from nearkin.workflow.spaces.scaling import SCALINGS
 
 LEARNED = "learned"
 _SCALES = (*SCALINGS, LEARNED)
 _WEIGHTINGS = ("uniform", "distance", "triweight", "triangular")  # spaces are compared under the last
 _METRICS = ("euclidean", "manhattan")
+BUDGETS = {"quick": None, "standard": Budget(3, 64, 16, 384, 500), "thorough": Budget(5, 128, 16, 768, 1500)}
+_EMBEDDED_ROWS = {"quick": range(0), "standard": range(1_000, 200_001), "thorough": range(200, 2**62)}
+_EMBEDDED_CLASSES = 100  # A batch would seldom hold two rows of each of more.
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class Options:
     tie_break: str
     seed: int
     n_jobs: int | None
+    effort: str
+
+    def for_table(self, rows: int, classes: int) -> Options:
+        """These options, with no embedding if the table does not suit one."""
+        suits = rows in _EMBEDDED_ROWS[self.effort] and classes <= _EMBEDDED_CLASSES
+        return self if suits else replace(self, effort="quick")
 
     def grid(self, others: int, usual_ks: Iterable[int]) -> tuple[list[int], list[str]]:
         """Return the ks and weightings to try, when each held-out row has `others` rows to choose from."""
@@ -50,6 +60,7 @@ def checked_options(
     tie_break: str,
     seed: int,
     n_jobs: int | None,
+    effort: str = "quick",
 ) -> Options:
     """Turn the keywords of `fit` into candidates, or say which is wrong."""
     if reduce is not None:
@@ -63,6 +74,9 @@ def checked_options(
     if not scales:
         raise ValueError(f"scale {LEARNED!r} needs column weights, and cannot be reduced.")
     weightings = _several("weights", weights, _WEIGHTINGS)
+    checked_name("effort", effort, BUDGETS)
+    # An embedding's neighbours would overrule a k, a weighting or a distance that the user has set.
+    is_open = k is None and weights is None and metric is None and LEARNED in scales
     return Options(
         ks=None if k is None else tuple(sorted(checked_count("k", one) for one in _several("k", k, ()))),
         weightings=tuple(checked_name("weights", name, rules.WEIGHTINGS) for name in weightings),
@@ -72,6 +86,7 @@ def checked_options(
         tie_break=checked_name("tie_break", tie_break, rules.TIE_BREAKS),
         seed=checked_count("seed", seed, least=0) % 2**32,
         n_jobs=n_jobs,
+        effort=effort if is_open else "quick",
     )
 
 

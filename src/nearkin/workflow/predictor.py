@@ -8,12 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearkin import rules
-from nearkin.search import Index, Neighbors
+from nearkin.search import Neighbors
 from nearkin.search.execution.threads import spans
 from nearkin.search.metrics import MetricName
 from nearkin.workflow.probabilities import Calibrator, Threshold, favouring
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.space import Space
+from nearkin.workflow.voters import EmbeddedVoters, Voters
 
 _BLOCK_CELLS = 1 << 20
 # A fixed count, so that spreads from folds that chose different k are comparable.
@@ -25,7 +26,8 @@ MOST_LISTED_CLASSES = 20  # whose probabilities every forecast has
 class Settings:
     """What tuning chooses. `scale`, `reduce` and `column_weights` describe the space.
 
-    `adjustment` is the share of the trend by which neighbours' targets are adjusted.
+    `adjustment` is the share of the trend by which neighbours' targets are adjusted, and `embedding` the
+    share of the vote that the neighbours in an embedding have.
     """
 
     k: int
@@ -37,6 +39,7 @@ class Settings:
     column_weights: bool = False
     seed: int = 0
     adjustment: float = 0.0
+    embedding: float = 0.0
 
 
 class Forecast(NamedTuple):
@@ -57,24 +60,25 @@ class Forecast(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Predictor:
+class Predictor(Voters[Space]):
     """Predicts from arrays of values, as a Schema gives them."""
 
     def __init__(self, rows: Rows, space: Space, settings: Settings, n_jobs: int | None = None) -> None:
-        self.rows, self.space, self.settings, self.n_jobs = rows, space, settings, n_jobs
-        self.index = Index(space.points(rows.values), settings.metric, n_jobs=n_jobs)
+        super().__init__(rows, space, settings.metric, n_jobs)
+        self.settings = settings
         self.calibrator = Calibrator()
         self.threshold: Threshold | None = None
         self.adjuster: Space | None = None
+        self.embedded: EmbeddedVoters | None = None
 
     def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:
-        """A class number or a value for each row, optionally with another k."""
-        k = k or self.settings.k
-        size = rules.search_size(k, self.settings.weights)
-        parts = [
-            self._predictions(block, self.ballots(self.search(block, size), k))
-            for block in _blocks(values, size)
-        ]
+        """A class number or a value for each row. With another k, only the first space's neighbours vote."""
+        size, parts = rules.search_size(k or self.settings.k, self.settings.weights), []
+        for block in self._blocks(values, size):
+            found = self.search(asked := values[block], size)
+            parts.append(
+                self._predictions(asked, self._first_ballots(found, k) if k else self.ballots(asked, found))
+            )
         return np.concatenate(parts) if parts else self.rows.targets[:0]
 
     def forecast(
@@ -84,15 +88,11 @@ class Predictor:
         if not len(values):
             classes = self.rows.classes * (every_class or self.rows.classes <= MOST_LISTED_CLASSES)
             return Forecast(self.rows.targets[:0], np.empty(0), np.empty(0), np.empty((0, classes)))
-        size = self.search_size(None if skip is None else self.rows.others)
-        parts = [
-            self.decide(
-                values[block],
-                self.search(values[block], size, None if skip is None else skip[block]),
-                every_class,
-            )
-            for block in spans(len(values), _block_rows(values, size + self.rows.classes))
-        ]
+        size, parts = self.search_size(None if skip is None else self.rows.others), []
+        for block in self._blocks(values, size + self.rows.classes):
+            asked, skipped = values[block], None if skip is None else skip[block]
+            found = self.search(asked, size, skipped)
+            parts.append(self.decide(asked, found, self.ballots(asked, found, skipped), every_class))
         return Forecast.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def search_size(self, available: int | None = None) -> int:
@@ -100,24 +100,25 @@ class Predictor:
         wanted = 0 if self.rows.classes else min(_SPREAD_NEIGHBORS, available or len(self.rows))
         return max(wanted, rules.search_size(self.settings.k, self.settings.weights))
 
-    def search(self, values: np.ndarray, size: int, skip: np.ndarray | None = None) -> Neighbors:
-        """The nearest training rows, leaving out the group `skip[i]` for row i."""
-        groups = None if skip is None else self.rows.groups
-        return self.index.nearest(self.space.points(values), size, groups=groups, skip=skip)
+    def ballots(self, values: np.ndarray, found: Neighbors, skip: np.ndarray | None = None) -> rules.Ballots:
+        """Each row's voters and their weights: the first k that were found, then any from the embedding."""
+        first = self._first_ballots(found, self.settings.k)
+        if self.embedded is None:
+            return first
+        second = self.embedded.search(values, self.embedded.size(held_out=skip is not None), skip)
+        (rows, votes), share = self.embedded.votes(second), self.settings.embedding
+        own_distances, own_rows, own = (
+            part.reshape(len(values), -1) for part in (first.distances, first.rows, first.weights)
+        )
+        votes = np.hstack([own * ((1 - share) / own.sum(axis=1, keepdims=True)), votes * share])
+        distances, rows = np.hstack([own_distances, second.table()[0]]), np.hstack([own_rows, rows])
+        return rules.Ballots(distances.ravel(), rows.ravel(), first.offsets + second.offsets, votes.ravel())
 
-    def search_held_out(self, checked: np.ndarray, earlier: np.ndarray | None, size: int) -> Neighbors:
-        """Search for some training rows among those outside their groups, or among the `earlier` ones."""
-        rows = self.rows
-        if earlier is None:
-            return self.search(rows.values[checked], size, rows.groups[checked])
-        index = Index(self.space.points(rows.values[earlier]), self.settings.metric, n_jobs=self.n_jobs)
-        found = index.nearest(self.space.points(rows.values[checked]), size)
-        return Neighbors(found.distances, np.flatnonzero(earlier)[found.rows], found.offsets)
-
-    def decide(self, values: np.ndarray, found: Neighbors, every_class: bool = False) -> Forecast:
-        """The forecast that follows for these rows from their neighbours."""
+    def decide(
+        self, values: np.ndarray, found: Neighbors, ballots: rules.Ballots, every_class: bool = False
+    ) -> Forecast:
+        """The forecast that follows for these rows from their neighbours' ballots."""
         distances, rows = found.table()
-        ballots = self.ballots(found, self.settings.k)
         predictions, probabilities = self._predictions(values, ballots), np.empty((len(found), 0))
         if self.rows.classes:
             shares = rules.shares(ballots, self.rows.targets, self.rows.classes)
@@ -128,30 +129,33 @@ class Predictor:
         else:
             errors = self.adjusted_targets(values, rows[:, :_SPREAD_NEIGHBORS]) - predictions[:, None]
             support = np.abs(errors).mean(axis=1)
-        return Forecast(
-            predictions, support, distances[:, 0].copy(), probabilities
-        )  # A view would keep them all.
+        nearest = distances[:, 0].copy()  # A view would keep them all.
+        return Forecast(predictions, support, nearest, probabilities)
 
-    def ballots(self, found: Neighbors, k: int) -> rules.Ballots:
-        """The first k neighbours, and the weights of their votes."""
+    @property
+    def columns(self) -> Sequence[int]:
+        """The positions of the columns that can change a prediction."""
+        return range(self.rows.values.shape[1]) if self.embedded or self.adjuster else self.space.columns
+
+    def _first_ballots(self, found: Neighbors, k: int) -> rules.Ballots:
         self.check_distances(found)
         return self.vote.ballots(found, self.settings.weights, k)
+
+    def _blocks(self, values: np.ndarray, cells_per_row: int) -> list[slice]:
+        cells_per_row += values.shape[1] + (self.embedded.size(held_out=False) if self.embedded else 0)
+        return spans(len(values), max(1, _BLOCK_CELLS // cells_per_row))
 
     def adjusted_targets(self, values: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """The targets of each row's nearest, each adjusted to that row if the model adjusts."""
         if self.adjuster is None:
             return self.rows.targets[nearest]
-        return (self.adjuster.points(values) - self._trend[nearest] + self.rows.targets[nearest]).clip(
-            self.least_target
+        return (self.adjuster.points(values) - self.trend[nearest] + self.rows.targets[nearest]).clip(
+            self.rows.least_target
         )
 
     @cached_property
-    def least_target(self) -> float:
-        """A price or a count that was never negative gets no negative value."""
-        return 0.0 if self.rows.targets.min() >= 0 else -np.inf
-
-    @cached_property
-    def _trend(self) -> np.ndarray:
+    def trend(self) -> np.ndarray:
+        """Where each training row lies along the adjuster's axis."""
         assert self.adjuster is not None
         return self.adjuster.points(self.rows.values)[:, 0]
 
@@ -185,11 +189,3 @@ class Predictor:
             raise ValueError(
                 f"The {self.settings.metric} distance is undefined for some rows; use another metric."
             )
-
-
-def _block_rows(values: np.ndarray, cells_per_row: int) -> int:
-    return max(1, _BLOCK_CELLS // (cells_per_row + values.shape[1]))
-
-
-def _blocks(values: np.ndarray, cells_per_row: int) -> list[np.ndarray]:
-    return [values[block] for block in spans(len(values), _block_rows(values, cells_per_row))]

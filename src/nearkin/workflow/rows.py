@@ -80,6 +80,11 @@ class Rows:
             return int(self.steps[0].learning.sum())
         return len(self) - int(np.bincount(self.groups).max())
 
+    @cached_property
+    def least_target(self) -> float:
+        """A price or a count that was never negative gets no negative value."""
+        return 0.0 if self.targets.min() >= 0 else -np.inf
+
     def encoder(self, columns: Sequence[Column]) -> Encoder:
         """Learn from these rows how the columns become features."""
         encoder = Encoder.fit(columns, self.values)

@@ -67,7 +67,7 @@ def _choices(model: Validated, goal: Goal) -> dict[str, Any]:
         "settings": asdict(tuned.predictor.settings),
         "threshold": tuned.predictor.threshold.probability if tuned.predictor.threshold else None,
         "sweep": [{"k": t.k, "weights": t.weights, "score": plain(t.score)} for t in tuned.sweep],
-        "sweep_scoring": goal.tuning.name,
+        "sweep_scoring": tuned.sweep_scoring,
         "sweep_rows": tuned.sweep_rows,
     }
 

@@ -100,6 +100,8 @@ def settings(summary: dict[str, Any]) -> str:
     if chosen["reduce"]:
         columns = f"{chosen['reduce']} principal components of the {columns}"
     text = f"k = {chosen['k']} with {chosen['weights']} weights, by {chosen['metric']} distance on {columns}."
-    return text + " Each neighbour's target is adjusted for how it differs from the row." * bool(
-        chosen.get("adjustment")
-    )
+    if share := chosen.get("embedding"):
+        text += f" Neighbours in a learned embedding have {share:.0%} of the vote."
+    if chosen.get("adjustment"):
+        text += " Each neighbour's target is adjusted for how it differs from the row."
+    return text

@@ -28,14 +28,22 @@ class Trend(NamedTuple):
 
 
 def fit_trend(
-    heights: np.ndarray, axis: np.ndarray, outcomes: np.ndarray, splits: Sequence[Split] = ()
+    heights: np.ndarray,
+    axis: np.ndarray,
+    outcomes: np.ndarray,
+    splits: Sequence[Split] = (),
+    straight: np.ndarray | None = None,
 ) -> Trend:
     """Regress centred outcomes on centred ramps, with the penalty that the splits, or leave-one-out, prefer.
 
     Each feature's ramps enter both summed and singly, so the penalty pulls a curve toward its starting shape.
+    `straight` has the slopes that would make each feature a straight line, which is then as cheap a shape.
     """
     together = axis[:, None] == axis
-    prior = np.linalg.cholesky(together + np.eye(len(axis)) * (together.sum(axis=0) > 1))
+    covariance = together + np.eye(len(axis)) * (together.sum(axis=0) > 1)
+    if straight is not None:
+        covariance += together * np.outer(straight, straight)
+    prior = np.linalg.cholesky(covariance)
     slopes, basis, gains = _ridge(heights, outcomes, prior)
     errors, by_split = np.zeros((len(heights), *slopes.shape[1:])), []
     for learning, checked in splits:

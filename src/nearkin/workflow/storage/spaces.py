@@ -8,18 +8,28 @@ from scipy import sparse
 
 from nearkin.tables import Column, Encoder, Schema
 from nearkin.tables.columns.projection import Projection, TfIdf
+from nearkin.workflow.spaces.embedding import Embedding, Inputs, Weights
 from nearkin.workflow.spaces.space import Ramps, Space, sources_of
 from nearkin.workflow.storage.archive import Archive, require
+
+_EMBEDDING = "embedding/"
 
 
 def arrays(space: Space) -> dict[str, np.ndarray]:
     """The ramps and the slopes."""
     return {
-        **{f"ramp_{name}": array for name, array in space.ramps._asdict().items()},
+        **_ramp_arrays(space.ramps),
         "slope_values": space.slopes.data,
         "slope_ramps": space.slopes.indices,
         "slope_offsets": space.slopes.indptr,
     }
+
+
+def embedding_arrays(embedding: Embedding) -> dict[str, np.ndarray]:
+    """The inputs and the weights, in a folder."""
+    inputs = embedding.inputs._asdict()
+    named = _ramp_arrays(inputs.pop("ramps")) | inputs | embedding.weights._asdict()
+    return {_EMBEDDING + name: array for name, array in named.items()}
 
 
 def projection_arrays(encoder: Encoder) -> dict[str, np.ndarray]:
@@ -45,17 +55,46 @@ def read_encoder(archive: Archive, schema: Schema, document: dict[str, Any]) -> 
 
 def read_space(archive: Archive, encoder: Encoder) -> Space:
     """The space, if its positions are in range."""
+    ramps = _ramps(archive, encoder)
+    values = archive.array("slope_values", np.float64, None)
+    columns = archive.positions("slope_ramps", len(ramps.feature), len(values))
+    offsets = archive.positions("slope_offsets", len(values) + 1, None)
+    require(bool((np.diff(offsets) >= 0).all()), "slope_offsets")
+    slopes = sparse.csr_array(
+        (values, columns, offsets), shape=(len(offsets) - 1, len(ramps.feature)), copy=True
+    )
+    return Space(encoder, ramps, slopes)
+
+
+def read_embedding(archive: Archive, encoder: Encoder) -> Embedding:
+    """The embedding, if its parts fit together."""
+    archive = archive.folder(_EMBEDDING)
+    ramps, place = _ramps(archive, encoder), archive.array("place", np.int64, None)
+    gains, levels = (
+        archive.array("gains", np.float64, len(ramps.feature)),
+        archive.array("levels", np.int64, 2, None),
+    )
+    inputs = Inputs(ramps, gains, levels, place, archive.array("landmarks", np.float64, None, 4))
+    direct, first = (archive.array(name, np.float64, inputs.width, None) for name in ("direct", "first"))
+    hidden, axes = first.shape[1], direct.shape[1]
+    bias, second = (
+        archive.array("bias", np.float64, hidden),
+        archive.array("second", np.float64, hidden, axes),
+    )
+    return Embedding(encoder, inputs, Weights(direct, first, bias, second))
+
+
+def _ramp_arrays(ramps: Ramps) -> dict[str, np.ndarray]:
+    return {f"ramp_{name}": array for name, array in ramps._asdict().items()}
+
+
+def _ramps(archive: Archive, encoder: Encoder) -> Ramps:
     feature = archive.positions("ramp_feature", len(sources_of(encoder)), None)
     require(bool((np.diff(feature) >= 0).all()), "ramp_feature")
     ramps = Ramps(
         feature, *(archive.array(f"ramp_{name}", np.float64, len(feature)) for name in Ramps._fields[1:])
     )
-    values = archive.array("slope_values", np.float64, None)
-    columns = archive.positions("slope_ramps", len(feature), len(values))
-    offsets = archive.positions("slope_offsets", len(values) + 1, None)
-    require(bool((np.diff(offsets) >= 0).all()), "slope_offsets")
-    slopes = sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, len(feature)), copy=True)
-    return Space(encoder, ramps, slopes)
+    return ramps
 
 
 def _projection(archive: Archive, column: Column) -> Projection:

@@ -23,6 +23,7 @@ from nearkin.workflow.storage.archive import Archive, TooLargeError, check_size,
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.validation.calibration import Calibration
 from nearkin.workflow.validation.nested import HeldOut
+from nearkin.workflow.voters import EmbeddedVoters
 
 FORMAT = "nearkin-model"
 VERSION = 2
@@ -66,6 +67,7 @@ def _contents(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "groups": rows.groups,
         "lines": rows.lines,
         **spaces.arrays(space),
+        **(spaces.embedding_arrays(predictor.embedded.space) if predictor.embedded else {}),
         **spaces.projection_arrays(space.encoder),
         **(
             {f"{_ADJUSTER}{name}": array for name, array in spaces.arrays(adjuster).items()}
@@ -127,6 +129,11 @@ def _parts(archive: Archive, document: dict[str, Any], n_jobs: int | None) -> Fi
     if predictor.settings.adjustment:
         predictor.adjuster = spaces.read_space(archive.folder(_ADJUSTER), encoder)
         require(not rows.classes and predictor.adjuster.slopes.shape[0] == 1, "the adjuster")
+    if share := predictor.settings.embedding:
+        require(0 < share < 1, "the embedding's share")
+        embedding = spaces.read_embedding(archive, encoder)
+        check_size("model's index", 8 * len(rows) * embedding.weights.direct.shape[1])
+        predictor.embedded = EmbeddedVoters(rows, embedding, n_jobs)
     predictor.calibrator = Calibrator(
         **{name: float(x) for name, x in document.get("calibrator", {}).items()}
     )

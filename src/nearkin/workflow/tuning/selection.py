@@ -21,7 +21,7 @@ from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.sweeping import Sweep, ValidationSet, validation_sets
 
 _FOLDS = 3
-_ENOUGH_CHECKED = 1_000
+_ENOUGH_CHECKED, _RANKING_FACTOR = 1_000, 5
 _MOST_IN_A_FOLD = 4_000
 _KS = (1, 3, 7, 15, 31)
 _RANKING_KS = (7, 15, 31, 101)  # Few voters leave most rows tied.
@@ -57,7 +57,9 @@ class SpaceSelection:
         self._rows, self._options, self._scorer, self._tracker = rows, options, steadier(scorer), tracker
         self._encoder = rows.encoder(columns)
         splits = [split._replace(checked=split.checked[:_MOST_IN_A_FOLD]) for split in rows.splits(_FOLDS)]
-        enough = 1 + np.searchsorted(np.cumsum([len(split.checked) for split in splits]), _ENOUGH_CHECKED)
+        # An AUC is only as sure as the rarer class has rows.
+        wanted = _ENOUGH_CHECKED * (_RANKING_FACTOR if scorer.name == "roc_auc" else 1)
+        enough = 1 + np.searchsorted(np.cumsum([len(split.checked) for split in splits]), wanted)
         # Periods differ more than folds do, so every step counts.
         steps = [split._replace(checked=split.checked[:_ENOUGH_CHECKED]) for split in splits]
         self._splits = steps if rows.steps else splits[:enough]

@@ -1,7 +1,7 @@
 """Score every k and weighting of a space from one leave-one-out search."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from nearkin.rules import Scorer
 from nearkin.search import Neighbors
 from nearkin.workflow.forward import Split
 from nearkin.workflow.predictor import Predictor
-from nearkin.workflow.spaces.adjusting import Appraiser
 from nearkin.workflow.tuning.goal import steadier
 
 
@@ -52,25 +51,17 @@ class Sweep:
             predictor.search_held_out(checked, earlier, self._size) for predictor, checked, earlier in sets
         ]
         self._found = Neighbors.concatenate(found)
-        self._checked = np.concatenate([one.checked for one in sets])
+        self.checked = np.concatenate([one.checked for one in sets])
         self._vote = self._predictor.vote
-        self.truth = self._predictor.rows.targets[self._checked]
+        self.truth = self._predictor.rows.targets[self.checked]
 
-    def adjusted(self, appraiser: Appraiser, strengths: Sequence[float]) -> Iterator[Sweep]:
-        """The same sweep with the neighbours' targets adjusted, for each of these shares of the trend."""
-        rows, nearest = self._predictor.rows, self._found.table()[1]
-        adjustments = appraiser.held_out_adjustments(rows, self._checked, nearest)
-        for strength in strengths:
-            sweep = copy.copy(self)
-            # Each pair of a row and a neighbour becomes a voter of its own.
-            sweep._found = replace(self._found, rows=np.arange(nearest.size))
-            sweep._vote = replace(
-                self._vote,
-                targets=(rows.targets[nearest] + strength * adjustments)
-                .clip(self._predictor.least_target)
-                .ravel(),
-            )
-            yield sweep
+    def adjusted(self, targets_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Sweep:
+        """The same sweep, in which the checked rows' neighbours vote with other targets."""
+        nearest, sweep = self._found.table()[1], copy.copy(self)
+        # Each pair of a row and a neighbour becomes a voter of its own.
+        sweep._found = replace(self._found, rows=np.arange(nearest.size))
+        sweep._vote = replace(self._vote, targets=targets_of(self.checked, nearest).ravel())
+        return sweep
 
     def trials(self, weighting: str, scorer: Scorer) -> list[Trial]:
         """A trial for each k that there are rows enough for."""
@@ -84,9 +75,11 @@ class Sweep:
         leaders = [trials[position] for position in np.flatnonzero(scores == scores.max())]
         return max(leaders, key=lambda trial: self._scores(trial.weights, [trial.k], steadier(scorer)))
 
-    def shares(self, trial: Trial) -> np.ndarray:
-        """Each class's share of the checked rows' votes under one setting."""
-        return self._vote.shares(self._found, trial.weights, trial.k)
+    def answers(self, trial: Trial) -> np.ndarray:
+        """Under one setting, each class's share of the checked rows' votes, or their predicted values."""
+        if self._vote.classes:
+            return self._vote.shares(self._found, trial.weights, trial.k)
+        return self._vote.predictions(self._found, trial.weights, [trial.k])[0]
 
     def _scores(self, weighting: str, ks: list[int], scorer: Scorer) -> list[float]:
         if not scorer.needs_shares:  # A row with no voter still has shares, all 0.

@@ -1,4 +1,4 @@
-"""The one procedure that turns training rows into a predictor: first the space, then k and the weighting.
+"""The one procedure that makes a predictor: a space, k and the weighting, then an embedding.
 
 The model and every fold of its score go through `Tuner.tune`, which sees nothing but the rows given to it.
 """
@@ -10,18 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.rules import Scorer
 from nearkin.tables import Column
-from nearkin.workflow.options import LEARNED, Options
+from nearkin.workflow.options import BUDGETS, LEARNED, Options
 from nearkin.workflow.predictor import Predictor
 from nearkin.workflow.probabilities import Calibrator, Threshold
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.adjusting import Appraiser
-from nearkin.workflow.tuning.goal import Goal
+from nearkin.workflow.tuning.blending import Blender
+from nearkin.workflow.tuning.goal import Goal, steadier
 from nearkin.workflow.tuning.progress import ProgressTracker
 from nearkin.workflow.tuning.selection import SpaceSelection
 from nearkin.workflow.tuning.sweeping import Sweep, Trial, ValidationSet, validation_sets
+from nearkin.workflow.voters import EmbeddedVoters
 
-STEPS = 4  # how many steps `Tuner.tune` reports
+STEPS = 5  # how many steps `Tuner.tune` reports
 
 _KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51, 71, 101)
 _STRENGTHS = (0.5, 1.0)  # shares of the trend by which neighbours' targets may be adjusted
@@ -30,11 +33,12 @@ _SWEPT_ROWS = 5_000
 
 
 class Tuned(NamedTuple):
-    """The chosen predictor, the scores of every k and weighting in its space, and on how many rows."""
+    """The chosen predictor, the scores of each k and weighting in its space, on how many rows and by what."""
 
     predictor: Predictor
     sweep: list[Trial]
     sweep_rows: int
+    sweep_scoring: str
 
 
 @dataclass(frozen=True)
@@ -62,24 +66,50 @@ class Tuner:
         unseen = best is fixed or sample is not rows
         ks, weightings = self.options.grid(rows.others, _KS)
         sweep = Sweep(_last_rows(predictor) if unseen else best.validation_sets, ks)
-        sweeps = {0.0: sweep}
         may_adjust = not rows.classes and LEARNED in self.options.scales
-        if appraiser := Appraiser.fit(space.encoder, sample) if may_adjust else None:
-            sweeps |= zip(_STRENGTHS, sweep.adjusted(appraiser, _STRENGTHS), strict=True)
-        scorer = self.goal.tuning
+        appraiser = Appraiser.fit(space.encoder, rows, len(sample)) if may_adjust else None
+        sweep, trials = self._choose(predictor, sweep, weightings, appraiser)
+        tracker.step()
+        answers, truth = (
+            sweep.answers(Trial(predictor.settings.k, predictor.settings.weights, 0)),
+            sweep.truth,
+        )
+        if budget := BUDGETS[self.options.effort]:
+            strength = predictor.settings.adjustment
+            targets_of = (
+                partial(appraiser.held_out_targets, strength) if appraiser else lambda _, at: rows.targets[at]
+            )
+            if blend := Blender(predictor, self.columns, budget, tracker).blend(
+                sweep.checked, answers, targets_of
+            ):
+                predictor.embedded = EmbeddedVoters(rows, blend.embedding, self.options.n_jobs)
+                predictor.settings = replace(predictor.settings, embedding=blend.share)
+                answers, truth = blend.answers, truth[blend.judged]
+        if rows.classes:
+            self._calibrate(predictor, answers, truth)
+        tracker.step()
+        return Tuned(predictor, trials, len(sweep.truth), self._sweep_scorer.name)
+
+    @property
+    def _sweep_scorer(self) -> Scorer:
+        """Shares of a vote that are to be blended must be good ones, and not only have the right winner."""
+        return steadier(self.goal.tuning) if BUDGETS[self.options.effort] else self.goal.tuning
+
+    def _choose(
+        self, predictor: Predictor, sweep: Sweep, weightings: list[str], appraiser: Appraiser | None
+    ) -> tuple[Sweep, list[Trial]]:
+        """Set k, the weighting and the adjustment. Return the sweep under that adjustment, and its trials."""
+        sweeps, scorer = {0.0: sweep}, self._sweep_scorer
+        if appraiser:
+            sweeps |= {one: sweep.adjusted(partial(appraiser.held_out_targets, one)) for one in _STRENGTHS}
         tried = {s: [t for name in weightings for t in one.trials(name, scorer)] for s, one in sweeps.items()}
         leaders = {strength: sweeps[strength].best(trials, scorer) for strength, trials in tried.items()}
         strength = max(leaders, key=lambda strength: leaders[strength].score)
-        chosen, trials = leaders[strength], tried[strength]
-        predictor.settings = replace(
-            predictor.settings, k=chosen.k, weights=chosen.weights, adjustment=strength
-        )
+        k, weights, _ = leaders[strength]
+        predictor.settings = replace(predictor.settings, k=k, weights=weights, adjustment=strength)
         if appraiser and strength:
             predictor.adjuster = appraiser.adjuster(strength)
-        if rows.classes:
-            self._calibrate(predictor, sweep.shares(chosen), sweep.truth)
-        tracker.step()
-        return Tuned(predictor, trials, len(sweep.truth))
+        return sweeps[strength], tried[strength]
 
     def _calibrate(self, predictor: Predictor, shares: np.ndarray, truth: np.ndarray) -> None:
         """Fit the probabilities, and any threshold, to the votes of held-out rows."""

@@ -35,7 +35,7 @@ class Shuffled(NamedTuple):
 def shuffle_columns(
     predictor: Predictor, held_out: Rows, scorer: Scorer, folds: int, tracker: ProgressTracker
 ) -> Shuffled:
-    """Predict one fold's share of the rows again for each column that the predictor's space measures."""
+    """Predict one fold's share of the rows again for each column that the predictor uses."""
     columns = held_out.values.shape[1]
     order = np.arange(len(held_out))
     if (
@@ -54,7 +54,7 @@ def shuffle_columns(
         return predictor.predict(values) - level
 
     results = [answers(sample.values)] * (1 + columns)
-    for column in predictor.space.columns:
+    for column in predictor.columns:
         values = sample.values.copy()
         values[:, column] = held_out.values[donors, column]
         results[1 + column] = answers(values)
