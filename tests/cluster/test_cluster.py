@@ -549,11 +549,18 @@ nearkin.cli.main(["predict", "model", "csv", "--workers", "2"])
         assert "pip install 'nearkin[dask]'" in done.stderr
 
 
-@pytest.mark.parametrize("end", ["close", "restart"])  # last in the file, since new workers start slowly
-def test_shards_that_went_with_their_client_ask_to_be_fitted_again(client, end):
-    index, model = Index(chunked(GRID)), nearkin.KNeighborsClassifier().fit(chunked(GRID), LABELS)
-    getattr(client, end)()
-    for attempt in (index.query, model.predict, model.kneighbors):
-        for Q in (QUERIES, lazy_queries(), None):
-            with pytest.raises(RuntimeError, match="Fit again"):
-                attempt(Q)
+@pytest.mark.parametrize("end", ["close", "restart"])
+def test_shards_that_went_with_their_client_ask_to_be_fitted_again(end):
+    # The workers are threads, since Dask's restart of a worker process can hang on a busy machine.
+    with pytest.importorskip("distributed").Client(
+        processes=False, protocol="inproc://", n_workers=1, dashboard_address=None
+    ) as client:
+        index, model = Index(chunked(GRID)), nearkin.KNeighborsClassifier().fit(chunked(GRID), LABELS)
+        if end == "close":
+            client.close()
+        else:
+            client.restart(wait_for_workers=False)
+        for attempt in (index.query, model.predict, model.kneighbors):
+            for Q in (QUERIES, lazy_queries(), None):
+                with pytest.raises(RuntimeError, match="Fit again"):
+                    attempt(Q)
