@@ -24,7 +24,7 @@ def found(columns, **options):
     for rows in (frame, frame.sample(fraction=1, shuffle=True, seed=0)):
         schema = decide(table := read(rows), "y", **options)
         timeline = find_timeline(table, schema, values := schema.values(table))
-        subject = find_subject(table, schema, values, timeline and timeline.times, ())
+        subject = find_subject(table, schema, values, schema.targets(table), timeline and timeline.times, ())
         is_timed = timeline and timeline.orders_rows(None)
         answers.append((subject and subject.name, timeline.names if is_timed else None))
     assert answers[0] == answers[1]

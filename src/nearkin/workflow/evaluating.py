@@ -15,7 +15,8 @@ from nearkin.workflow.validation.scoring import Scored, scorecard
 
 def evaluate(fitted: Fitted, table: Table) -> dict[str, Any]:
     """What `Model.evaluate` returns."""
-    rows = Rows.of(table, fitted.schema, np.arange(len(table)))
+    targets = fitted.schema.targets(table)
+    rows = Rows.of(table, fitted.schema, fitted.schema.values(table), targets)
     goal = Goal.from_summary(fitted.summary)
     labelled = table if len(rows) == len(table) else table.take(rows.groups)
     forecast, doubts, drift = answer(fitted, labelled, rows.values, goal.scorer.needs_shares)

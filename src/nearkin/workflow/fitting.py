@@ -139,9 +139,7 @@ def fit(
     structure = find_structure(table, schema, False if group is False else named, time, features)
     with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
         if "haversine" not in options.metrics:
-            structure = replace(
-                structure, schema=with_helpful_texts(table, structure.schema, structure.subjects)
-            )
+            structure = replace(structure, schema=with_helpful_texts(structure))
     training = Training.of(structure, options.seed)
     _check_enough(training.rows, structure.schema, options)
     options = options.for_table(len(training.rows), training.rows.classes)

@@ -119,16 +119,19 @@ class Predictor(Voters[Space]):
     ) -> Forecast:
         """The forecast that follows for these rows from their neighbours' ballots."""
         distances, rows = found.table()
-        predictions, probabilities = self._predictions(values, ballots), np.empty((len(found), 0))
+        probabilities = np.empty((len(found), 0))
         if self.rows.classes:
+            predictions = self._predictions(values, ballots)
             shares = rules.shares(ballots, self.rows.targets, self.rows.classes)
             support = shares[np.arange(len(found)), predictions]
             if every_class or self.rows.classes <= MOST_LISTED_CLASSES:
                 probabilities = self.calibrator.apply(shares, self.priors)
                 probabilities = probabilities if self.threshold else favouring(probabilities, predictions)
         else:
-            errors = self.adjusted_targets(values, rows[:, :_SPREAD_NEIGHBORS]) - predictions[:, None]
-            support = np.abs(errors).mean(axis=1)
+            voters, closest = ballots.rows.reshape(len(found), -1), rows[:, :_SPREAD_NEIGHBORS]
+            targets = self.adjusted_targets(values, np.hstack([voters, closest]))
+            predictions = rules.voter_means(ballots, targets[:, : voters.shape[1]].ravel())
+            support = np.abs(targets[:, voters.shape[1] :] - predictions[:, None]).mean(axis=1)
         nearest = distances[:, 0].copy()  # A view would keep them all.
         return Forecast(predictions, support, nearest, probabilities)
 

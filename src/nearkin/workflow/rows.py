@@ -35,9 +35,12 @@ class Rows:
     contents: dict[int, Contents] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, schema: Schema, groups: np.ndarray) -> Self:
-        """The rows of a table that have a target. A class that the schema lacks gets the next number."""
-        targets, ids = schema.targets(table), schema.ids(table)
+    def of(cls, table: Table, schema: Schema, values: np.ndarray, targets: np.ndarray) -> Self:
+        """Those of a table's rows that have a target, each in the group of its position in the table.
+
+        A class that the schema lacks gets the next number.
+        """
+        ids, groups = schema.ids(table), np.arange(len(table))
         labelled = ~np.isnan(targets)
         if not labelled.any():
             raise ValueError(f"No row of {table.name} has a target.")
@@ -46,7 +49,7 @@ class Rows:
             targets = np.where(labelled & (targets != UNSEEN), targets, classes).astype(np.int64)
         names = None if ids is None else np.array(ids, object)
         contents = schema.contents(table if labelled.all() else table.take(labelled))
-        rows = cls(schema.values(table), targets, classes, groups, table.lines, names, contents=contents)
+        rows = cls(values, targets, classes, groups, table.lines, names, contents=contents)
         return rows.take(labelled)
 
     def __len__(self) -> int:

@@ -12,13 +12,15 @@ from nearkin.tables.columns.inputs import as_category, labels_of
 from nearkin.tables.columns.subjects import find_subject
 from nearkin.tables.columns.times import Timeline, find_timeline, named_timeline
 from nearkin.tables.limits import MAX_CATEGORIES
+from nearkin.workflow.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     """The columns to measure, and each row's subject and time, where the table has them.
 
-    `is_time_named` says that the user asked for a forward score.
+    `is_time_named` says that the user asked for a forward score. `read` has the values of the columns that
+    have been read, by name.
     """
 
     table: Table
@@ -27,6 +29,14 @@ class Structure:
     subjects: np.ndarray | None
     timeline: Timeline | None
     is_time_named: bool
+    read: dict[str, np.ndarray]
+    targets: np.ndarray
+
+    def rows(self) -> Rows:
+        """The rows that have a target, in the table's order."""
+        table, columns = self.table, self.schema.columns
+        values = [self.read[c.name] if c.name in self.read else c.read(table, c.name) for c in columns]
+        return Rows.of(table, self.schema, np.column_stack(values), self.targets)
 
     def forward_schema(self, subject: Column | None = None) -> Schema:
         """The columns of a model that is tuned forward: these, any subject, and the cycles of the date."""
@@ -61,7 +71,8 @@ def find_structure(
 ) -> Structure:
     """Follow `group` and `time`, where None means to look and False not to. `features` are never subjects."""
     assert schema.target is not None
-    values = schema.values(table)
+    targets, values = schema.targets(table), schema.values(table)
+    read = dict(zip(schema.used, values.T, strict=True))
     if time is None:
         timeline = find_timeline(table, schema, values)
     else:
@@ -72,7 +83,7 @@ def find_structure(
     subject = group or None
     if group is None:
         times, in_time = (timeline.times, timeline.names) if timeline else (None, [])
-        if found := find_subject(table, schema, values, times, {*features, *in_time}):
+        if found := find_subject(table, schema, values, targets, times, {*features, *in_time}):
             subject = found.name
             reasons = {subject: "names the subjects"} | dict.fromkeys(
                 found.aliases, f"another name for {subject}"
@@ -83,4 +94,4 @@ def find_structure(
     subjects = group_codes(table, subject) if subject else None
     if time is None and timeline and not timeline.orders_rows(subjects):
         timeline = None
-    return Structure(table, schema, subject, subjects, timeline, time is not None)
+    return Structure(table, schema, subject, subjects, timeline, time is not None, read, targets)

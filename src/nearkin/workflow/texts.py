@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.tables import Column, Schema, Table
+from nearkin.tables import Column, Schema
 from nearkin.workflow.rows import Rows, canonical_order
 from nearkin.workflow.spaces.learning import Design
 from nearkin.workflow.spaces.trend import fit_trend
+from nearkin.workflow.structure import Structure
 
 _SAMPLE_ROWS = 5_000
 _FEWEST_ROWS = 50
@@ -15,11 +16,12 @@ _LEAST_GAIN = 0.03  # of the squared error that the other columns leave
 _BY_CHANCE = 16  # times the gain that noise would give, which is one row's worth
 
 
-def with_helpful_texts(table: Table, schema: Schema, subjects: np.ndarray | None) -> Schema:
+def with_helpful_texts(structure: Structure) -> Schema:
     """Return the schema with each such text as a column. The others' reasons say that they were tried."""
+    table, schema, subjects = structure.table, structure.schema, structure.subjects
     if not schema.texts:
         return schema
-    rows = Rows.of(table, schema, np.arange(len(table)))
+    rows = structure.rows()
     if len(rows) < _FEWEST_ROWS:
         return schema
     texts = [Column(name, "text") for name in schema.texts]

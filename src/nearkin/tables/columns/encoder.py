@@ -24,10 +24,11 @@ class _Lookup(NamedTuple):
 
     ranks: np.ndarray  # by category and code: the level's position, or their number for any other
     starts: np.ndarray  # of each category in `ranks`
-    counts: np.ndarray
+    last: np.ndarray  # each category's highest entry there
     points: np.ndarray  # by feature and position
     offsets: np.ndarray  # of each feature in `points`
     slots: np.ndarray  # each column's number among the categories
+    columns: np.ndarray  # the categories' positions
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,12 @@ class Encoder:
         sources = self.source[wanted]
         features = filled.take(sources, axis=1)
         if self._points:
-            ranks, starts, counts, points, offsets, slots = self._lookup
-            codes = np.fmax(values[:, list(self._points)], _MISSING).astype(np.intp) - _MISSING
-            rows = ranks[starts + np.minimum(codes, counts - 1)]
-            chosen = self._of_levels[wanted]
-            features[:, chosen] = points[rows.take(slots[sources[chosen]], axis=1) + offsets[wanted[chosen]]]
+            ranks, starts, last, points, offsets, slots, columns = self._lookup
+            codes = np.fmax(values.take(columns, axis=1), _MISSING).astype(np.intp) - _MISSING
+            rows = ranks.take(starts + np.minimum(codes, last))
+            chosen = self._of_levels.take(wanted).nonzero()[0]
+            at = rows.take(slots.take(sources.take(chosen)), axis=1) + offsets.take(wanted.take(chosen))
+            features[:, chosen] = points.take(at)
         if self.projections:
             if not appended.shape[1]:
                 appended = np.hstack([one.place(values[:, at]) for at, one in self.projections.items()])
@@ -161,7 +163,13 @@ class Encoder:
         slots = np.searchsorted(list(self._points), np.arange(len(self.parts)))
         starts = np.cumsum(counts) - counts
         return _Lookup(
-            np.concatenate(ranks), starts, np.array(counts), np.concatenate(by_feature), offsets, slots
+            np.concatenate(ranks),
+            starts,
+            np.array(counts) - 1,
+            np.concatenate(by_feature),
+            offsets,
+            slots,
+            np.array(list(self._points)),
         )
 
 

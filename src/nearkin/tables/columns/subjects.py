@@ -53,7 +53,12 @@ class _Cells(NamedTuple):
 
 
 def find_subject(
-    table: Table, schema: Schema, values: np.ndarray, times: np.ndarray | None, features: Collection[str]
+    table: Table,
+    schema: Schema,
+    values: np.ndarray,
+    targets: np.ndarray,
+    times: np.ndarray | None,
+    features: Collection[str],
 ) -> Subject | None:
     """Return the likeliest subject, if any. `features` are columns that the user asked to measure."""
     assert schema.target is not None
@@ -65,7 +70,7 @@ def find_subject(
     names = [n for n in columns if n not in features and n not in dates and not is_named_as_time(n)]
     groupings = [_Grouping(name, columns[name]) for name in names if schema.used != [name]]
     repeating = sorted((g for g in groupings if g.repeats), key=lambda g: (not g.is_named, -len(g.sizes)))
-    target = _Cells(schema.targets(table), bool(schema.target.levels))
+    target = _Cells(targets, bool(schema.target.levels))
     found = {}
     for grouping in repeating[:_MOST_CANDIDATES]:
         traits = [
@@ -169,11 +174,12 @@ class _Grouping:
     def _constant_values(self, cells: _Cells) -> np.ndarray | None:
         """Each sampled group's value, if a column is constant within groups far more often than by chance."""
         rows, starts = self._sample
-        _, codes, counts = np.unique(cells.values[rows], return_inverse=True, return_counts=True)
-        lowest = np.minimum.reduceat(codes, starts)
-        constant = np.mean(lowest == np.maximum.reduceat(codes, starts))
+        present = np.nan_to_num(cells.values[rows], nan=np.inf)
+        constant = np.mean(np.minimum.reduceat(present, starts) == np.maximum.reduceat(present, starts))
         if constant < 0.9 or 2 * np.isnan(cells.values[rows]).sum() > len(rows):
             return None
+        _, codes, counts = np.unique(present, return_inverse=True, return_counts=True)
+        lowest = np.minimum.reduceat(codes, starts)
         sizes, groups = np.unique(np.diff(starts, append=len(rows)), return_counts=True)
         chance = np.average(((counts / len(rows)) ** sizes[:, None]).sum(axis=1), weights=groups)
         is_clear = constant - chance > max(

@@ -26,8 +26,8 @@ class Training(NamedTuple):
     @classmethod
     def of(cls, structure: Structure, seed: int) -> Self:
         """Take the rows that have a target."""
-        table, schema, timeline = structure.table, structure.schema, structure.timeline
-        rows = Rows.of(table, schema, np.arange(len(table)))
+        schema, timeline = structure.schema, structure.timeline
+        rows = structure.rows()
         keys = [*rows.values.T, rows.targets]
         subjects = rows.groups if structure.subjects is None else structure.subjects[rows.groups]
         keys.append(np.full(len(rows), -1) if structure.subjects is None else _by_content(subjects, keys))
