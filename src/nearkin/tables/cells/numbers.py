@@ -56,16 +56,20 @@ def find_unit(cells: pl.Series) -> str | None:
 def _parse_text(cells: pl.Series, unit: str) -> np.ndarray:
     """Return both readings of each cell: NaN for a missing one, and infinity where a reading fails."""
     ways, rows = np.full((2, len(cells)), np.nan), np.arange(len(cells))
-    for way in (0, 1) if suits_polars(cells) else ():  # Polars reads bare numbers, which is most, far faster.
-        text = cells.str.replace(",", ".", literal=True) if way else as_text(cells)
+    # Polars reads bare numbers, which is most, far faster: as they stand, then trimmed, then with a comma.
+    for way, trims in ((0, False), (0, True), (1, False)) if suits_polars(cells) else ():
+        cells = as_text(cells) if trims else cells
+        text = cells.str.replace(",", ".", literal=True) if way else cells
         numbers = text.cast(pl.Float64, strict=False).to_numpy()
-        is_marked, is_group = text.str.contains(".", literal=True), text.str.contains(_ONE_GROUP)
-        is_read = np.isfinite(numbers)
-        other = np.where(is_marked.fill_null(False), np.inf, numbers)
-        other = np.where(is_group.fill_null(False), np.round(numbers.clip(-1e3, 1e3) * 1000), other)
-        ways[way, rows], ways[1 - way, rows] = numbers, other
-        left = np.flatnonzero(~is_read & text.is_not_null().to_numpy())
-        cells, rows = (cells if way else text).gather(left), rows[left]
+        from_mark = (text.str.len_bytes() - text.str.find(".", literal=True)).fill_null(0).to_numpy()
+        other = np.where(from_mark, np.inf, numbers)
+        suspects = np.flatnonzero(from_mark == 4)
+        grouped = suspects[text.gather(suspects).str.contains(_ONE_GROUP).to_numpy()]
+        other[grouped] = np.round(numbers[grouped] * 1000)
+        at = rows if len(rows) < ways.shape[1] else slice(None)
+        ways[way, at], ways[1 - way, at] = numbers, other
+        left = np.flatnonzero(~np.isfinite(numbers) & text.is_not_null().to_numpy())
+        cells, rows = cells.gather(left), rows[left]
         if not len(rows):
             return ways
     distinct, positions = spellings(cells)
