@@ -1,4 +1,4 @@
-"""One record for each metric. No other file branches on a metric's name."""
+"""One record for each metric. No other file of the search branches on a metric's name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -69,7 +69,7 @@ class Metric:
     check: Callable[[Any], None] | None = None  # raises for any other rows that it cannot take
 
     # What `nearkin.fit` needs to know.
-    scalable: bool = False  # Columns may be standardised, which angles, booleans and counts may not.
+    scalable: bool = False  # Columns may be rescaled: not places, booleans or values that must be equal.
     gap_power: float = 2.0  # `explain` splits a distance among the columns by this power of their gaps.
 
     def mapped(self, rows: np.ndarray, *, are_queries: bool = False) -> np.ndarray:

@@ -16,6 +16,9 @@ is within it, so no neighbour is dropped. Every formula below is rounded outward
     |x̂ − q̂| ≤ L + e(q) + e(x).                                                                      (1)
 
 For the grid and for floats, a tile's sums are |x̂ − q̂| itself. They are *direct*, and (1) is the test.
+On the grid, e(x) covers rounding only. Clipping to the grid brings no rows farther apart, so what was clipped
+(EXCESS) is added to the upper bound alone.
+
 For bytes and words, a sum is the dot product D of the codes, and |x̂ − q̂|² = |x̂|² + |q̂|² − 2 s(x) s(q) D.
 Square (1), and put N(x) = |x̂|² − e(x)²:
 
@@ -30,7 +33,8 @@ to spare if m is near |x|. With N(x) = |x|² − e(x)², and m ≥ 2 e(q), the t
 
     2 s(q) s(x) D  +  [L² + m e(q) − N(q)]  +  [e(q) / m − 1] N(x)  +  [2 |q̂|] e(x)  ≥  0.           (3)
 
-It is used if `usual_length`, the length of a typical row, is not 0.
+Such an m makes the factor of N(x) negative, so N(x) in place of the larger |x|² can only keep more rows.
+This form is used if `usual_length`, the length of a typical row, is not 0; m is that plus 2 e(q).
 
 A row that stays gets its own lower and upper bound from `bounds`. The lower goes on the shortlist. The upper
 may lower L, and the threshold is then renewed.
