@@ -37,10 +37,12 @@ if TYPE_CHECKING:
     from nearkin.search import MutableIndex as MutableIndex
     from nearkin.search import Neighbors as Neighbors
     from nearkin.upgrading import upgrade_pickle as upgrade_pickle
+    from nearkin.workflow import Audit as Audit
     from nearkin.workflow import DriftWarning as DriftWarning
     from nearkin.workflow import Imputation as Imputation
     from nearkin.workflow import Model as Model
     from nearkin.workflow import Similarity as Similarity
+    from nearkin.workflow import audit as audit
     from nearkin.workflow import fit as fit
     from nearkin.workflow import impute as impute
     from nearkin.workflow import load as load
@@ -69,7 +71,18 @@ _PUBLIC = {
     ],
     "search": ["Index", "MutableIndex", "Neighbors"],
     "upgrading": ["upgrade_pickle"],
-    "workflow": ["DriftWarning", "Imputation", "Model", "Similarity", "fit", "impute", "load", "neighbors"],
+    "workflow": [
+        "Audit",
+        "DriftWarning",
+        "Imputation",
+        "Model",
+        "Similarity",
+        "audit",
+        "fit",
+        "impute",
+        "load",
+        "neighbors",
+    ],
     "workflow.estimators": ["TableClassifier", "TableRegressor"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -37,3 +37,13 @@ def test_impute_writes_the_table_back(run):
     assert "species: filled 1 cell. On 37 hidden cells" in result.err
     assert "is an input" in run("impute gappy.csv -o gappy.csv").err
     assert "No cell was filled" in run("impute iris.csv --mark").err
+
+
+def test_audit_writes_a_file_and_a_report(run):
+    Path("wrong.csv").write_text(Path("iris.csv").read_text().replace("setosa", "virginica", 1))
+    result = run("audit wrong.csv -t species -o found.csv --report found.html")
+    first = pl.read_csv("found.csv").row(0, named=True)
+    assert (first["line"], first["finding"]) == (2, "label")
+    assert "<b>line 2</b>" in Path("found.html").read_text(encoding="utf-8")
+    assert "Checked 150 rows" in result.err
+    assert "same file" in run("audit wrong.csv -o a.csv --report a.csv").err

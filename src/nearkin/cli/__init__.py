@@ -16,6 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 
 import nearkin
 from nearkin.cli import terminal
+from nearkin.cli.audit import audit
 from nearkin.cli.evaluate import evaluate
 from nearkin.cli.explain import explain
 from nearkin.cli.fit import fit
@@ -45,7 +46,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, evaluate, explain, neighbors, impute, plot):
+for command in (fit, predict, evaluate, explain, neighbors, impute, audit, plot):
     app.command(cls=_Command, no_args_is_help=True)(command)
 app.command(cls=_Command)(warm_up)
 

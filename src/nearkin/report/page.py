@@ -1,4 +1,4 @@
-"""One HTML page that needs no network, and the short form of it that a notebook shows."""
+"""HTML pages that need no network: a model's report, its short form for a notebook, and an audit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,16 +33,48 @@ class Mistakes:
     columns: Sequence[str]
 
 
-def report_page(answer: Answer, pictures: Sequence[Picture], mistakes: Mistakes, version: str) -> str:
+@dataclass(frozen=True)
+class Suspect:
+    """A finding of an audit. Each of `rows` is a name and its cells; the first is the finding's."""
+
+    evidence: str
+    columns: Sequence[str]
+    rows: Sequence[tuple[str, Sequence[Any]]]
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The likeliest findings of one kind, and how many rows have such a finding."""
+
+    kind: str
+    count: int
+    shown: Sequence[Suspect]
+
+
+def report_page(
+    answer: Answer, pictures: Sequence[Picture], mistakes: Mistakes, audit: Sequence[Suspects], version: str
+) -> str:
     figures = [(picture, *inline_svg(picture, f"figure-{i}")) for i, picture in enumerate(pictures)]
-    return _render("report.html", answer, figures=figures, mistakes=mistakes, version=version)
+    return _render(
+        "report.html",
+        answer=answer,
+        summary=answer.summary,
+        figures=figures,
+        mistakes=mistakes,
+        audit=audit,
+        version=version,
+    )
+
+
+def audit_page(name: str, rows: int, audit: Sequence[Suspects], notes: Sequence[str], version: str) -> str:
+    return _render("audit.html", name=name, rows=rows, audit=audit, notes=notes, version=version)
 
 
 def notebook_summary(answer: Answer) -> str:
-    return _render("summary.html", answer)
+    return _render("summary.html", answer=answer, summary=answer.summary)
 
 
-def _render(template: str, answer: Answer, **data: Any) -> str:
+def _render(template: str, **data: Any) -> str:
     templates = Environment(
         loader=PackageLoader("nearkin.report"),
         autoescape=True,
@@ -57,7 +89,7 @@ def _render(template: str, answer: Answer, **data: Any) -> str:
         "number": number,
         "figure": figure,
     }
-    return templates.get_template(template).render(answer=answer, summary=answer.summary, **data)
+    return templates.get_template(template).render(**data)
 
 
 def _breakable(name: str) -> Markup:

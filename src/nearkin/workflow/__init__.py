@@ -10,12 +10,25 @@ model         `Model`, which adds queries (later tables), answering, evaluating,
 similarity    the most similar rows, with no target
 comparables/  each row beside its nearest, under conditions, for a similarity or a model
 imputing/     `impute`, on top of quick (tuning without a score) and gaussian (a first guess at gaps)
+auditing/     `audit`: wrong labels, outliers and near-duplicates
 """
 
+from nearkin.workflow.auditing.auditor import Audit, audit
 from nearkin.workflow.drift import DriftWarning
 from nearkin.workflow.fitting import fit
 from nearkin.workflow.imputing.imputation import Imputation, impute
 from nearkin.workflow.model import Model, load
 from nearkin.workflow.similarity import Similarity, neighbors
 
-__all__ = ["DriftWarning", "Imputation", "Model", "Similarity", "fit", "impute", "load", "neighbors"]
+__all__ = [
+    "Audit",
+    "DriftWarning",
+    "Imputation",
+    "Model",
+    "Similarity",
+    "audit",
+    "fit",
+    "impute",
+    "load",
+    "neighbors",
+]

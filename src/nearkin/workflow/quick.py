@@ -13,10 +13,16 @@ from nearkin.workflow.tuning.tuner import STEPS, Tuner
 TUNED_ROWS = 5_000
 
 
-def quick_predictor(columns: Sequence[Column], learning: Rows, voters: Rows, n_jobs: int | None) -> Predictor:
+def quick_predictor(
+    columns: Sequence[Column],
+    learning: Rows,
+    voters: Rows,
+    n_jobs: int | None,
+    scales: Sequence[str] = ("standard", LEARNED),
+) -> Predictor:
     """A predictor that is tuned on the first `learning` rows, and in which all `voters` vote."""
     options = checked_options(
-        k=None, weights=None, metric="manhattan", scale=("standard", LEARNED), reduce=0, column_weights=True,
+        k=None, weights=None, metric="manhattan", scale=scales, reduce=0, column_weights=True,
         tie_break="shrink", seed=0, n_jobs=n_jobs,
     )  # fmt: skip
     goal = Goal(scorer_named("neg_brier_score" if voters.classes else "r2", voters.classes))

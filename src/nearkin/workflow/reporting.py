@@ -11,12 +11,16 @@ from nearkin.figures.picture import Picture
 from nearkin.figures.ranking import ClassPicture, Lift, PrecisionRecall, Reliability
 from nearkin.figures.scores import ColumnWeights, ScoreByK
 from nearkin.figures.text import number, percent
-from nearkin.report.page import Answer, Mistakes, notebook_summary, report_page
+from nearkin.report.page import Answer, Mistakes, Suspects, notebook_summary, report_page
 from nearkin.tables import Table
 from nearkin.version import __version__
 from nearkin.workflow import wording
 from nearkin.workflow.answering import answer
+from nearkin.workflow.auditing.checking import CHECKS, check
+from nearkin.workflow.auditing.records import USUAL_SCORE, Records
+from nearkin.workflow.auditing.showing import suspects
 from nearkin.workflow.fitted import Fitted
+from nearkin.workflow.rows import canonical_order
 from nearkin.workflow.tuning.goal import Goal
 
 _POINTS = 4_000  # at most in a picture, whatever the size of the table
@@ -24,6 +28,7 @@ _GRID_STEPS = 200
 _MISTAKES = 5
 _SUSPECTS = 1_000
 _MISTAKE_COLUMNS = 6
+_AUDITED_ROWS = 20_000
 
 
 def report_html(model: Fitted) -> str:
@@ -32,7 +37,7 @@ def report_html(model: Fitted) -> str:
     contrast = Contrast.measure(model.predictor.index)
     words = _answer(model, *[contrast.note] * contrast.is_weak)
     pictures = [*_pictures(model, labelled), contrast]
-    return report_page(words, pictures, _mistakes(model, labelled), __version__)
+    return report_page(words, pictures, _mistakes(model, labelled), _audit(model), __version__)
 
 
 def summary_html(model: Fitted) -> str:
@@ -142,6 +147,24 @@ def _mistakes(model: Fitted, labelled: LabelledRows) -> Mistakes:
     texts = [column.name for column in labelled.columns if column.kind == "text"]
     columns = [*texts, *(labelled.columns[i].name for i in labelled.ranking)][:_MISTAKE_COLUMNS]
     return Mistakes(model.explain_training(rows[worst]), columns)
+
+
+def _audit(model: Fitted) -> list[Suspects]:
+    """The findings of `audit` among the training rows, unless they are too many to check quickly."""
+    rows, inputs, file = model.training, model.schema.inputs, model.summary["file"]
+    if len(rows) > _AUDITED_ROWS:
+        return []
+    values = np.column_stack([rows.values[:, : len(inputs)], rows.targets])
+    order = canonical_order(list(values.T), 0)
+    lines, noun = (
+        rows.lines[order],
+        "row" if not file or file.lower().endswith((".xlsx", ".parquet")) else "line",
+    )
+    records = Records(
+        (*inputs, model.target), values[order], rows.contents, len(inputs), len(inputs), lines,
+        lambda row: f"{noun} {lines[row]}", model.predictor.n_jobs,
+    )  # fmt: skip
+    return suspects(records, check(records, list(CHECKS), USUAL_SCORE, None), list(CHECKS), _MISTAKES)
 
 
 def _misses(labelled: LabelledRows, rows: np.ndarray, predictions: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Rows worth a look: wrong labels, outliers and near-duplicates."""
