@@ -9,6 +9,7 @@ nearkin runs with no options, so a row that `audit` does not list counts as rank
 
 import argparse
 import itertools
+import time
 import timeit
 import warnings
 from pathlib import Path
@@ -128,6 +129,8 @@ def boosted(frame, target):
     """The classes' numbers, and their held-out probabilities."""
     X, y = frame.drop(columns=target), pd.factorize(frame[target], sort=True)[0]
     X = X.astype({name: "category" for name in X if name not in numbers_of(X)})
+    # Boosting takes at most 255 categories, so a column with more goes in as numbers in sorted order.
+    X = X.assign(**{n: c.cat.codes for n, c in X.select_dtypes("category").items() if c.nunique() > 255})
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     return y, cross_val_predict(
         HistGradientBoostingClassifier(random_state=0), X, y, cv=folds, method="predict_proba"
@@ -239,16 +242,19 @@ def clean(frame, target, rng):
 
 
 def times(frame, target, rng):
-    """Seconds for each job. A twentieth of the cells in every column are hidden from `impute`."""
+    """Processor seconds. `impute` fills the table's own gaps, and then a twentieth of every column too."""
     gappy = frame.mask(rng.random(frame.shape) < 0.05)
     model = nearkin.fit(frame[:3000], target, group=False, time=False)
     jobs = {
         "search": lambda: nearkin.neighbors(frame, k=10),
         "comparables": lambda: model.neighbors(among=frame, same=target, before=numbers_of(frame)[0]),
-        "impute": lambda: nearkin.impute(gappy),
+        "impute": lambda: nearkin.impute(frame),
+        "impute all": lambda: nearkin.impute(gappy),
         "audit": lambda: nearkin.audit(frame, target),
     }
-    return {"rows": len(frame)} | {name: timeit.timeit(job, number=1) for name, job in jobs.items()}
+    return {"rows": len(frame)} | {
+        name: timeit.timeit(job, timer=time.process_time, number=1) for name, job in jobs.items()
+    }
 
 
 JOBS = {job.__name__: job for job in (impute, labels, outliers, duplicates, clean, times)}
@@ -261,9 +267,14 @@ def main():
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("tables", nargs="*", default=PUBLIC)
     parser.add_argument("--rows", type=int, default=3000, help="sample larger tables down to this many rows")
+    parser.add_argument("--draws", type=int, default=1, help="average over this many plantings")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    scores = {name: JOBS[args.job](*load(name, args.rows), np.random.default_rng(0)) for name in args.tables}
+    scores = {}
+    for name in args.tables:
+        frame, target = load(name, args.rows)
+        draws = [JOBS[args.job](frame, target, np.random.default_rng(seed)) for seed in range(args.draws)]
+        scores[name] = {key: np.mean([draw[key] for draw in draws]) for key in draws[0]}
     table = pd.DataFrame(scores).T
     table.loc["Mean"] = table.mean()
     print(table.round(3).to_string())

@@ -12,7 +12,7 @@ from nearkin.workflow.quick import TUNED_ROWS, quick_predictor
 from nearkin.workflow.rows import Rows
 
 FEWEST_KNOWN = 5
-_MOST_HIDDEN = 2_000
+_MOST_HIDDEN = 1_000
 _HIDDEN_ONE_IN = 4
 
 
