@@ -122,7 +122,8 @@ def compare(name, args):
     """The error and the seconds of nearkin, then of CatBoost."""
     path, _, target = name.rpartition(":")
     table, target = (read(path), target) if path else public_table(name)
-    table = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[: args.rows]))
+    labelled = np.flatnonzero(~np.isnan(decide(table, target).targets(table)))
+    table = table.take(np.sort(np.random.default_rng(0).permutation(labelled)[: args.rows]))
     options = {"drop": decide(table, target).texts, "effort": args.effort}
     start = time.process_time()
     model = nearkin.fit(table, target, n_jobs=1, **options)
@@ -143,7 +144,7 @@ def main():
     )
     parser.add_argument("tables", nargs="*", default=[name for tables in PUBLIC.values() for name in tables])
     parser.add_argument(
-        "--rows", type=int, default=12_000, help="sample larger tables down to this many rows"
+        "--rows", type=int, default=10_500, help="sample larger tables down to this many rows"
     )
     parser.add_argument("--effort", default="standard", help="fit's effort")
     parser.add_argument("--python", default=sys.executable, help="a Python that has CatBoost")
