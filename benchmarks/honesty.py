@@ -3,8 +3,9 @@
     python -m benchmarks.honesty                 all the tables below
     python -m benchmarks.honesty dietox Guns     some of them
 
-Each table is fitted twice: with no options, and "shuffled", with `group=False, time=False`. An R² below 0
-counts as 0. The column that a table is split by is never named to `fit`.
+Each table is fitted twice: with no options, and "shuffled", with `group=False, time=False` and the quick
+effort. An R² below 0 counts as 0.
+The column that a table is split by is never named to `fit`.
 """
 
 import argparse
@@ -56,7 +57,7 @@ INDEPENDENT = {
     "Hawks": ("Stat2Data", "Species"),
 }
 UNSEEN_SHARE = 0.25
-SHUFFLED = {"group": False, "time": False}
+SHUFFLED = {"group": False, "time": False, "effort": "quick"}
 
 
 def load(package, name, *restating):
@@ -103,9 +104,9 @@ def structured(tables, split):
 def independent(tables):
     for name, (package, target, *restating) in tables.items():
         table = load(package, name, *restating)
-        default, shuffled = (nearkin.fit(table, target, **options).summary for options in ({}, SHUFFLED))
-        scores = [default["score"], np.nan, np.nan, shuffled["score"]]
-        print(line(f"{name} ({default['held_out']})", scores), flush=True)
+        summary = nearkin.fit(table, target).summary
+        scores = [summary["score"], np.nan, np.nan, summary["scores"]["shuffled rows"]]
+        print(line(f"{name} ({summary['held_out']})", scores), flush=True)
 
 
 def line(name, figures):
