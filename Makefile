@@ -10,13 +10,16 @@ IMBALANCED_LEARN := 'imbalanced-learn>=0.14.2' sklearn-compat
 # Packages are installed without bytecode, so each module is compiled once, if it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-arm test-integrations test-lowest lint
+.PHONY: demo test test-arm test-integrations test-long test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/nearkin fit examples/iris.csv --target species --report iris-report.html
 
 test: .venv/installed-test .venv/imbalanced-learn
-	$(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST) -m 'not long'
+
+test-long: .venv/installed-test
+	$(BIN)/python $(PYTEST) -m long
 
 # Exactness on aarch64 code, under an emulator.
 test-arm: | $(BIN)/python

@@ -1,5 +1,6 @@
 """After `nearkin warm-up`, searches compile nothing."""
 
+import pytest
 from engine import run_python
 
 from nearkin.kernels.compiler.jit import writable_folder
@@ -12,6 +13,7 @@ def test_the_command_fills_the_folder_that_it_names(run):
     assert len(list(folder.glob("*all_pairs_braycurtis-*"))) >= 3  # one for each type of row
 
 
+@pytest.mark.long
 def test_indexed_searches_and_loaded_models_need_no_further_kernel():
     code = """
         import numpy as np

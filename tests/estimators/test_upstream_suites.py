@@ -24,11 +24,14 @@ SCIKIT_LEARN = [
 
 
 @pytest.mark.parametrize(
-    ("library", "files", "folder", "least"),
-    [(sklearn, SCIKIT_LEARN, ".", 1000), (scipy, ["test_kdtree.py"], "spatial/tests", 200)],
-    ids=["scikit-learn", "SciPy"],
+    ("library", "files", "folder", "least", "float32"),
+    [
+        pytest.param(sklearn, SCIKIT_LEARN, ".", 700, "0", id="scikit-learn"),
+        pytest.param(sklearn, SCIKIT_LEARN, ".", 1000, "1", id="with float32", marks=pytest.mark.long),
+        pytest.param(scipy, ["test_kdtree.py"], "spatial/tests", 200, "0", id="SciPy"),
+    ],
 )
-def test_suite(library, files, folder, least, tmp_path):
+def test_suite(library, files, folder, least, float32, tmp_path):
     """The swap changes the library's modules, so it gets a process of its own."""
     home = Path(library.__file__).parent / folder
     (tmp_path / "pytest.ini").touch()
@@ -39,7 +42,7 @@ def test_suite(library, files, folder, least, tmp_path):
         env={
             **os.environ,
             "PYTHONPATH": os.pathsep.join(paths),
-            "SKLEARN_RUN_FLOAT32_TESTS": "1",
+            "SKLEARN_RUN_FLOAT32_TESTS": float32,
             "SKLEARN_TESTS_GLOBAL_RANDOM_SEED": "42",
         },
         capture_output=True,

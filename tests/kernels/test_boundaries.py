@@ -88,6 +88,7 @@ def physical_memory():
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
 
 
+@pytest.mark.long
 @pytest.mark.skipif(physical_memory() < 15 * 2**30, reason="needs 5 GB of memory to spare")
 def test_offsets_past_two_to_the_31():
     X = np.zeros((2**21 + 3, 1024), np.uint8)  # pages that are only read take no memory

@@ -24,6 +24,7 @@ def answers(backends):
     return [(distances.tobytes(), rows.tobytes()) for distances, rows in found]
 
 
+@pytest.mark.long
 def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm(tmp_path):
     code = """
         import gc, pathlib, pickle, re, sys

@@ -34,6 +34,7 @@ def fitted(name, target, rows=None, **options):
         ("Folds5x2_pp.xlsx", "EP", 1000, 0.92),
     ],
 )
+@pytest.mark.long
 def test_scores(name, target, rows, floor):
     assert fitted(name, target, rows).summary["score"] >= floor
 

@@ -124,6 +124,7 @@ def test_a_vector_is_one_column_however_it_is_stored(tmp_path):
         later.cast({"vector": pl.Array(pl.Float64, 60)}),
     ):
         assert model.predict_table(source).equals(model.predict_table(later))
+    assert model.predict_table({"vector": [None, [0.0] * 60]})["far"][0]
     with pytest.raises(ValueError, match="lists of 60 numbers"):
         model.predict({"vector": [[1.0, 2.0], [3.0, 4.0]]})
 

@@ -33,7 +33,10 @@ def as_table(source: Any) -> Table:
         require_threads("read an Arrow table")
         return as_table(pl.DataFrame(source))
     if isinstance(source, Mapping) or hasattr(source, "iloc"):  # columns, or a single row
-        return _table(source.keys(), (cells if np.ndim(cells) else [cells] for _, cells in source.items()))
+        return _table(
+            source.keys(),
+            (cells if isinstance(cells, list) or np.ndim(cells) else [cells] for _, cells in source.items()),
+        )
     if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
         return _table(names, ([row.get(name) for row in source] for name in names))
