@@ -39,7 +39,7 @@ def compare(name, most_rows):
     frame = frame.select(text, target).drop_nulls()
     frame = frame.sample(min(len(frame), most_rows), seed=0)
     start = time.perf_counter()
-    model = nearkin.fit(frame, target, use=text, scoring="accuracy")
+    model = nearkin.fit(frame, target, use=text, scoring="accuracy", effort="quick")
     seconds, rows = time.perf_counter() - start, model.training
     texts = frame[text].gather(rows.lines - 1).to_list()
     peer = make_pipeline(TfidfVectorizer(), GridSearchCV(LogisticRegression(), {"C": [1, 10, 100]}, cv=3))
