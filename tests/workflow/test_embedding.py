@@ -81,7 +81,7 @@ def test_row_order_and_threads_change_nothing(model):
 
 def test_shuffled_labels_score_at_chance():
     table = tilted(1200).with_columns(pl.col("y").shuffle(seed=0))
-    assert nearkin.fit(table, "y", test_size=0.4).summary["score"] == pytest.approx(0.5, abs=0.06)
+    assert nearkin.fit(table, "y").summary["score"] == pytest.approx(0.5, abs=0.04)
 
 
 def test_a_setting_that_the_user_fixes_is_not_overruled():
