@@ -17,7 +17,6 @@ from nearkin.cli.options import (
 )
 
 _SCREEN_ROWS = 8  # of each kind
-_NOUNS = {"label": "doubtful label", "outlier": "outlier", "duplicate": "near-duplicate"}
 
 
 @reads_tables
@@ -47,6 +46,7 @@ def audit(
     from nearkin.cli.batches import deliver_whole, goes_to_screen, with_notes_printed
     from nearkin.tables.files.writing import check_format
     from nearkin.tables.wording import count
+    from nearkin.workflow.auditing.records import NOUNS
 
     inputs = tables.find_files(file)
     outputs = [tables.check_output(path, inputs).resolve() for path in (output, report) if path]
@@ -65,11 +65,11 @@ def audit(
         deliver_whole(result.findings, output, inputs)
     else:
         for kind, found in by_kind.items():
-            _print_findings(count(len(found), _NOUNS[kind]), found)
+            _print_findings(count(len(found), NOUNS[kind]), found)
     if report:
         result.report(report)
         terminal.note(f"Wrote the report to {report}.")
-    counts = ", ".join(count(len(found), _NOUNS[kind]) for kind, found in by_kind.items())
+    counts = ", ".join(count(len(found), NOUNS[kind]) for kind, found in by_kind.items())
     terminal.note(f"Checked {count(len(table), 'row')}: {counts}.")
     if target is None and find is None:
         terminal.note("Add --target COLUMN to check its labels too.")

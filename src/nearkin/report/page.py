@@ -47,6 +47,7 @@ class Suspects:
     """The likeliest findings of one kind, and how many rows have such a finding."""
 
     kind: str
+    noun: str
     count: int
     shown: Sequence[Suspect]
 

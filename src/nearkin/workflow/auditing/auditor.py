@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from nearkin.search.execution.threads import thread_count
 from nearkin.tables import Column, Schema, Table, atomic_write, decide, read
-from nearkin.tables.columns.deciding import LEFT_OUT, Names
+from nearkin.tables.columns.deciding import Names
 from nearkin.tables.columns.identifiers import is_named_as_id
 from nearkin.version import __version__
 from nearkin.workflow.auditing.checking import CHECKS, check
@@ -148,7 +148,7 @@ def _records(table: Table, schema: Schema, n_jobs: int | None) -> tuple[Records,
     texts = [
         Column(name, "text")
         for name, why in schema.dropped.items()
-        if why not in LEFT_OUT and why.startswith(_TEXT_REASONS) and not is_named_as_id(name)
+        if why.startswith(_TEXT_REASONS) and not is_named_as_id(name)
     ]
     values, contents = [schema.values(table)], schema.contents(table)
     for at, text in enumerate(texts, len(schema.columns)):

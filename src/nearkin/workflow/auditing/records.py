@@ -13,6 +13,7 @@ from nearkin.tables.wording import quote
 USUAL_SCORE = 0.5
 FEWEST_ROWS = 20  # to tell a wrong label or an outlier
 SHOWN_NEIGHBORS = 5
+NOUNS = {"label": "doubtful label", "outlier": "outlier", "duplicate": "near-duplicate"}
 
 
 class Finding(NamedTuple):

@@ -1,7 +1,7 @@
 """Gather findings as the plain data that a page shows."""
 
 from nearkin.report.page import Suspect, Suspects
-from nearkin.workflow.auditing.records import Finding, Records
+from nearkin.workflow.auditing.records import NOUNS, Finding, Records
 
 _SHOWN_COLUMNS = 8
 
@@ -12,7 +12,7 @@ def suspects(records: Records, findings: list[Finding], kinds: list[str], most: 
     for kind in kinds:
         found = [one for one in findings if one.kind == kind]
         shown = [one for one in found if one.group in (None, one.row)][:most]
-        parts.append(Suspects(kind, len(found), [_suspect(records, one) for one in shown]))
+        parts.append(Suspects(kind, NOUNS[kind], len(found), [_suspect(records, one) for one in shown]))
     return parts
 
 
