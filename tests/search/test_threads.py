@@ -250,35 +250,39 @@ def test_a_forked_child_gives_the_same_answers_on_threads_of_its_own():
 
 @posix_only
 def test_ctrl_c_stops_a_long_search():
-    """Processor time is counted, which a busy machine does not stretch."""
-    output, _ = run_python("""
-        import os, signal, threading, time
-        import numpy as np
+    """Of many blocks, only the one that each thread has begun is searched."""
+    run_python("""
+        import signal, threading
+        import pytest
         from engine import BACKENDS, assert_same, build, draw
+        from nearkin.search.execution import batches
+        from nearkin.search.execution.pool import shared_pool
 
-        def interrupt_once_busy(start):
-            while time.process_time() < start + 0.3:
-                time.sleep(0.01)
-            sent.append(time.process_time())
-            os.kill(os.getpid(), signal.SIGINT)
+        def interrupted_block(*arguments):
+            begun.append(threading.current_thread())
+            if len(begun) <= 2:
+                both.wait()
+            if threading.current_thread() is threading.main_thread():
+                signal.raise_signal(signal.SIGINT)
+            assert stopped.wait(300)
+            return search_block(*arguments)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        X, Q = draw("normal", 100_000, 48)
+        X, Q = draw("normal", 20_000, 48)
+        search_block, both = batches.search_block, threading.Barrier(2, timeout=300)
         for backend in BACKENDS:
-            index, sent = build(X, backend, n_jobs=2), []
+            index, begun, stopped = build(X, backend, n_jobs=2), [], threading.Event()
             before = index.nearest(Q, 3)
-            index.query(X[:256], 3) if backend in ("tree", "scan") else None  # compiles what orders queries
-            try:
-                threading.Thread(target=interrupt_once_busy, args=[time.process_time()]).start()
+            batches.search_block = interrupted_block
+            with pytest.raises(KeyboardInterrupt):
                 index.query(X, 3)
-            except KeyboardInterrupt:
-                time.sleep(0.3)  # threads that went on would show
-                print(time.process_time() - sent[0])
+            stopped.set()
+            shared_pool()._close()  # This waits for the helpers, so one that went on would show.
+            shared_pool.cache_clear()
+            assert len(begun) == 2
+            batches.search_block = search_block
             assert_same(index.nearest(Q, 3), before)
     """)
-    seconds = np.array(output.split(), float)
-    assert len(seconds) == len(BACKENDS)
-    assert (seconds < 2).all()  # one for each thread
 
 
 def test_search_does_not_import_scikit_learn():
