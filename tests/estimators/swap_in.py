@@ -28,8 +28,6 @@ EXCUSED = {
     "test_kdtree_tree_access": "uses the classes of the nodes",
     "test_multithreaded_tree_access": "uses the classes of the nodes",
     "test_kdtree_weights": "reads the nodes' weights through the private _build_weights",
-    "test_query_pairs_eps": "expects eps to add pairs that lie beyond the radius",
-    "test_ckdtree_parallel": "expects an error where os.cpu_count gives None",
 }
 
 

@@ -32,6 +32,26 @@ def test_the_tree_decides_rows_on_the_radius_as_the_formula_does(kind, metric):
         assert_array_equal(index.count(Q, radius), (table <= radius[:, None]).sum(axis=1))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_the_tree_lists_each_pair_once(kind, metric):
+    X = draw(kind, 600, 3)[0]
+    reference = build(X, "exhaustive", metric)
+    radius = np.nan_to_num(reference.query(X[:1], 40)[0][0, -1])
+    assert_array_equal(build(X, "tree", metric).pairs(radius), reference.pairs(radius))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_single_query_with_more_rows_than_its_first_capacity(backend):
+    X, Q = draw("normal", 6000, 3)
+    index, table = build(X, backend), oracle.distance_table(X, Q[:1])[0]
+    for radius in (0, 0.5, 100):
+        expected = table.argsort()[: (table <= radius).sum()]
+        assert_array_equal(index.query_radius(Q[:1], radius)[1][0], expected)
+        assert_array_equal(index.within(Q[:1], radius).rows, expected)
+        assert index.count(Q[:1], radius).tolist() == [len(expected)]
+
+
 def test_no_queries_and_no_pairs():
     index = Index(np.eye(3))
     assert index.count(np.empty((0, 3)), 1).shape == (0,)

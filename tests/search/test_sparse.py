@@ -51,6 +51,18 @@ def test_queries_that_meet_few_rows(values, metric):
         assert_same(index.nearest(None, 3, groups=groups), reference.nearest(None, 3, groups=groups))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [400, 407])
+def test_cosine_of_long_rows(columns, dtype):
+    """Among them are empty, parallel, nearly parallel and tiny rows, which need the whole formula."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((200, columns)) < rng.random((200, 1))) * rng.lognormal(size=(200, columns))
+    X[1], X[2], X[3], X[4], X[5] = 0, 3 * X[0], X[0] + 1e-4, -X[0], X[6] * np.finfo(dtype).tiny ** 0.5
+    X = X.astype(dtype)
+    index, reference = build(X, "sparse", "cosine"), build(X, "exhaustive", "cosine")
+    assert_agree(index, reference, X[:30], ks=(3, 200))
+
+
 def test_postings_that_several_threads_build():
     X = documents(40_000, 60)
     X[:, :4] += 1

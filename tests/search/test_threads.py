@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
-import numpy as np
 import pytest
 from container import run_contained
 from engine import BACKENDS, assert_same, build, draw, run_python

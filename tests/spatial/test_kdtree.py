@@ -95,6 +95,33 @@ def test_a_pair_half_a_box_apart_counts_once(box, p):
     assert tree.count_neighbors(tree, [2, 4], p, weights).tolist() == expected
 
 
+@pytest.mark.parametrize("box", BOXES)
+@pytest.mark.parametrize("radius", [0.5, 1.25, 5.0])
+def test_one_point_at_a_time(radius, box):
+    X, Q = points(6000, 11), np.vstack([points(12, 12), [[4, 4, 4], [-4, 4, 12], [0.5, 4, 4]]])
+    tree = KDTree(X, boxsize=box)
+    for point, row in zip(Q, distance_table(Q, X, 2, box), strict=True):
+        expected = np.flatnonzero(row <= radius).tolist()
+        assert tree.query_ball_point(point, radius) == expected
+        assert tree.query_ball_point(point, radius, return_length=True) == len(expected)
+
+
+def test_more_images_than_one_search_takes():
+    X = points(9000, 13)
+    ours, theirs = KDTree(X[:2000], boxsize=8), scipy.spatial.KDTree(X[:2000], boxsize=8)
+    assert ours.query_ball_point(X, 1.3).tolist() == theirs.query_ball_point(X, 1.3).tolist()
+    assert ours.count_neighbors(KDTree(X), 1.3) == ours.query_ball_point(X, 1.3, return_length=True).sum()
+    assert KDTree(X, boxsize=8).query_pairs(0.9) == scipy.spatial.KDTree(X, boxsize=8).query_pairs(0.9)
+
+
+def test_eps_allows_for_rounding_and_no_more():
+    tree = KDTree([[0.1 * 2], [0.1 * 3], [0.4001]])  # The first gap is a little above 0.1.
+    assert tree.query_pairs(0.1) == set()
+    assert tree.query_pairs(0.1, eps=0.5) == {(0, 1)}
+    assert tree.query_ball_tree(tree, 0.1, eps=0.5) == [[0, 1], [0, 1], [2]]
+    assert tree.query_ball_point(tree.data, [0.1, 0.1, 0], eps=0.5).tolist() == [[0, 1], [0, 1], [2]]
+
+
 def test_the_other_tree_may_be_scipys_or_lie_outside_the_box():
     X, Y = points(40, 7), points(40, 8) * 2 - 3
     expected = [np.flatnonzero(row <= 2).tolist() for row in distance_table(X, Y, 2, 8)]

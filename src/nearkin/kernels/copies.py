@@ -53,7 +53,7 @@ def link_copies(values: Array, columns: Array, starts: Array, slots: Array, next
     for row in range(len(next_copy) - 1, -1, -1):
         mixed = np.uint64(0)
         for i in range(starts[row], starts[row + 1]):
-            mixed = mix(mixed, columns[i], values[i])
+            mixed += mix(np.uint64(0), columns[i], values[i])  # so that no entry waits for the last
         slot = np.int64(mixed >> np.uint64(32)) & len(slots) - 1
         while slots[slot] >= 0 and not _are_equal(values, columns, starts, row, slots[slot]):
             slot = slot + 1 & len(slots) - 1

@@ -3,11 +3,12 @@
 import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel, step
-from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, bit_count, fold, routine
+from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, bit_count, fold, prefetch, routine
 from nearkin.kernels.shortlist import per_query
 
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 8
+_AHEAD = 6  # queries
 _LAST = np.iinfo(np.int64).max
 _NAN_BITS = 0x7FF8000000000000
 PADDING = _LANES
@@ -192,6 +193,10 @@ def place(
 ) -> None:
     """Copy each query's neighbours to where they start in a larger result."""
     for query in range(len(starts)):
+        if query + _AHEAD < len(starts):  # The queries come in any order, so each place is a cache miss.
+            for line in (0, 8, 16):
+                prefetch(to_distances, starts[query + _AHEAD] + line)
+                prefetch(to_rows, starts[query + _AHEAD] + line)
         shift = starts[query] - offsets[query]
         for pair in range(offsets[query], offsets[query + 1]):
             to_distances[pair + shift], to_rows[pair + shift] = distances[pair], rows[pair]

@@ -37,6 +37,7 @@ def warm_up(name: Any) -> None:
     if find_metric(name, {}).sparse and name != "minkowski":  # which takes sparse rows only as another metric
         for dtype, own, theirs in product(_DENSE_TYPES[:2], (np.int32, np.int64), (np.int32, np.int64)):
             X = _table(name, dtype)[:300]
+            X = np.tile(X, 256) if name == "cosine" else X  # Long rows have a kernel of their own.
             _search(Index(_sparse(X, own), name), _sparse(X, theirs))
 
 

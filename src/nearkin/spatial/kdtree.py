@@ -1,6 +1,8 @@
 """SciPy's arguments, shapes, padding and errors around `Index`."""
 
 import math
+import os
+import struct
 from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
@@ -9,22 +11,24 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from nearkin.search import Index, Neighbors
+from nearkin.search import Index
 from nearkin.search.checks import in_range
-from nearkin.search.execution.threads import read_only
+from nearkin.search.execution.threads import read_only, spans
 from nearkin.search.storage import with_version, without_version
 from nearkin.spatial.spaces import Open, Periodic, Space
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _MATRICES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
+_OBJECTS_AT_ONCE = 256  # lists or tuples; so few are still in the cache when they are next touched
+_ROUNDING = 1e-12  # of a radius
 
 
 class cKDTree:
     """`scipy.spatial.cKDTree`, with exact answers in which ties go to the lower point number.
 
     Every method takes `p`, the power of the Minkowski distance. A `p` other than 2 builds an index of its own
-    on first use. `eps` is accepted, and changes no answer. `workers` is a number of threads; by default,
-    every core that the process may use.
+    on first use. `eps` approximates nothing: it only lets a radius allow for rounding, by at most 1e-12 of
+    itself. `workers` is a number of threads; by default, every core that the process may use.
 
     Parameters
     ----------
@@ -217,21 +221,21 @@ class cKDTree:
             The point numbers for a single query, or else a list of them for each.
         """
         (Q, shape), space = self._queries(x), self._space(p, workers)
-        radius = np.broadcast_to(r, shape).ravel() if np.ndim(r) else r
+        radius = _allowing(eps, np.broadcast_to(r, shape).ravel() if np.ndim(r) else r)
         if return_length:
             return space.count(Q, radius).reshape(shape)[()]
-        lists = _as_lists(space.within(Q, radius))
+        lists = _as_lists(space.keys(Q, radius), len(Q))
         return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
 
     def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each point, list the points of the `other` tree at a distance of at most `r`."""
-        return _as_lists(self._space_of(other, p).within(self._points, float(r)))
+        return _as_lists(self._space_of(other, p).keys(self._points, _allowing(eps, float(r))), self.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """Return the pairs (i, j), with i < j, at most `r` apart: as a "set", or a sorted "ndarray"."""
         _check_output(output_type, ("set", "ndarray"))
-        pairs = self._space(p).pairs(self._points, float(r))
-        return pairs if output_type == "ndarray" else set(_as_tuples(pairs))
+        pairs = self._space(p).pairs(self._points, _allowing(eps, float(r)))
+        return pairs if output_type == "ndarray" else _as_set(pairs)
 
     def count_neighbors(
         self, other: Any, r: Any, p: float = 2.0, weights: Any = None, cumulative: bool = True
@@ -315,6 +319,8 @@ class cKDTree:
             isinstance(workers, Integral) and (int(workers) > 0 or workers == -1)
         ):
             raise ValueError(f"Invalid number of workers {workers}, must be -1 or > 0")
+        if workers == -1 and os.cpu_count() is None:
+            raise NotImplementedError("Cannot determine the number of CPUs. Give workers a positive number.")
         if not self._indexes:
             return Space()
         if p not in self._indexes:
@@ -377,10 +383,15 @@ def _as_ranks(k: Any) -> tuple[np.ndarray | None, int]:
     return ranks.astype(np.intp) - 1 if ranks.ndim else None, int(ranks.max())
 
 
+def _allowing(eps: float, radius: Any) -> Any:
+    """On a lattice, rounding puts some points just beyond the radius. Programs pass `eps` to keep those."""
+    return radius * (1 + np.float64(min(eps, _ROUNDING))) if eps > 0 else radius
+
+
 def _as_weights(weights: Any, points: int) -> np.ndarray | None:
     if weights is not None and np.shape(weights) != (points,):
         raise ValueError("Number of weights differ from the number of data points")
-    return None if weights is None else _as_finite(weights, "weights")
+    return None if weights is None else _as_finite(np.ascontiguousarray(weights), "weights")
 
 
 def _check_output(output_type: str, known: tuple[str, ...]) -> None:
@@ -389,10 +400,24 @@ def _check_output(output_type: str, known: tuple[str, ...]) -> None:
 
 
 def _as_tuples(pairs: np.ndarray) -> list[tuple[int, int]]:
-    """NumPy makes tuples of records twice as fast as `zip` does of two lists."""
-    return pairs.view("i8,i8").ravel().tolist()
+    """`struct` makes tuples faster than NumPy does of records, or `zip` of two lists."""
+    return list(struct.iter_unpack("qq", pairs.data))
 
 
-def _as_lists(found: Neighbors) -> list[list[int]]:
-    rows = found.rows.data
-    return [rows[start:stop].tolist() for start, stop in pairwise(found.offsets.tolist())]
+def _as_set(pairs: np.ndarray) -> set[tuple[int, int]]:
+    found: set[tuple[int, int]] = set()
+    for span in spans(len(pairs), _OBJECTS_AT_ONCE):
+        found.update(_as_tuples(pairs[span]))
+    return found
+
+
+def _as_lists(keys: np.ndarray, queries: int) -> list[list[int]]:
+    """Each query's rows, from sorted keys."""
+    if queries == 1:
+        return [(keys & 0xFFFFFFFF).tolist()]
+    lists, ends = [], keys.searchsorted(np.arange(queries + 1) << 32)
+    for start in range(0, queries, _OBJECTS_AT_ONCE):
+        cuts = ends[start : start + _OBJECTS_AT_ONCE + 1]
+        rows = (keys[cuts[0] : cuts[-1]] & 0xFFFFFFFF).tolist()
+        lists += [rows[first:stop] for first, stop in pairwise((cuts - cuts[0]).tolist())]
+    return lists

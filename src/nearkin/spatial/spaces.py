@@ -1,6 +1,7 @@
 """The searches that SciPy's interface needs, among no points, in open space, and in a periodic box."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from nearkin.search import Index, Neighbors
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import spans
-from nearkin.search.sums.pairs import Weights, count_listed, count_pairs
+from nearkin.search.sums.pairs import Weights, count_listed, count_pairs, distinct_radii, list_pairs
 
 _MARGIN = 1 + 1e-9  # for the rounding of a bound
 _LISTED_PAIRS = 2**22  # held at once, where they are only to be counted
+_JOINED_IMAGES = 2**14  # that are searched together, since each search has a fixed cost
 
 
 class Space:
@@ -23,6 +25,10 @@ class Space:
     def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
         """The neighbours by row number."""
         return Neighbors(np.empty(0), np.empty(0, np.int64), np.zeros(len(Q) + 1, np.int64))
+
+    def keys(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        """`within` without the distances. Each key has a query's number above a row's."""
+        return np.empty(0, np.int64)
 
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
         return np.zeros(len(Q), np.int64)
@@ -47,6 +53,9 @@ class Open(Space):
     def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
         return self.index.within(Q, radius, by_row=True)
 
+    def keys(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        return list_pairs(self.index, Q, radius)
+
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
         return self.index.count(Q, radius)
 
@@ -67,37 +76,62 @@ class Periodic(Open):
 
     def __init__(self, index: Index, sizes: np.ndarray, p: float) -> None:
         super().__init__(index)
-        self._sizes, self._p, self._columns = sizes, p, np.flatnonzero(sizes).tolist()
-        self._unique_below = sizes[self._columns].min() / 2 / _MARGIN  # No two images find the same point.
+        self._sizes, self._p, self._wraps = sizes, p, sizes > 0
+        self._unique_below = sizes[self._wraps].min() / 2 / _MARGIN  # No two images find the same point.
 
     def _wrapped(self, Q: np.ndarray) -> np.ndarray:
-        outside = ((Q < 0) | (self._sizes <= Q)) & (self._sizes > 0)
+        outside = ((Q < 0) | (self._sizes <= Q)) & self._wraps
         return np.mod(Q, self._sizes, out=Q.copy(), where=outside) if outside.any() else Q
 
-    def _images(self, Q: np.ndarray, reach: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of query numbers and their images. An array of reaches may shrink between batches."""
-        reach = np.broadcast_to(reach, len(Q))
-        waiting = [(np.arange(len(Q)), Q, np.zeros(len(Q)), self._columns)]
+    def _is_deep_inside(self, Q: np.ndarray, radius: Any) -> bool:
+        """Whether this is a single query with no face in reach, which is worth a test without NumPy."""
+        if len(Q) != 1 or not isinstance(radius, float | int):
+            return False
+        columns = zip(Q[0].tolist(), self._sizes.tolist(), strict=True)
+        return all(min(value, size - value) > radius * _MARGIN or not size for value, size in columns)
+
+    def _images(
+        self, Q: np.ndarray, reach: Any, joined: int = _JOINED_IMAGES
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of query numbers and their images. The first begins with the queries themselves.
+
+        Batches are joined up to a length of `joined`. With 0, none has a query twice, and an array of
+        reaches may shrink between them.
+        """
+        reach = np.asarray(reach) if np.ndim(reach) else np.full(len(Q), reach)
+        to_faces = np.minimum(Q, self._sizes - Q).T
+        crossed = (to_faces <= reach * _MARGIN).any(axis=1) & self._wraps
+        waiting = [(np.arange(len(Q)), Q, np.zeros(len(Q)), crossed.nonzero()[0].tolist())]
         while waiting:
             queries, points, gaps, columns = waiting.pop()
             for at, column in enumerate(columns):
-                size, values = self._sizes[column], points[:, column]
-                to_face = np.minimum(values, size - values)
-                near = np.flatnonzero(to_face <= reach[queries] * _MARGIN)
+                size, to_face, limits = (
+                    self._sizes[column],
+                    to_faces[column][queries],
+                    reach[queries] * _MARGIN,
+                )
+                (near,) = (to_face <= limits).nonzero()
                 # No point is nearer to an image than the box is, and no norm is below the next higher one.
                 to_box = (np.hypot if self._p <= 2 else np.maximum)(gaps[near], to_face[near])
-                is_near = to_box <= reach[queries[near]] * _MARGIN
-                if len(near := near[is_near]):
-                    images = points[near]
-                    images[:, column] += np.where(values[near] < size / 2, size, -size)
-                    waiting.append((queries[near], images, to_box[is_near], columns[at + 1 :]))
-                    yield queries[near], images
+                is_near = to_box <= limits[near]
+                if not len(near := near[is_near]):
+                    continue
+                images = points[near]
+                images[:, column] += np.where(images[:, column] < size / 2, size, -size)
+                more = queries[near], images, to_box[is_near]
+                if len(queries) + len(near) > joined:
+                    waiting.append((*more, columns[at + 1 :]))
+                else:
+                    queries, points, gaps = map(
+                        np.concatenate, zip((queries, points, gaps), more, strict=True)
+                    )
+            yield queries, points
 
     def query(self, Q: np.ndarray, k: int, radius: Any) -> tuple[np.ndarray, np.ndarray]:
         Q = self._wrapped(Q)
         distances, rows = super().query(Q, k, radius)
         reach = np.minimum(distances[:, -1], np.inf if radius is None else radius)
-        for queries, images in self._images(Q, reach):
+        for queries, images in islice(self._images(Q, reach, 0), 1, None):
             more_distances, more_rows = super().query(images, k, reach[queries])
             changed = more_distances[:, 0] < np.inf
             queries = queries[changed]
@@ -119,55 +153,65 @@ class Periodic(Open):
         order = queries, distances.argsort(axis=1, kind="stable")[:, :k]
         return distances[order], rows[order]
 
-    def _across(self, Q: np.ndarray, radius: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The keys and distances of the pairs that images find. A key has the query above the row."""
-        for queries, images in self._images(Q, radius):
-            found = super().within(images, radius[queries] if np.ndim(radius) else radius)
-            yield queries.repeat(found.counts) << 32 | found.rows, found.distances
-
     def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
-        Q = self._wrapped(Q)
-        found = super().within(Q, radius)
-        if not (parts := list(self._across(Q, radius))):
-            return found
-        parts.append((np.arange(len(Q)).repeat(found.counts) << 32 | found.rows, found.distances))
+        parts = []
+        for queries, images in self._images(self._wrapped(Q), radius):
+            found = super().within(images, _of(queries, radius))
+            parts.append((queries.repeat(found.counts) << 32 | found.rows, found.distances))
         keys, distances = map(np.concatenate, zip(*parts, strict=True))
         order = keys.argsort(kind="stable")  # It merges the sorted runs.
         keys, distances = keys[order], distances[order]
-        if np.max(radius) >= self._unique_below and len(keys):
+        if len(keys) and np.max(radius) >= self._unique_below:
             firsts = np.flatnonzero(np.diff(keys, prepend=-1))
             keys, distances = keys[firsts], np.minimum.reduceat(distances, firsts)
         return Neighbors(distances, keys & 0xFFFFFFFF, offsets_of(np.bincount(keys >> 32, minlength=len(Q))))
 
+    def keys(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        if self._is_deep_inside(Q, radius):
+            return super().keys(Q, radius)
+        batches = self._images(self._wrapped(Q), radius)
+        return self._merged([self._keys_of(*batch, radius) for batch in batches], radius)
+
+    def _keys_of(self, queries: np.ndarray, images: np.ndarray, radius: Any) -> np.ndarray:
+        keys = super().keys(images, _of(queries, radius))
+        return queries[keys >> 32] << 32 | keys & 0xFFFFFFFF
+
+    def _merged(self, parts: list[np.ndarray], radius: Any) -> np.ndarray:
+        """The keys in order, with none twice."""
+        keys = np.concatenate(parts)
+        keys.sort(kind="stable")  # It merges the sorted runs.
+        may_repeat = (np.asarray(radius) >= self._unique_below).any()
+        return keys[np.diff(keys, prepend=-1) > 0] if may_repeat else keys
+
     def _in_blocks(self, Q: np.ndarray, radius: Any) -> Iterator[Neighbors]:
         for span in spans(len(Q), 1 + _LISTED_PAIRS // len(self.index)):
-            yield self.within(Q[span], radius[span] if np.ndim(radius) else radius)
+            yield self.within(Q[span], _of(span, radius))
 
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
         if np.max(radius, initial=0) >= self._unique_below and len(Q):
             return np.concatenate([found.counts for found in self._in_blocks(Q, radius)])
-        Q = self._wrapped(Q)
-        counts = super().count(Q, radius)
-        for queries, images in self._images(Q, radius):
-            counts[queries] += super().count(images, radius[queries] if np.ndim(radius) else radius)
+        counts = np.zeros(len(Q), np.int64)
+        for queries, images in self._images(self._wrapped(Q), radius):
+            np.add.at(counts, queries, super().count(images, _of(queries, radius)))
         return counts
 
     def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
         inside = super().pairs(points, radius)
-        across = [keys[keys >> 32 < keys & 0xFFFFFFFF] for keys, _ in self._across(points, radius)]
-        keys = np.concatenate([inside[:, 0] << 32 | inside[:, 1], *across])
-        keys.sort(kind="stable")
-        if radius >= self._unique_below:
-            keys = keys[np.diff(keys, prepend=-1) > 0]
+        parts = [inside[:, 0] << 32 | inside[:, 1]]
+        for number, (queries, images) in enumerate(self._images(points, radius)):
+            moved = slice(0 if number else len(points), None)
+            keys = self._keys_of(queries[moved], images[moved], radius)
+            parts.append(keys[keys >> 32 < keys & 0xFFFFFFFF])
+        keys = self._merged(parts, radius)
         return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
 
     def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
         """The images' counts add up, except where two may find the same point. Those pairs are listed."""
-        Q, sums, narrow = self._wrapped(Q), np.zeros(len(radii)), ~(radii >= self._unique_below)
-        sums[narrow] = self._added_up(Q, radii[narrow], factors, weights)
+        Q, narrow = self._wrapped(Q), radii < self._unique_below
         if narrow.all():
-            return sums
-        rising, places = np.unique(radii[~narrow], return_inverse=True)
+            return self._added_up(Q, radii, factors, weights)
+        sums, (rising, places) = np.zeros(len(radii)), distinct_radii(radii[~narrow])
+        sums[narrow] = self._added_up(Q, radii[narrow], factors, weights)
         twice = self._may_find_twice(Q, rising[-1])
         listed, added = (None if factors is None else factors[some] for some in (twice, ~twice))
         wide = count_listed(self._in_blocks(Q[twice], rising[-1]), rising, listed, weights)
@@ -175,7 +219,7 @@ class Periodic(Open):
         return sums
 
     def _added_up(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
-        sums = super().count_pairs(Q, radii, factors, weights)
+        sums = np.zeros(len(radii))
         for queries, images in self._images(Q, radii.max(initial=-1)):
             sums += super().count_pairs(images, radii, None if factors is None else factors[queries], weights)
         return sums
@@ -188,5 +232,10 @@ class Periodic(Open):
         """
         if not 1 <= self._p <= 2 or radius > self._unique_below * _MARGIN**2:
             return np.ones(len(Q), bool)
-        near, steps = 1e-4 * radius * np.sqrt(Q.shape[1]), np.diag(self._sizes / 2)[self._columns]
+        near, steps = 1e-4 * radius * np.sqrt(Q.shape[1]), np.diag(self._sizes / 2)[self._wraps]
         return np.any([self.count(Q + step, near) for step in steps], axis=0)
+
+
+def _of(queries: np.ndarray | slice, radius: Any) -> Any:
+    """The radius of these queries."""
+    return radius[queries] if np.ndim(radius) else radius

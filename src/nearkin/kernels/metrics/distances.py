@@ -230,6 +230,16 @@ def _are_parallel(x: Row, q: Row, centred: bool) -> bool:
 
 
 @step
+def wide_angle(dot: float, xx: float, qq: float) -> float:
+    """1 − cos from two rows' products, or 0 where those cannot give it accurately."""
+    if _TINY < xx < _HUGE and _TINY < qq < _HUGE:
+        distance = 1 - dot / math.sqrt(xx * qq)
+        if distance > _NEARLY_PARALLEL:
+            return distance if distance < 2 else 2.0
+    return 0.0
+
+
+@step
 def _angle(x: Row, q: Row, centred: bool) -> float:
     """1 − cos. Products keep orthogonal rows at exactly 1; differences keep close rows accurate.
 
@@ -237,10 +247,9 @@ def _angle(x: Row, q: Row, centred: bool) -> float:
     """
     x_shift, q_shift = (mean(x), mean(q)) if centred else (0.0, 0.0)
     dot, xx, qq = _products(x, q, x_shift, q_shift)
-    if _TINY < xx < _HUGE and _TINY < qq < _HUGE:
-        distance = 1 - dot / math.sqrt(xx * qq)
-        if distance > _NEARLY_PARALLEL:
-            return distance if distance < 2 else 2.0
+    distance = wide_angle(dot, xx, qq)
+    if distance > 0:
+        return distance
     x_lift, x_shift, x_length = unit_terms(x, centred, x_shift, _root(xx, x, x_shift))
     q_lift, q_shift, q_length = unit_terms(q, centred, q_shift, _root(qq, q, q_shift))
     if x_length == 0 or q_length == 0:

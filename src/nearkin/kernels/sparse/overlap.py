@@ -39,6 +39,7 @@ from nearkin.kernels.sparse.records import InvertedIndex, SparseQueries, SparseS
 CHUNK = 32  # rows that are tested at once
 TOUCHED_FRACTION = 1 / 16  # of the rows; if a query touches more, it is quicker to test all
 NONE, DISJOINT, ALL = range(3)  # the rows that have a rank
+_AHEAD = 128  # rows
 _LAST_RANK = np.iinfo(np.int64).max
 
 
@@ -142,8 +143,10 @@ def overlapper(norm: Norm) -> Compiled:
 
         def advance(row: Value, _: list[Value]) -> list[Value]:
             def add(i: Value, total: list[Value]) -> list[Value]:
-                column = dense.load(slots.load(i) * overlaps.size + row, CHUNK)
-                return [total[0] + overlap(column, values.load(i))]
+                at = slots.load(i) * overlaps.size + row
+                for line in range(0, CHUNK, 16):  # The processor itself reads ahead only within a page.
+                    dense.prefetch(at + _AHEAD + line)
+                return [total[0] + overlap(dense.load(at, CHUNK), values.load(i))]
 
             overlaps.store(row, fold(0, slots.size, 1, [overlaps.load(row, CHUNK).like(-0.0)], add)[0])
             return []

@@ -172,6 +172,7 @@ def scatter(states: Array, first: int, places: Array, order: Array) -> None:
 def fill_nodes(
     X: Array,
     originals: Array,
+    numbers: Array,
     order: Array,
     cuts: Array,
     children: Array,
@@ -179,7 +180,10 @@ def fill_nodes(
     first: int,
     boxes: Array,
 ) -> None:
-    """Copy the leaves into `columns`, from `first` on, and bound each child. Nodes follow their parents."""
+    """Copy the leaves into `columns`, from `first` on, and bound each child. Nodes follow their parents.
+
+    Row `order[i]` of X is the map of row `numbers[i]` of the `originals`, which alone show what is a copy.
+    """
     for node in range(len(cuts) - 1, -1, -1):
         for lane in range(FAN):
             child, start, stop = children[node, lane], cuts[node, lane], cuts[node, lane + 1]
@@ -194,7 +198,7 @@ def fill_nodes(
                         value = columns[j, first + at] = X[order[at], j]
                         low, high = value if value < low else low, value if value > high else high
                 boxes[node, j, 0, lane], boxes[node, j, 1, lane] = low, high
-            if child == LEAF and stop - start > 1 and _all_equal(originals, order[start:stop]):
+            if child == LEAF and stop - start > 1 and _all_equal(originals, numbers[start:stop]):
                 children[node, lane] = COPIES
 
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for, step
+from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel, kernel_for, step
 from nearkin.kernels.compiler.simd import Memory, Value, bit_count, fold, routine
 from nearkin.kernels.metrics.norms import Norm
 from nearkin.kernels.tree.build import FAN
@@ -26,6 +26,20 @@ def _sum_of_weights(weights: Memory, start: Value, rows: Value) -> Value:
 @step
 def _weight_of(rows: int, start: int, weights: Array) -> float:
     return _sum_of_weights(weights, start, rows) if len(weights) else np.float64(bit_count(rows))
+
+
+@kernel
+def weigh_nodes(tree_fields: Fields, by_row: Array, weights: Array, totals: Array) -> None:
+    """Put the rows' weights in the order of the leaves, and sum each child's. Nodes follow their parents."""
+    _, order, _, cuts, children, _, _ = FlatTree(*tree_fields)
+    for place in range(len(order)):
+        weights[place] = by_row[order[place]]
+    for node in range(len(cuts) - 1, -1, -1):
+        for lane in range(FAN):
+            child, total = children[node, lane], 0.0
+            for weight in totals[child] if child >= 0 else weights[cuts[node, lane] : cuts[node, lane + 1]]:
+                total += weight
+            totals[node, lane] = total
 
 
 def _box_measurer(norm: Norm) -> Compiled:

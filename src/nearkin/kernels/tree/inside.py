@@ -31,7 +31,7 @@ class _Results(NamedTuple):
     skip: int
     inner: float  # the narrow limit
     lists: bool
-    after: int  # Only rows with a higher number are listed.
+    after: int  # Only rows at a later place count.
     entries: Array
 
 
@@ -42,6 +42,8 @@ def _collect(
     (order, criteria, skip, inner, lists, after, entries), (stop, count) = results, state
     if stop + CHUNK > len(entries):
         return (OVERFLOWED, 0), STOP, limit
+    if after >= start:
+        hits &= -2 << (after - start if after - start < CHUNK else CHUNK)
     hits = visible_hits(hits, start, order, criteria, skip)
     doubtful = hits & ~within(distances, inner)
     listed = hits if lists else doubtful
@@ -49,8 +51,13 @@ def _collect(
     while listed:
         bit = lowest_bit(listed)
         entries[stop] = (doubtful >> bit & 1) << 32 | start + bit
-        stop, listed = stop + (order[start + bit] > after), listed & listed - 1
+        stop, listed = stop + 1, listed & listed - 1
     return (stop, count), 0, limit
+
+
+@step
+def _wants(results: _Results, stop: int) -> bool:
+    return stop > results.after
 
 
 @cache
@@ -58,9 +65,9 @@ def inside_finder(norm: Norm) -> Compiled:
     """A kernel that fills a `Shortlist`, in which the key 1 marks a doubtful row.
 
     If `after` is empty it lists only those, and `counts` the others. Otherwise it lists all the rows whose
-    numbers are above the query's own in `after`.
+    places are above the query's own in `after`.
     """
-    walk, power = walker(norm, _collect), norm.power
+    walk, power = walker(norm, _collect, _wants), norm.power
 
     @kernel_for(norm.name)
     def find_inside(

@@ -84,8 +84,16 @@ def narrow(reach: float, power: int, stretch: float, slack: float, extremes: Arr
     return min(limit, extremes[1]) if root > 0 else -1.0
 
 
-def walker(norm: Norm, collect: Compiled) -> Compiled:
-    """A step that walks the tree for one query, with this collector."""
+@step
+def _always(results: Any, stop: int) -> bool:
+    return True
+
+
+def walker(norm: Norm, collect: Compiled, wants: Compiled = _always) -> Compiled:
+    """A step that walks the tree for one query, with this collector.
+
+    It passes over a child unless the collector `wants(results, stop)`, given where the child's places stop.
+    """
     rank_boxes, test_rows = _box_ranker(norm), _leaf_tester(norm)
 
     @step
@@ -127,6 +135,8 @@ def walker(norm: Norm, collect: Compiled) -> Compiled:
                 continue
             level[_NEXT] += 1
             lane = key & (FAN - 1)
+            if not wants(results, cuts[node, lane + 1]):
+                continue
             child = children[node, lane]
             if child >= 0:
                 depth, tested = depth + 1, tested + 1

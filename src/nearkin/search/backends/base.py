@@ -97,7 +97,10 @@ class Backend(ABC):
         """Search, with space for about `capacity` candidates a query."""
 
     def tally(self, Q: Any, request: Request, capacity: int, after: np.ndarray | None) -> Tally:
-        """Count the rows within each radius. Given a row number for each query, list just those after it."""
+        """Count the rows within each radius. Given a row number for each query, list just those after it.
+
+        "After" is in any fixed order of the rows, so that a pair is listed once. Every row is after −1.
+        """
         distances, rows, offsets, overflowed = self.candidates(Q, request, capacity)
         owners, radius = np.arange(Q.shape[0]).repeat(np.diff(offsets)), request.radius
         inside = (distances <= (radius[owners] if len(radius) > 1 else radius)) & ~overflowed[owners]

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.copies import link_copies
+from nearkin.kernels.metrics.distances import cosine
 from nearkin.kernels.metrics.measure import Csr, listed_sparse_pairs
 from nearkin.kernels.metrics.norms import PARTS
 from nearkin.kernels.scan.codes import SMALLEST_UNIT
 from nearkin.kernels.shortlist import POSITION, top_k_size
+from nearkin.kernels.sparse.angles import listed_angles
 from nearkin.kernels.sparse.overlap import ALL, CHUNK, DISJOINT, NONE, TOUCHED_FRACTION, overlapper
 from nearkin.kernels.sparse.postings import UNDERFLOW, count_columns, post, scale_rows
 from nearkin.kernels.sparse.records import InvertedIndex, SparseQueries, SparseScratch
@@ -20,6 +22,7 @@ from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.metrics import Metric
 from nearkin.search.transforms import Lifted
 
+_FEW_ENTRIES = 2**13  # of the rows that a block lists; so few are quicker to merge with their queries
 _DENSE_FROM = 1 / 8  # a column that this fraction of the rows use is faster to add whole
 _EXACT_SIZE = 2**22  # of a row of whole numbers, up to which float32 holds every sum over two rows
 
@@ -48,7 +51,7 @@ class Inverted(Backend):
         self._is_whole = is_plain and _is_whole(X, self._norm.power)
         self._largest_single = _largest_single(X, self._norm.power) if is_plain else 0.0
         self._is_one_hot = X.nnz == rows * self._longest and _is_binary(X)
-        values, sizes = self._scaled_rows(X)
+        values, sizes = self._scaled_rows(X, threads)
         self._least = _least(X, values) if isinstance(metric.transform, Lifted) else 0.0
         postings, starts = _by_column(X, values, threads)
         common = np.flatnonzero(np.diff(starts) > _DENSE_FROM * rows)
@@ -99,12 +102,12 @@ class Inverted(Backend):
         is_single = self._largest_single and np.diff(Q.indptr).max() <= 1
         return DISJOINT if is_single and (np.abs(Q.data) <= self._largest_single).all() else NONE
 
-    def _scaled_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _scaled_rows(self, X: Any, threads: int) -> tuple[np.ndarray, np.ndarray]:
         transform = self.metric.transform
         if not isinstance(transform, Lifted):
-            return self._scaled(X, self._gain, transform is not None)
+            return self._scaled(X, self._gain, transform is not None, threads)
         # No query uses the extra column, so it adds only to the sizes.
-        return self._scaled(X, 1 / transform.longest, False)[0], np.ones(X.shape[0], np.float32)
+        return self._scaled(X, 1 / transform.longest, False, threads)[0], np.ones(X.shape[0], np.float32)
 
     def _scaled_queries(self, Q: Any) -> tuple[np.ndarray, np.ndarray]:
         transform = self.metric.transform
@@ -113,9 +116,14 @@ class Inverted(Backend):
             sizes[~transform.is_bounded(Q) & (np.diff(Q.indptr) > 0)] = np.nan
         return values, sizes
 
-    def _scaled(self, X: Any, gain: float, unit: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _scaled(self, X: Any, gain: float, unit: bool, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         values, sizes = np.empty(X.nnz, np.float32), np.empty(X.shape[0], np.float32)
-        scale_rows(X.data, X.indptr, gain, self._norm.power, unit, values, sizes)
+
+        def scale(span: slice) -> None:
+            starts = X.indptr[span.start : span.stop + 1]
+            scale_rows(X.data, starts, gain, self._norm.power, unit, values, sizes[span])
+
+        run(scale, even_spans(len(sizes), min(threads, 1 + len(values) // 2**16), len(sizes) + 1), threads)
         return values, sizes
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
@@ -148,11 +156,24 @@ class Inverted(Backend):
         return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, np.arange(count) >= done)
 
     def _measure(self, X: Any, Q: Any, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        if self.metric.formula is not cosine or not self._have_many_entries(rows):
+            return self._merge_pairs(X, Q, rows, offsets)
+        distances = _wide_angles(X, Q, rows, offsets)
+        rest = np.flatnonzero(distances == 0)
+        distances[rest] = self._merge_pairs(X, Q, rows[rest], rest.searchsorted(offsets))
+        return distances
+
+    def _have_many_entries(self, rows: np.ndarray) -> bool:
+        """Whether these rows have enough entries to pay for sorting them, and for a dense row."""
+        starts, few = self.data.indptr, max(_FEW_ENTRIES, self.data.shape[1])
+        return len(rows) * self._longest > few and int((starts[rows + 1] - starts[rows]).sum()) > few
+
+    def _merge_pairs(self, X: Any, Q: Any, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         metric, distances = self.metric, np.empty(len(rows))
         pair = np.zeros((2, (self._longest + int(np.diff(Q.indptr).max()) + 1) * PARTS))
         listed_sparse_pairs(metric.formula)(
-            tuple(Csr(X.data, X.indices, X.indptr)),
-            tuple(Csr(Q.data, Q.indices, Q.indptr)),
+            _fields(X),
+            _fields(Q),
             X.shape[1],
             metric.parameters,
             rows,
@@ -162,6 +183,20 @@ class Inverted(Backend):
             np.empty((3, pair.shape[1]), np.int64),
         )
         return distances
+
+
+def _fields(X: Any) -> tuple:
+    return tuple(Csr(X.data, X.indices, X.indptr))
+
+
+def _wide_angles(X: Any, Q: Any, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The cosine distances of the listed pairs, or 0 where only the whole formula will do."""
+    order, queries = rows.argsort(), np.arange(Q.shape[0]).repeat(np.diff(offsets))
+    scratch = np.zeros(X.shape[1]), np.empty(PARTS), np.empty(Q.shape[0])
+    by_row, distances = np.empty(len(rows)), np.empty(len(rows))
+    listed_angles(_fields(X), _fields(Q), rows[order], queries[order], *scratch, by_row)
+    distances[order] = by_row
+    return distances
 
 
 def _linked_copies(X: Any) -> tuple[np.ndarray, np.ndarray]:

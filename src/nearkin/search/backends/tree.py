@@ -13,7 +13,7 @@ from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
 from nearkin.search.backends.base import Backend, Candidates, Request, Tally, blank_shortlist
 from nearkin.search.backends.partition import Branch, partition
 from nearkin.search.execution import scratch
-from nearkin.search.execution.copying import copy_rows, take_rows, widened
+from nearkin.search.execution.copying import copy_rows, widened
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
 from nearkin.search.metrics import Metric
 from nearkin.search.transforms import Directions
@@ -51,9 +51,14 @@ class Tree(Backend):
         columns[:, rows:] = 0
 
         def fill(branch: Branch) -> np.ndarray:
-            originals = read_only(take_rows(X, branch.rows)) if metric.transform else branch.points
+            order = branch.tree.order
+            originals = (
+                (X, branch.rows.take(order).astype(order.dtype))
+                if metric.transform
+                else (branch.points, order)
+            )
             boxes = np.empty((len(branch.tree.cuts), width, 2, FAN), points.dtype)
-            fill_nodes(branch.points, originals, *branch.tree[:3], columns, branch.start, boxes)
+            fill_nodes(branch.points, *originals, *branch.tree[:3], columns, branch.start, boxes)
             return boxes
 
         originals = copy_rows(X, threads) if metric.transform else X
@@ -61,7 +66,7 @@ class Tree(Backend):
         trunk = len(cuts) - sum(map(len, lower))
         boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
         if trunk:
-            fill_nodes(points, X, order, cuts[:trunk], children[:trunk], columns, 0, boxes)
+            fill_nodes(points, X, order, order, cuts[:trunk], children[:trunk], columns, 0, boxes)
         self._adopt(originals, metric, TreeArrays(columns, order, boxes, cuts, children), depth)
 
     @classmethod
@@ -108,6 +113,11 @@ class Tree(Backend):
     def _by_number(self) -> Any:
         """`data`, kept so that each filtered search need not work out where every row is."""
         return self.data
+
+    @cached_property
+    def child_sizes(self) -> np.ndarray:
+        """How many rows each child of each node holds, as floats."""
+        return np.diff(self.flat.cuts).astype(np.float64)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self._by_number[rows]
@@ -183,11 +193,11 @@ class Tree(Backend):
             tuple(found),
             np.empty(CHUNK + len(self._columns), self._columns.dtype),
             np.empty((self._depth, LEVEL_SIZE), np.int32),
-            counts[:0] if after is None else after,
+            counts[:0] if after is None else self._places_of(after),
             counts,
         )
-        rows, doubtful = rows[: offsets[-1]], np.flatnonzero(entries[: offsets[-1]] > POSITION)
-        counts += np.diff(offsets)
+        rows, doubtful = rows[: offsets[-1]], (entries[: offsets[-1]] > POSITION).nonzero()[0]
+        counts += offsets[1:] - offsets[:-1]
         if len(doubtful):
             ends = doubtful.searchsorted(offsets)
             distances = self._measure_listed(Q, entries[doubtful], rows[doubtful], ends)
@@ -197,6 +207,14 @@ class Tree(Backend):
             rows = np.delete(rows, doubtful[outside])
         scratch.give_back(entries)
         return Tally(counts, rows, overflowed, int(offsets[-1]))
+
+    def _places_of(self, rows: np.ndarray) -> np.ndarray:
+        """Where these rows lie in the leaves. They are all −1, or none is."""
+        return rows if rows[0] < 0 else self._places[rows].astype(np.int64)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return _inverse(self._order)
 
     def _measure_listed(
         self, Q: np.ndarray, entries: np.ndarray, rows: np.ndarray, offsets: np.ndarray
@@ -217,13 +235,18 @@ def _points(X: np.ndarray, metric: Metric, threads: int) -> np.ndarray:
     return X.astype(metric.norm.precision(X.dtype), copy=False)
 
 
+def _inverse(order: np.ndarray) -> np.ndarray:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order), dtype=order.dtype)
+    return places
+
+
 class _RowsInLeaves:
     """The training rows by row number, read from the leaves only as they are asked for."""
 
     def __init__(self, leaves: np.ndarray, order: np.ndarray, dtype: np.dtype) -> None:
         self._leaves, self._dtype, self.shape = leaves, dtype, (len(order), leaves.shape[1])
-        self._places = np.empty_like(order)
-        self._places[order] = np.arange(len(order), dtype=order.dtype)
+        self._places = _inverse(order)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         return self._leaves[self._places[rows]].astype(self._dtype, order="C", copy=False)

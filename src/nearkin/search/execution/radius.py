@@ -12,6 +12,7 @@ from nearkin.search.execution.batches import initial_capacity, offsets_of, query
 from nearkin.search.execution.threads import run
 from nearkin.search.neighbors import Neighbors, slices_of
 
+CAPACITY_OF_ONE = 2**12  # A lone query can afford so much that it seldom has to come again.
 _SPAN_NEIGHBORS = 2**22  # unless a single query has more
 _KEPT_SPAN_NEIGHBORS = 2**26  # where a span's blocks become the result
 _LONGEST_SPAN = 2**21  # queries, whose arrays Ctrl-C may have to wait for
@@ -55,6 +56,9 @@ def search_ragged(
     backend: Backend, Q: Any, request: Request, threads: int, fields: Sequence[str]
 ) -> tuple[np.ndarray, ...]:
     """For each of these fields of `Neighbors`, one array for each query."""
+    if Q.shape[0] == 1:
+        found = _search_one(backend, Q, request)
+        return tuple(np.fromiter([getattr(found, field)], object, 1) for field in fields)
     _expected_size(backend, Q, request, threads)
     results, size = {field: np.empty(Q.shape[0], object) for field in fields}, 0
     for span in _spans(backend, Q, request, threads, _KEPT_SPAN_NEIGHBORS):
@@ -65,6 +69,8 @@ def search_ragged(
 
 def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> Neighbors:
     """All spans in one result. Memory is reserved from an estimate, and costs nothing until it is used."""
+    if Q.shape[0] == 1:
+        return _search_one(backend, Q, request)
     count, expected = Q.shape[0], _expected_size(backend, Q, request, threads)
     distances, rows = np.empty(0), np.empty(0, np.int64)
     ends, used = [np.zeros(1, np.int64)], 0
@@ -81,6 +87,13 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
         used = needed
     _resize(distances, rows, used)
     return Neighbors(distances, rows, np.concatenate(ends), row_count=backend.row_count)
+
+
+def _search_one(backend: Backend, Q: Any, request: Request) -> Neighbors:
+    """A single query needs no spans and no blocks, which would take most of its time."""
+    query = np.zeros(1, np.int64)
+    *_, (_, found) = search_until_done(backend.for_batch(1, 0), Q, query, request, CAPACITY_OF_ONE)
+    return Neighbors(found.distances.copy(), found.rows.copy(), found.offsets, row_count=backend.row_count)
 
 
 def _expected_size(backend: Backend, Q: Any, request: Request, threads: int) -> int:

@@ -40,7 +40,7 @@ class Density:
         self._log_unit, self._weights = math.log(weights.max()), weights / weights.max()
         self._log_total = math.log(self._weights.sum())
         self._counted = None if self._weights.all() else self._weights > 0
-        self._leaf_weights = in_leaf_order(self._weights, self._tree) if self._tree else None
+        self._leaf_weights = in_leaf_order(self._weights, self._tree)[0] if self._tree else None
 
     def log_density(self, Q: np.ndarray, h: float, kernel: str, atol: float, rtol: float) -> np.ndarray:
         """The log of Σ wᵢ·K(dᵢ / h), where each K integrates to 1.

@@ -1,6 +1,7 @@
-"""How many pairs of a query and a row lie within each of several radii."""
+"""The pairs of a query and a row that lie within a radius, and how many lie within each of several."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from nearkin.kernels.tree.build import FAN
 from nearkin.kernels.tree.histogram import pair_binner
 from nearkin.kernels.tree.walk import CHUNK
 from nearkin.search.backends.tree import Tree
+from nearkin.search.execution.counts import keys_within
 from nearkin.search.execution.threads import run, spans, thread_count
 from nearkin.search.index import Index
 from nearkin.search.neighbors import Neighbors
@@ -20,14 +22,19 @@ _BLOCK = 512  # queries; it is fixed, so that weights add up in the same order o
 _FEW_PAIRS = 2**12  # for each radius, which are quicker to list than to count radius by radius
 
 
+def list_pairs(index: Index, Q: np.ndarray, radius: Any) -> np.ndarray:
+    """The key of each pair within the radius, in order. A key has the query's number above the row's."""
+    return keys_within(*index._radius_search(Q, radius, None, None, None))
+
+
 def count_pairs(
     index: Index, Q: np.ndarray, radii: np.ndarray, query_weights: Weights = None, row_weights: Weights = None
 ) -> np.ndarray:
     """For each radius, the number of pairs within it, or the sum of their weights' products, as a float."""
-    if np.isnan(radii).any():
-        raise ValueError("A radius must be a number, got NaN.")
-    Q, (rising, places) = index._checked(Q, None), np.unique(radii, return_inverse=True)
+    Q, (rising, places) = index._checked(Q, None), distinct_radii(radii)
     sums, tree = np.zeros(len(rising)), plain_tree(index) if index.shape[1] < PARTS else None
+    if tree and len(rising) and rising[0] > SMALLEST and rising[-1] < LARGEST:
+        return _binned(tree, Q, rising, query_weights, row_weights)[places]
     binned = ((rising > SMALLEST) & (rising < LARGEST) | (rising == np.inf)) & (tree is not None)
     if tree and binned.any():
         sums[binned] = _binned(tree, Q, rising[binned], query_weights, row_weights)
@@ -39,6 +46,15 @@ def count_pairs(
             counts = (index.count(Q, radius) for radius in rising[rest])
             sums[rest] = [each.sum() if query_weights is None else each @ query_weights for each in counts]
     return sums[places]
+
+
+def distinct_radii(radii: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+    """The radii in rising order with none twice, and where each of the given ones lies among those."""
+    if np.isnan(radii).any():
+        raise ValueError("A radius must be a number, got NaN.")
+    if (radii[1:] > radii[:-1]).all():
+        return radii, slice(None)
+    return np.unique(radii, return_inverse=True)
 
 
 def count_listed(
@@ -59,13 +75,13 @@ def count_listed(
 def _binned(
     tree: Tree, Q: np.ndarray, radii: np.ndarray, query_weights: Weights, row_weights: Weights
 ) -> np.ndarray:
-    norm, cuts, threads = tree.metric.norm, tree.flat.cuts, thread_count(None)
+    norm, threads = tree.metric.norm, thread_count(None) if len(Q) > _BLOCK else 1
     assert norm is not None
-    limits = _largest_squares(radii) if norm.power == 2 else radii
-    weights, totals = np.empty(0), np.diff(cuts).astype(np.float64)
-    if row_weights is not None:
-        weights = in_leaf_order(row_weights, tree)
-        totals = np.add.reduceat(weights, cuts.ravel()).reshape(cuts.shape)[:, :FAN] * (totals > 0)
+    limits = _largest_squares(radii) if norm.power == 2 else radii.copy()
+    if row_weights is None:
+        weights, totals = np.empty(0), tree.child_sizes
+    else:
+        weights, totals = in_leaf_order(row_weights, tree)
     order = tree.visiting_order(Q, slice(0, len(Q)), threads)
 
     def bin_block(span: slice) -> np.ndarray:

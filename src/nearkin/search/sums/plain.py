@@ -3,8 +3,10 @@
 import numpy as np
 
 from nearkin.kernels.metrics import distances
+from nearkin.kernels.tree.histogram import weigh_nodes
 from nearkin.kernels.tree.walk import CHUNK
 from nearkin.search.backends.tree import Tree
+from nearkin.search.execution.threads import read_only
 from nearkin.search.index import Index
 
 SMALLEST, LARGEST = 1e-100, 1e100  # distances whose squares keep all their digits
@@ -21,6 +23,9 @@ def plain_tree(index: Index) -> Tree | None:
     return index._backend if isinstance(index._backend, Tree) and is_plain(index) else None
 
 
-def in_leaf_order(weights: np.ndarray, tree: Tree) -> np.ndarray:
-    """The rows' weights by their places in the tree, with room for a chunk to read past the last."""
-    return np.concatenate([weights[tree.flat.order], np.zeros(CHUNK)])
+def in_leaf_order(by_row: np.ndarray, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' weights by place, with room for a chunk to read past the last, and each child's sum."""
+    weights, totals = np.empty(len(by_row) + CHUNK), np.empty(tree.flat.children.shape)
+    weights[len(by_row) :] = 0
+    weigh_nodes(tuple(tree.flat), read_only(np.ascontiguousarray(by_row, np.float64)), weights, totals)
+    return weights, totals
