@@ -326,7 +326,7 @@ class cKDTree:
         if p not in self._indexes:
             self._indexes[p] = Index(self._points, "minkowski", metric_params={"p": p})
         index = self._indexes[p] if workers is None else self._indexes[p].with_n_jobs(workers)
-        return Periodic(index, box, p) if box is not None and box.any() else Open(index)
+        return Periodic(index, box, p) if box is not None and any(box.tolist()) else Open(index)
 
 
 class KDTree(cKDTree):

@@ -77,7 +77,7 @@ class Periodic(Open):
     def __init__(self, index: Index, sizes: np.ndarray, p: float) -> None:
         super().__init__(index)
         self._sizes, self._p, self._wraps = sizes, p, sizes > 0
-        self._unique_below = sizes[self._wraps].min() / 2 / _MARGIN  # No two images find the same point.
+        self._unique_below = min(filter(None, sizes.tolist())) / 2 / _MARGIN  # No two images find one point.
 
     def _wrapped(self, Q: np.ndarray) -> np.ndarray:
         outside = ((Q < 0) | (self._sizes <= Q)) & self._wraps

@@ -1,5 +1,7 @@
 """The kd-tree back end, for rows that vary in few directions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -45,7 +47,12 @@ class Tree(Backend):
 
     def __init__(self, X: np.ndarray, metric: Metric, threads: int) -> None:
         X = read_only(widened(X))
-        points = read_only(_points(X, metric, threads))
+        with _points(X, metric, threads) as points:
+            arrays, depth = self._built(X, read_only(points), metric, threads)
+        self._adopt(copy_rows(X, threads) if metric.transform else X, metric, arrays, depth)
+
+    @staticmethod
+    def _built(X: np.ndarray, points: np.ndarray, metric: Metric, threads: int) -> tuple[TreeArrays, int]:
         rows, width = points.shape
         columns = np.empty((width, padded_length(rows)), points.dtype)
         columns[:, rows:] = 0
@@ -61,13 +68,12 @@ class Tree(Backend):
             fill_nodes(branch.points, *originals, *branch.tree[:3], columns, branch.start, boxes)
             return boxes
 
-        originals = copy_rows(X, threads) if metric.transform else X
         (order, cuts, children, depth), lower = partition(points, _USUAL_LEAF, threads, fill)
         trunk = len(cuts) - sum(map(len, lower))
         boxes = np.concatenate([np.empty((trunk, width, 2, FAN), points.dtype), *lower])
         if trunk:
             fill_nodes(points, X, order, order, cuts[:trunk], children[:trunk], columns, 0, boxes)
-        self._adopt(originals, metric, TreeArrays(columns, order, boxes, cuts, children), depth)
+        return TreeArrays(columns, order, boxes, cuts, children), depth
 
     @classmethod
     def restored(cls, X: np.ndarray, metric: Metric, arrays: TreeArrays) -> Self:
@@ -224,15 +230,19 @@ class Tree(Backend):
         return self._measure(self._originals, Q, rows, offsets)
 
 
-def _points(X: np.ndarray, metric: Metric, threads: int) -> np.ndarray:
-    """The rows as the tree compares them."""
-    if transform := metric.transform:
-        first = transform.map(X[:1])
-        points = np.empty((len(X), first.shape[1]), first.dtype)
-        run(lambda span: np.copyto(points[span], transform.map(X[span])), row_spans(X, 2**15), threads)
-        return points
+@contextmanager
+def _points(X: np.ndarray, metric: Metric, threads: int) -> Iterator[np.ndarray]:
+    """The rows as the tree compares them. Mapped ones lie in borrowed memory."""
     assert metric.norm is not None
-    return X.astype(metric.norm.precision(X.dtype), copy=False)
+    if (transform := metric.transform) is None:
+        yield X.astype(metric.norm.precision(X.dtype), copy=False)
+        return
+    first = transform.map(X[:1])
+    memory = scratch.borrow(-(-len(X) * first.nbytes // 8))
+    points = np.ndarray((len(X), first.shape[1]), first.dtype, memory)
+    run(lambda span: np.copyto(points[span], transform.map(X[span])), row_spans(X, 2**15), threads)
+    yield points
+    scratch.give_back(memory)
 
 
 def _inverse(order: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from nearkin.search.neighbors import Neighbors
 
 BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
 _HUGE_PAGES_FROM = 2**22  # bytes of an array, from which NumPy asks for them
+_HUGE_PAGE = 2**21  # bytes
 _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
@@ -60,8 +61,10 @@ def _blank_result(size: int) -> tuple[np.ndarray, np.ndarray]:
     """One block faults in far fewer pages than two, where only their sum is large enough for huge pages."""
     if not _HUGE_PAGES_FROM <= 16 * size < 2 * _HUGE_PAGES_FROM:
         return np.empty(size), np.empty(size, np.int64)
-    both = np.empty(2 * size)
-    return both[:size], both[size:].view(np.int64)
+    # Only whole huge pages are given, so the result starts on one, and the block covers its last.
+    block = np.empty(2 * size + 2 * _HUGE_PAGE // 8)
+    both = block[-block.ctypes.data % _HUGE_PAGE // 8 :]
+    return both[:size], both[size : 2 * size].view(np.int64)
 
 
 def initial_capacity(neighbors: int) -> int:
