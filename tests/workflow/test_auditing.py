@@ -1,5 +1,6 @@
 """`audit` finds what was planted, says why, and says little of a clean table."""
 
+import re
 from html import unescape
 
 import numpy as np
@@ -7,6 +8,8 @@ import polars as pl
 import pytest
 
 import nearkin
+from nearkin.workflow.auditing.labels import _least_odds
+from nearkin.workflow.auditing.outliers import _remote
 from nearkin.workflow.auditing.votes import KS, Blend
 
 ROWS = 600
@@ -66,7 +69,7 @@ def test_each_planted_fault_comes_first_with_its_evidence(clean, result):
 
 def test_a_clean_table_gets_few_findings(clean):
     found = nearkin.audit(clean, "size")
-    assert len(found) <= 0.02 * ROWS and "duplicate" not in found["finding"]
+    assert len(found) <= 0.005 * ROWS and "duplicate" not in found["finding"]
 
 
 def test_row_order_and_threads_change_nothing(spoilt, result):
@@ -100,6 +103,37 @@ def test_many_copies_do_not_hide_each_other(clean):
     found = nearkin.audit(table, find="duplicate")
     assert set(found["position"]) == set(np.flatnonzero(table.is_duplicated()))
     assert found["group"].n_unique() == 300
+
+
+def test_a_rounded_copy_is_found_and_a_row_that_is_merely_close_is_not():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(38.6, 0.1, (ROWS, 5))
+    rows[1], rows[3] = rows[0].round(2), rows[2] + rng.normal(0, 0.003, 5)
+    assert nearkin.audit(pl.DataFrame(rows), find="duplicate")["position"].to_list() == [0, 1]
+
+
+def test_rare_events_that_strike_anywhere_are_listed_less_than_swapped_labels():
+    rng = np.random.default_rng(0)
+    odds = np.append(np.full(40, 0.5), np.full(960, 0.01))
+    assert _least_odds(odds * rng.uniform(0.9, 1, 1000), np.zeros(1000, int)) > 0.49
+    assert _least_odds(odds, np.arange(1000) % 2) == 0.1
+
+
+def test_an_outlier_is_not_blamed_for_what_its_neighbours_share():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {name: rng.choice(list("abcde"), 200, p=[0.6, 0.2, 0.1, 0.05, 0.05]) for name in "xyz"}
+    )
+    evidence = nearkin.audit(table, find="outlier", min_score=0.01)["evidence"]
+    claims = [pair for one in evidence for pair in re.findall(r"is '(.)', where [\w ]+ '(.)'", one)]
+    assert claims and all(own != theirs for own, theirs in claims)
+
+
+def test_a_long_table_has_the_outliers_of_a_full_search():
+    points = np.random.default_rng(0).standard_t(5, (6000, 3))
+    remoteness = nearkin.Index(points).query(None, 10)[0].mean(axis=1)
+    rows = [row for row, _, _ in _remote(points, 1.0, None)]
+    assert 10 < len(rows) < 300 and set(rows) == set(np.argsort(-remoteness)[: len(rows)])
 
 
 def test_a_lower_score_lists_more(spoilt, result):

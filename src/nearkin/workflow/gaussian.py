@@ -4,19 +4,22 @@ A gap that is filled with the median puts its row among the wrong neighbours. Th
 none of them reaches the user.
 """
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from nearkin.search.execution.threads import spans
 
-_FITTED_ROWS = 5_000
+FITTED_ROWS = 5_000
 _ROUNDS = 5
 _RIDGE_ROWS = 2.0  # rows' worth of belief that features are unrelated
 _BLOCK_CELLS = 1 << 21
 
 
-class Gaussian(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Gaussian:
     """The mean and the deviation of each feature, and their correlations."""
 
     mean: np.ndarray
@@ -26,13 +29,17 @@ class Gaussian(NamedTuple):
     @classmethod
     def fit(cls, features: np.ndarray) -> Self:
         """Estimate by expectation-maximisation from the first rows, in which NaN is a gap."""
-        rows = np.ma.masked_invalid(features[:_FITTED_ROWS])
+        rows = np.ma.masked_invalid(features[:FITTED_ROWS])
         mean, unit = rows.mean(axis=0).filled(0), rows.std(axis=0).filled(0)
         unit[unit <= 1e-12 * np.abs(mean)] = 1
         scaled, identity = ((rows - mean) / unit).filled(np.nan), np.eye(len(mean))
         centre, correlation = np.zeros(len(mean)), identity
-        for _ in range(_ROUNDS if rows.mask.any() else 1):
-            filled, doubt = _conditional(scaled - centre, np.linalg.inv(correlation))
+        gappy, doubt = np.isnan(scaled).any(axis=0), np.zeros_like(identity)
+        for _ in range(_ROUNDS if gappy.any() else 1):
+            filled = scaled - centre
+            filled[:, gappy], doubt[np.ix_(gappy, gappy)] = _conditional(
+                filled, np.linalg.inv(correlation), gappy
+            )
             centre = centre + (shift := filled.mean(axis=0))
             filled -= shift
             correlation = (filled.T @ filled + doubt + _RIDGE_ROWS * identity) / (len(filled) + _RIDGE_ROWS)
@@ -45,26 +52,37 @@ class Gaussian(NamedTuple):
 
     def fill(self, features: np.ndarray) -> np.ndarray:
         """The features with a guess in each gap."""
-        gaps, filled = np.isnan(features), features.copy()
-        if len(rows := np.flatnonzero(gaps.any(axis=1))):
-            guesses = _conditional((features[rows] - self.mean) / self.unit, np.linalg.inv(self.correlation))[
-                0
-            ]
-            filled[gaps] = (self.mean + self.unit * guesses)[gaps[rows]]
+        filled, gappy = features.copy(), np.isnan(features).any(axis=0)
+        filled[:, gappy] = self.guess(features, gappy)
         return filled
 
+    def guess(self, features: np.ndarray, gappy: np.ndarray) -> np.ndarray:
+        """The same for the features in a mask, which must cover every gap."""
+        known, centred = features[:, gappy], features - self.mean
+        centred /= self.unit
+        guesses = _conditional(centred, self._precision, gappy)[0]
+        return np.where(np.isnan(known), self.mean[gappy] + self.unit[gappy] * guesses, known)
 
-def _conditional(centred: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows with their gaps' conditional means, and the sum of the gaps' conditional covariances."""
-    gaps = np.isnan(centred)
-    filled, counts, doubt = np.where(gaps, 0, centred), gaps.sum(axis=1), np.zeros(precision.size)
-    pull = filled @ precision
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.linalg.inv(self.correlation)
+
+
+def _conditional(
+    centred: np.ndarray, precision: np.ndarray, gappy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """In the `gappy` features: the rows with their gaps' conditional means, and the summed covariances."""
+    filled, within = centred[:, gappy], precision[np.ix_(gappy, gappy)]
+    gaps = np.isnan(filled)
+    filled[gaps] = 0
+    pull = filled @ within + centred[:, ~gappy] @ precision[np.ix_(~gappy, gappy)]
+    counts, doubt = gaps.sum(axis=1), np.zeros(within.size)
     for count in np.unique(counts[counts > 0]):
         alike = np.flatnonzero(counts == count)
         for rows in (alike[span] for span in spans(len(alike), 1 + _BLOCK_CELLS // count**2)):
             missing = np.nonzero(gaps[rows])[1].reshape(-1, count)
-            pairs = missing[:, :, None] * len(precision) + missing[:, None]
-            covariances = np.linalg.inv(precision.ravel()[pairs])
+            pairs = missing[:, :, None] * len(within) + missing[:, None]
+            covariances = np.linalg.inv(within.ravel()[pairs])
             filled[rows[:, None], missing] = -np.matvec(covariances, pull[rows[:, None], missing])
-            doubt += np.bincount(pairs.ravel(), covariances.ravel(), precision.size)
-    return filled, doubt.reshape(precision.shape)
+            doubt += np.bincount(pairs.ravel(), covariances.ravel(), within.size)
+    return filled, doubt.reshape(within.shape)

@@ -94,20 +94,22 @@ class Encoder:
             return filled
         wanted = np.arange(len(self.source)) if wanted is None else wanted
         sources = self.source[wanted]
-        features = filled.take(sources, axis=1)
+        # With a feature in each row, whole rows are copied, which is much faster than single cells.
+        features = filled.T.take(sources, axis=0)
         if self._points:
             ranks, starts, last, points, offsets, slots, columns = self._lookup
             codes = np.fmax(values.take(columns, axis=1), _MISSING).astype(np.intp) - _MISSING
             rows = ranks.take(starts + np.minimum(codes, last))
             chosen = self._of_levels.take(wanted).nonzero()[0]
-            at = rows.take(slots.take(sources.take(chosen)), axis=1) + offsets.take(wanted.take(chosen))
-            features[:, chosen] = points.take(at)
+            at = rows.T.take(slots.take(sources.take(chosen)), axis=0)
+            at += offsets.take(wanted.take(chosen))[:, None]
+            features[chosen] = points.take(at)
         if self.projections:
             if not appended.shape[1]:
                 appended = np.hstack([one.place(values[:, at]) for at, one in self.projections.items()])
             projected = ~(self.numeric | self._of_levels)
-            features[:, projected[wanted]] = appended[:, np.isin(np.flatnonzero(projected), wanted)]
-        return features
+            features[projected[wanted]] = appended.T[np.isin(np.flatnonzero(projected), wanted)]
+        return features.T
 
     def to_dict(self) -> dict[str, Any]:
         """Return the `parts` as data that JSON can hold."""

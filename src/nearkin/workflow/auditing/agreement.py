@@ -17,9 +17,11 @@ from nearkin.workflow.auditing.records import Records
 
 # How often a copy's cell is equal, close or anything at all; and blank in only one of the two.
 _EQUAL, _CLOSE, _ANY, _LOST = 0.8, 0.15, 0.05, 0.2
+_ROUNDED = 0.4  # how often a copy's number is rounded, if it has digits to lose
+_ONE_DIGIT = 0.3  # the difference of a number that has lost only its last digit
 NO_MATCH = float(np.log(_ANY))  # the weight of cells that are far apart
 _NEAR = 0.1  # A value is close if it is nearer than all but this share of the rows.
-_SMALL_GAP = 0.04  # of the range between a column's first and last deciles; a larger one is a full difference
+_SMALL_GAP = 0.001  # of the range from a column's first to its last decile; more is a full difference
 _UNLIKE, _ALIKE = 0.3, 0.8  # similarities at which texts differ fully, and not at all
 _RARE = 5  # rows with one spelling
 _EQUAL_TEXT = 10.0  # the further weight of a rare text that two rows share
@@ -86,6 +88,24 @@ class QuantityField(Field):
         return chance, np.minimum((self._distinct[high] - self._distinct[low]) / self._small_gap, 1)
 
 
+class NumberField(QuantityField):
+    """Numbers, of which a copy may keep fewer digits."""
+
+    def compare(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, difference = super().compare(left, right)
+        pairs = self.codes[np.stack([left, right])]
+        unequal = np.flatnonzero((pairs[0] != pairs[1]) & (pairs >= 0).all(axis=0))
+        rounded, unit = _rounding(self._distinct[pairs[:, unequal]])
+        at, ends = unequal[is_rounded := ~np.isnan(rounded)], np.append(0, self.counts[:-1].cumsum())
+        low, high = (rounded[is_rounded] + half * unit[is_rounded] for half in (-0.501, 0.501))
+        alike = ends[np.searchsorted(self._distinct, high)] - ends[np.searchsorted(self._distinct, low)]
+        weights[at] = np.maximum(weights[at], np.log(_ROUNDED * len(self.codes) / alike.clip(2)))
+        # One number in ten ends in 0 by chance.
+        lost_one_digit = _is_whole(self._distinct[pairs[:, at]] / unit[is_rounded] * 10).all(axis=0)
+        difference[at] = np.minimum(difference[at], _ONE_DIGIT * lost_one_digit)
+        return weights, difference
+
+
 class TextField(Field):
     """Labels. Case, accents, spacing and punctuation do not count, and typos are close."""
 
@@ -99,6 +119,16 @@ class TextField(Field):
         self._ngrams = TfIdf.fit(counts, 1).apply(counts) * np.sqrt(2)  # Words would be the other half.
         a, b = np.random.default_rng(0).choice(self.codes[self.codes >= 0], (2, _RANDOM_PAIRS))
         self._usual = np.sort(self._similarity(a[a != b], b[a != b]))
+
+    def compare(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, difference = super().compare(left, right)
+        pairs = self.codes[np.stack([left, right])]
+        few, many = np.sort(self.counts[pairs], axis=0)
+        # A rare spelling that is much like a common label stands for that label.
+        at = (few <= _RARE) & (many > _RARE * few) & (pairs >= 0).all(axis=0) & (difference < 1)
+        as_equal = _EQUAL * (1 - difference[at]) * len(self.codes) / many[at]
+        weights[at] = np.maximum(weights[at], np.log(as_equal))
+        return weights, difference
 
     def _places(self, axes: int) -> np.ndarray:
         directions = np.random.default_rng(0).normal(size=(self._ngrams.shape[1], axes))
@@ -137,7 +167,19 @@ def field_of(records: Records, at: int) -> Field:
         return FreeTextField(records.contents[at].cells, positions(records.contents[at].keys, values))
     if column.levels:
         return TextField(column.levels, np.nan_to_num(values, nan=-1).astype(int))
-    return QuantityField(values)
+    return NumberField(values) if column.kind == "number" else QuantityField(values)
+
+
+def _rounding(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of two numbers, the one that is the other rounded to two digits or more, or NaN; and its unit."""
+    unit = 10 ** np.ceil(np.log10(2 * np.abs(pairs[0] - pairs[1])) - 1e-9)
+    steps = np.abs(pairs / unit)
+    is_round = _is_whole(steps) & (steps > 9.5) & (steps < 1e8)
+    return np.select(list(is_round), list(pairs), np.nan), unit
+
+
+def _is_whole(numbers: np.ndarray) -> np.ndarray:
+    return np.abs(numbers - numbers.round()) < 1e-6
 
 
 def _plain(text: str) -> str:

@@ -19,8 +19,9 @@ _CANDIDATES = 12
 _CHANCE_RANK = 3
 _LONGEST_TAIL = 6.0  # of chance's weights; a longer one comes from records with many copies
 _RIVAL_SHARE = 0.4  # of the next-best match's weight, which is taken off a pair's
-_MARGIN = 7.0  # above chance
-_LEAST_ODDS = 3.0  # that a pair is a copy, if the columns were independent
+_MARGIN = 6.0  # above chance
+_MARGIN_A_CELL = 4.0  # more for each cell that differs, since that is how two like records look
+_LEAST_ODDS = 1.0  # that a pair is a copy, if the columns were independent
 _WEIGHT_STEP = 8.0  # multiplies a finding's strength by e
 _DIFFERING_CELLS, _DIFFERING_SHARE = 1.5, 0.15  # A copy may differ in so many cells, or this share of them.
 _NAMED_COLUMNS = 4
@@ -44,7 +45,7 @@ def duplicates(records: Records, least: float) -> list[Finding]:
     high, highest = np.quantile(best[:, -2] - _RIVAL_SHARE * best[:, -1], [0.9, 0.99])
     chance = min(highest, high + _LONGEST_TAIL)
     margins = weights - _RIVAL_SHARE * (best[left, 1] + best[right, 1]) / 2 - chance - _MARGIN
-    margins = np.minimum(margins, weights - np.log(_LEAST_ODDS * len(records)))
+    margins = np.minimum(margins, weights - np.log(_LEAST_ODDS * len(records))) - _MARGIN_A_CELL * differing
     strengths = np.exp(np.minimum(margins / _WEIGHT_STEP, 700))
     is_copy = (strengths >= least) & (differing <= max(_DIFFERING_CELLS, _DIFFERING_SHARE * len(fields)))
     return _grouped(records, record, first, left[is_copy], right[is_copy], strengths[is_copy])

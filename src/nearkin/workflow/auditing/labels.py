@@ -6,13 +6,15 @@ from nearkin.search.execution import threads
 from nearkin.tables.wording import quote
 from nearkin.workflow.auditing.records import FEWEST_ROWS, SHOWN_NEIGHBORS, Finding, Records
 from nearkin.workflow.auditing.votes import KS, Blend, log_shares
-from nearkin.workflow.options import LEARNED
 from nearkin.workflow.predictor import Predictor
-from nearkin.workflow.quick import quick_predictor
+from nearkin.workflow.quick import quick_predictor, untuned_predictor
 from nearkin.workflow.rows import Rows
 
 _FOLDS = 5
-_DOUBTFUL_ODDS = 0.06  # that a class is wrong
+_FAINT_ODDS, _EVEN_ODDS = 0.1, 1.0  # that a class is wrong
+_NATURAL_DOUBT = 0.002  # the share of rows that seem wrong in a clean table, beside those of one class
+_LISTED_EACH = 20  # rows for each one beyond that
+_FEWEST_LISTED = 2
 _LEAST_LIFT = 3.5  # times the odds of any label, so that a noisy table is not listed wholesale
 _FAR_ERRORS = 3.0  # times the usual error at such a row
 _BLOCK_CELLS = 1 << 21
@@ -35,9 +37,8 @@ def wrong_labels(records: Records, least: float) -> list[Finding]:
 
     def learn(fold: np.ndarray) -> tuple[Predictor, np.ndarray]:
         # A wrong label that helped to learn the distance would pull its like closer.
-        return quick_predictor(columns, rows.take(~fold), rows, records.n_jobs, [LEARNED]), np.flatnonzero(
-            fold
-        )
+        make = untuned_predictor if rows.classes else quick_predictor
+        return make(columns, rows.take(~fold), rows, records.n_jobs), np.flatnonzero(fold)
 
     folds = threads.run(learn, rows.folds(_FOLDS), threads.thread_count(records.n_jobs))
     strengths, findings = (_doubt_classes if rows.classes else _doubt_numbers)(rows, folds), []
@@ -60,7 +61,19 @@ def _doubt_classes(rows: Rows, folds: Folds) -> np.ndarray:
         rest = checked[size // _FOLDS :]
         for block in (rest[span] for span in threads.spans(len(rest), size)):
             odds[block] = blend.odds(log_shares(predictor, block), rows.targets[block])
-    return odds / max(_DOUBTFUL_ODDS, _LEAST_LIFT * blend.noise)
+    return odds / max(_least_odds(odds, rows.targets), _LEAST_LIFT * blend.noise)
+
+
+def _least_odds(odds: np.ndarray, labels: np.ndarray) -> float:
+    """The odds from which to list a label: even ones, or lower where the table shows signs of mistakes.
+
+    Doubts about one class alone are no such sign, since a rare event strikes where nothing predicts it.
+    """
+    doubts = np.bincount(labels, np.where(odds > _FAINT_ODDS, odds / (1 + odds), 0))
+    excess = max(0, doubts.sum() - doubts.max() - _NATURAL_DOUBT * len(odds))
+    listed = min(_FEWEST_LISTED + int(_LISTED_EACH * excess), len(odds) - 1)
+    last, following = np.sort(odds)[[-listed, -listed - 1]]
+    return float(np.clip(np.sqrt(last * following), _FAINT_ODDS, _EVEN_ODDS))
 
 
 def _doubt_numbers(rows: Rows, folds: Folds) -> np.ndarray:

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.execution.threads import spans
 from nearkin.tables import Column, Encoder
 from nearkin.tables.columns.contents import Contents
-from nearkin.workflow.gaussian import Gaussian
+from nearkin.workflow.gaussian import FITTED_ROWS, Gaussian
 from nearkin.workflow.quick import TUNED_ROWS, quick_predictor
 from nearkin.workflow.rows import Rows
 
 FEWEST_KNOWN = 5
 _MOST_HIDDEN = 1_000
 _HIDDEN_ONE_IN = 4
+_BLOCK_ROWS = 2_000
 
 
 class Filling(NamedTuple):
@@ -33,7 +35,7 @@ class Filler:
     ) -> None:
         self._columns, self._values, self._contents, self._n_jobs = columns, values, contents, n_jobs
         self._encoder = Encoder.fit(columns, values)
-        self._gaussian = Gaussian.fit(self._features(values))
+        self._gaussian = Gaussian.fit(self._features(values[:FITTED_ROWS]))
         self._range = np.fmin.reduce(values), np.fmax.reduce(values)
 
     def fill(self, at: int, gaps: np.ndarray) -> Filling:
@@ -79,15 +81,16 @@ class Filler:
 
     def _first_fill(self, values: np.ndarray, inputs: list[int]) -> np.ndarray:
         """The columns `inputs`, with missing numbers guessed from those alone, lest the target leak in."""
-        source, filled = self._encoder.source, values.copy()
+        source, filled = self._encoder.source, values[:, inputs]
         kept = np.isin(source, inputs)
-        numbers = source[kept & self._encoder.numeric]
-        rows = np.flatnonzero(np.isnan(values[:, numbers]).any(axis=1))
-        if len(rows):
-            guesses = self._gaussian.without(~kept).fill(self._features(values[rows])[:, kept])
-            low, high = (ends[numbers] for ends in self._range)
-            filled[rows[:, None], numbers] = guesses[:, self._encoder.numeric[kept]].clip(low, high)
-        return filled[:, inputs]
+        gaussian, numeric = self._gaussian.without(~kept), self._encoder.numeric[kept]
+        numbers = source[kept][numeric]
+        low, high = (ends[numbers] for ends in self._range)
+        rows = np.flatnonzero(np.isnan(values)[:, numbers].any(axis=1))
+        for block in (rows[span] for span in spans(len(rows), _BLOCK_ROWS)):
+            guesses = gaussian.guess(self._features(values[block])[:, kept], numeric)
+            filled[block[:, None], np.searchsorted(inputs, numbers)] = guesses.clip(low, high)
+        return filled
 
 
 def _nearest(guesses: np.ndarray, known: np.ndarray) -> np.ndarray:
