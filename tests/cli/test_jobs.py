@@ -47,3 +47,10 @@ def test_audit_writes_a_file_and_a_report(run):
     assert "<b>line 2</b>" in Path("found.html").read_text(encoding="utf-8")
     assert "Checked 150 rows" in result.err
     assert "same file" in run("audit wrong.csv -o a.csv --report a.csv").err
+
+
+def test_impute_keeps_a_files_semicolons(run):
+    lines = ["size;price", *(f"{row % 10};{row % 10},5" for row in range(40))]
+    Path("prices.csv").write_text("\n".join([*lines[:-1], "9;"]), encoding="utf-8")
+    run("impute prices.csv -o filled.csv")
+    assert Path("filled.csv").read_text(encoding="utf-8").splitlines() == lines

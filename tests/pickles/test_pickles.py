@@ -94,3 +94,29 @@ def test_neighbors_pickle_by_their_public_name_and_open_without_the_newer_fields
     old.__setstate__([found.distances, found.rows, found.offsets])
     for copy in (old, pickle.loads(pickle.dumps(found))):
         np.testing.assert_equal(copy.table(), found.table())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"use": "lat,day,note,kind", "same": "kind", "before": "day", "join": True},
+        {"metric": "haversine"},
+        {"use": "note"},
+    ],
+)
+def test_a_similarity_pickles_as_plain_values_with_a_version(options):
+    table = {
+        "lat": X[:30, 0] + 50,
+        "lon": X[:30, 1],
+        "day": [f"2024-03-{day + 1:02}" for day in range(30)],
+        "note": [f"seen by the gate number {day**2}" for day in range(30)],
+        "kind": LABELS[:30],
+    }
+    similarity = nearkin.Similarity(table, **options)
+    stored = skops.io.dumps(similarity)
+    trusted = ["nearkin.Index", "nearkin.Similarity", "scipy.sparse._csr.csr_array"]
+    for copy in (pickle.loads(pickle.dumps(similarity)), skops.io.loads(stored, trusted=trusted)):
+        for query in (None, table):
+            assert copy.neighbors(query, 2).equals(similarity.neighbors(query, 2))
+    with pytest.raises(ValueError, match="version 99, from a newer nearkin"):
+        copy.__setstate__(similarity.__getstate__() | {"nearkin_pickle_version": 99})

@@ -44,14 +44,12 @@ def audit(
     """List the rows worth a look: doubtful labels, outliers and near-duplicates."""
     from nearkin import tables, workflow
     from nearkin.cli.batches import deliver_whole, goes_to_screen, with_notes_printed
-    from nearkin.tables.files.writing import check_format
+    from nearkin.tables.files.writing import check_format, check_outputs
     from nearkin.tables.wording import count
     from nearkin.workflow.auditing.records import NOUNS
 
     inputs = tables.find_files(file)
-    outputs = [tables.check_output(path, inputs).resolve() for path in (output, report) if path]
-    if len(set(outputs)) < len(outputs):
-        raise ValueError("--output and --report name the same file.")
+    check_outputs({"--output": output, "--report": report}, inputs)
     if output:
         check_format(output)
     with terminal.progress(f"Reading {file.name}") as progress:
@@ -62,7 +60,7 @@ def audit(
         )  # fmt: skip
     by_kind = {kind: result.findings.filter(finding=kind) for kind in result.kinds}
     if not goes_to_screen(output):
-        deliver_whole(result.findings, output, inputs)
+        deliver_whole(result.findings.with_columns(result.findings["score"].round(3)), output, inputs)
     else:
         for kind, found in by_kind.items():
             _print_findings(count(len(found), NOUNS[kind]), found)

@@ -66,13 +66,17 @@ def deliver(
 
 
 def deliver_whole(
-    frame: pl.DataFrame, output: Path | None, inputs: Iterable[Path | None], untyped: Collection[str] = ()
+    frame: pl.DataFrame,
+    output: Path | None,
+    inputs: Iterable[Path | None],
+    untyped: Collection[str] = (),
+    semicolons: bool = False,
 ) -> None:
-    """`deliver` a result that is already complete. `untyped` is as in `tables.write`."""
+    """`deliver` a result that is already complete. `untyped` and `semicolons` are as in `tables.write`."""
     if goes_to_screen(output):
         _show(frame)
         return
-    tables.write([frame], output, inputs, untyped)
+    tables.write([frame], output, inputs, untyped, semicolons)
     if output:
         terminal.note(f"Wrote {count(len(frame), 'row')} to {output}.")
 

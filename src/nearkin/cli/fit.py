@@ -82,13 +82,11 @@ def fit(
 
     from nearkin import tables, workflow
     from nearkin.cli.summary import print_summary
-    from nearkin.tables.files.writing import check_format
+    from nearkin.tables.files.writing import check_format, check_outputs
     from nearkin.workflow.options import checked_metric
 
     inputs = tables.find_files(file)
-    outputs = [tables.check_output(path, inputs).resolve() for path in (model, report, held_out) if path]
-    if len(set(outputs)) < len(outputs):
-        raise ValueError("Two of --model, --report and --held-out name the same file.")
+    check_outputs({"--model": model, "--report": report, "--held-out": held_out}, inputs)
     if held_out:
         check_format(held_out)
     for name, given, is_off in (("group", group, no_group), ("time", time, no_time)):

@@ -40,7 +40,8 @@ def impute(
             n_jobs=jobs,
             progress=progress,
         )
-    deliver_whole(result.cells, output, inputs, table.columns if table.is_text else ())
+    untyped = table.columns if table.is_text else ()
+    deliver_whole(result.cells, output, inputs, untyped, semicolons=table.separator == ";")
     for row in result.summary.iter_rows():
         terminal.note(_sentence(*row))
     if result.summary.is_empty():

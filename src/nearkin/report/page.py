@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from nearkin.figures.picture import Picture, inline_svg
 from nearkin.figures.text import number, percent
-from nearkin.tables.wording import figure
+from nearkin.tables.wording import figure, line_noun
 
 _LONGEST_CELL = 200  # characters
 
@@ -89,6 +89,7 @@ def _render(template: str, **data: Any) -> str:
         "percent": percent,
         "number": number,
         "figure": figure,
+        "line_noun": line_noun,
     }
     return templates.get_template(template).render(**data)
 

@@ -46,6 +46,8 @@ class Table:
         For a folder or a glob, each file's name, after the number of lines before it: `lines` run on.
     assumed, skipped : tuple of str
         What the reader took for granted, and the lines that it left out, in plain sentences.
+    separator : str
+        What parts the cells of a text file.
     """
 
     frame: pl.DataFrame
@@ -62,6 +64,7 @@ class Table:
     files: tuple[tuple[int, str], ...] = ()
     assumed: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    separator: str = ","
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -13,6 +13,7 @@ from nearkin.figures.scores import ColumnWeights, ScoreByK
 from nearkin.figures.text import number, percent
 from nearkin.report.page import Answer, Mistakes, Suspects, notebook_summary, report_page
 from nearkin.tables import Table
+from nearkin.tables.wording import line_noun
 from nearkin.version import __version__
 from nearkin.workflow import wording
 from nearkin.workflow.answering import answer
@@ -151,15 +152,12 @@ def _mistakes(model: Fitted, labelled: LabelledRows) -> Mistakes:
 
 def _audit(model: Fitted) -> list[Suspects]:
     """The findings of `audit` among the training rows, unless they are too many to check quickly."""
-    rows, inputs, file = model.training, model.schema.inputs, model.summary["file"]
+    rows, inputs = model.training, model.schema.inputs
     if len(rows) > _AUDITED_ROWS:
         return []
     values = np.column_stack([rows.values[:, : len(inputs)], rows.targets])
     order = canonical_order(list(values.T), 0)
-    lines, noun = (
-        rows.lines[order],
-        "row" if not file or file.lower().endswith((".xlsx", ".parquet")) else "line",
-    )
+    lines, noun = rows.lines[order], line_noun(model.summary["file"])
     records = Records(
         (*inputs, model.target), values[order], rows.contents, len(inputs), len(inputs), lines,
         lambda row: f"{noun} {lines[row]}", model.predictor.n_jobs,

@@ -1,6 +1,7 @@
 """The most similar rows of a table, with no target."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property, update_wrapper
 from typing import Any, cast
 
@@ -10,7 +11,8 @@ from scipy import sparse
 
 from nearkin.search import Index
 from nearkin.search.metrics import MetricName
-from nearkin.tables import Encoder, Table, decide, read
+from nearkin.search.storage import with_version, without_version
+from nearkin.tables import Column, Encoder, Schema, Table, decide, read
 from nearkin.tables.columns.deciding import Names
 from nearkin.tables.columns.projection import RawFeatures
 from nearkin.tables.files.reading import READ_OPTIONS
@@ -20,6 +22,7 @@ from nearkin.workflow.comparables.sheet import Pool, Side, check_has_queries, na
 from nearkin.workflow.options import checked_metric, checked_name, usual_scales
 from nearkin.workflow.queries import read_queries, warn_of_skipped
 from nearkin.workflow.spaces.scaling import SCALINGS, scaled
+from nearkin.workflow.spaces.space import Ramps, Space
 
 
 class Similarity:
@@ -52,6 +55,8 @@ class Similarity:
     index : Index
         The rows as they are searched.
     """
+
+    __module__ = "nearkin"  # Pickles name this, which stays when files move.
 
     def __init__(
         self,
@@ -128,6 +133,40 @@ class Similarity:
         """`neighbors` of the table's own rows on these lines, each among the others."""
         rows = np.searchsorted(self._lines, lines)
         return self._pool.sheet(self._pool.side.take(rows), self._points[rows], rows, k, within, False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        space, side, (same, before) = self._space, self._pool.side, self._conditions
+        return with_version(
+            {
+                "schema": self.schema.to_dict(),
+                "metric": self._metric,
+                "scale": self._scale,
+                "encoder": space.encoder.to_dict(),
+                "origins": space.ramps.origin,
+                "slopes": space.slopes.diagonal(),
+                "features": [(at, one.to_dict()) for at, one in self._features.items()],
+                "index": self.index,
+                "same": [asdict(column) for column in same],
+                "before": asdict(before) if before else None,
+                "lines": self._lines,
+                "join": self._join,
+                "rows": side.to_dict(),
+                "n_jobs": self._pool.n_jobs,
+            }
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = without_version(state)
+        self.schema, self.index = Schema.from_dict(state["schema"]), state["index"]
+        self._metric, self._scale = state["metric"], state["scale"]
+        slopes = sparse.diags_array(state["slopes"], format="csr")
+        self._space = Space(Encoder.from_dict(state["encoder"]), Ramps.straight(state["origins"]), slopes)
+        self._features = {at: RawFeatures.from_dict(one) for at, one in state["features"]}
+        before = state["before"] and Column.from_dict(state["before"])
+        self._conditions = Conditions([Column.from_dict(column) for column in state["same"]], before)
+        self._lines, self._join = state["lines"], state["join"]
+        side = Side.from_dict(state["rows"])
+        self._pool = Pool(self.index, side, places.distance_unit(self._scale), state["n_jobs"])
 
     def _side(self, table: Table, values: np.ndarray) -> Side:
         keys = self._conditions.keys(self.schema, values, table)

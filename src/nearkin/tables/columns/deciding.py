@@ -108,10 +108,11 @@ def decide(
     kept = [quantities[c.name] for c in (*columns, goal.column) if c and c.name in quantities and c.missing]
     notes = _describe_codes(kept) if table.missing is None else ()
     texts = tuple(name for name, verdict in verdicts.items() if verdict.may_help)
-    header = tuple(table.columns)
+    descriptions = tuple(name for name, verdict in verdicts.items() if verdict.is_description)
     return Schema(
-        columns, goal.column, goal.reason, id_name, decisions, header, table.has_header, notes, texts=texts
-    )
+        columns, goal.column, goal.reason, id_name, decisions, tuple(table.columns), table.has_header, notes,
+        texts=texts, descriptions=descriptions,
+    )  # fmt: skip
 
 
 def _describe_codes(quantities: list[Quantity]) -> tuple[str, ...]:

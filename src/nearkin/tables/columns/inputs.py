@@ -19,12 +19,16 @@ from nearkin.tables.wording import count, quote
 
 
 class Verdict(NamedTuple):
-    """A column, or None if it is dropped, and the reason. A dropped text `may_help` to predict."""
+    """A column, or None if it is dropped, and the reason. A dropped text `may_help` to predict.
+
+    It `is_description` if it holds a row's name, address or remarks, rather than a key.
+    """
 
     column: Column | None
     reason: str
     is_id: bool = False
     may_help: bool = False
+    is_description: bool = False
 
 
 def decide_input(table: Table, name: str, quantity: Quantity | None, keep: bool) -> Verdict:
@@ -85,8 +89,9 @@ def _decide_text(table: Table, name: str, keep: bool, why: str = "") -> Verdict:
         reason, is_id = found
         if not keep:
             # The digits of a serial number can give away a target that the rows were sorted by.
-            is_serial = identifiers.is_named_as_id(name) or (is_id and reason.startswith("ids"))
-            return Verdict(None, f"{reason}; {why}" if why else reason, is_id, not is_serial)
+            is_key = identifiers.is_named_as_id(name)
+            is_serial = is_key or (is_id and reason.startswith("ids"))
+            return Verdict(None, f"{reason}; {why}" if why else reason, is_id, not is_serial, not is_key)
         has_many = filled.n_unique() > max(identifiers.FEW_CODES, len(filled) / 2)
         if has_many or not reason.startswith("ids"):
             return Verdict(Column(name, "text"), reason)

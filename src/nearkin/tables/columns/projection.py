@@ -115,6 +115,15 @@ class RawFeatures(NamedTuple):
         unit = 1.0 if unscaled else float(np.sqrt(contents.cells.var(axis=0).sum()))
         return cls(None, unit or 1.0, contents.cells.mean(axis=0))
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain values."""
+        return self._asdict() | {"tf_idf": self.tf_idf and self.tf_idf._asdict()}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Rebuild the features from `to_dict`'s data."""
+        return cls(data["tf_idf"] and TfIdf(**data["tf_idf"]), data["unit"], data["mean"])
+
     def of(self, keys: np.ndarray, contents: Contents) -> Any:
         """One row for each key. A missing text has no n-grams, and a missing vector is the mean."""
         at = positions(contents.keys, keys)

@@ -53,6 +53,8 @@ class Schema:
         The last of the `columns` are not in the table: each is a cycle, such as "weekday", of a date column.
     texts : tuple of str
         The dropped columns of text that `fit` should try.
+    descriptions : tuple of str
+        The columns of names, codes or free text that `decide` dropped, unless they are named like an id.
     """
 
     columns: tuple[Column, ...]
@@ -65,6 +67,7 @@ class Schema:
     notes: tuple[str, ...] = ()
     cycles: tuple[tuple[str, str], ...] = ()
     texts: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()
 
     @property
     def task(self) -> str | None:
@@ -195,7 +198,7 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the schema as data that JSON can hold."""
-        return asdict(self)
+        return asdict(self) | {"decisions": tuple(map(tuple, self.decisions))}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Schema:
@@ -212,6 +215,7 @@ class Schema:
                 notes=tuple(map(str, data.get("notes", ()))),
                 cycles=tuple((str(date), str(cycle)) for date, cycle in data.get("cycles", ())),
                 texts=tuple(map(str, data.get("texts", ()))),
+                descriptions=tuple(map(str, data.get("descriptions", ()))),
             )
         except (KeyError, TypeError) as error:
             raise ValueError(f"The description of the columns is not valid ({error!r}).") from None

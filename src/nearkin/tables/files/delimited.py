@@ -41,7 +41,7 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
             while text:
                 split = _split_regular(text, separator, width)
                 cells, spans, sizes = split or _split_loose(text, file, separator, line, path.name)
-                yield Grid(cells, line + np.cumsum(spans) - spans, sizes)
+                yield Grid(cells, line + np.cumsum(spans) - spans, sizes, separator)
                 line += int(spans.sum())
                 text = _next_block(file, path.name)
     except UnicodeError:

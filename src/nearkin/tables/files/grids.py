@@ -21,6 +21,7 @@ class Grid(NamedTuple):
     cells: pl.DataFrame
     lines: NDArray[np.int64]
     sizes: NDArray[np.int64]  # the number of cells that each row has in the file, empty ones included
+    separator: str = ","
 
     def rows(self, part: slice) -> list[Row]:
         """Return some rows as trimmed strings."""
@@ -29,12 +30,13 @@ class Grid(NamedTuple):
 
     def take(self, rows: slice | NDArray[np.intp]) -> Grid:
         """Return some rows."""
-        return Grid(self.cells[rows], self.lines[rows], self.sizes[rows])
+        return Grid(self.cells[rows], self.lines[rows], self.sizes[rows], self.separator)
 
     def join(self, below: Grid) -> Grid:
         """Return these rows and those below them."""
         cells = pl.concat([self.cells, below.cells], how="diagonal")
-        return Grid(cells, np.append(self.lines, below.lines), np.append(self.sizes, below.sizes))
+        lines, sizes = np.append(self.lines, below.lines), np.append(self.sizes, below.sizes)
+        return Grid(cells, lines, sizes, self.separator)
 
 
 def cut_tables(grids: Iterator[Grid], blank: Table, hints: Hints) -> Iterator[Table]:
@@ -91,7 +93,7 @@ def _table(grid: Grid, titles: Row, kept: list[int], blank: Table) -> Table:
         grid = _without_repeats(grid, titles, kept)
     names = distinct_names(titles[at] for at in kept)
     frame = pl.DataFrame([grid.cells.to_series(at).alias(name) for at, name in zip(kept, names, strict=True)])
-    table = replace(blank, frame=frame, lines=grid.lines)
+    table = replace(blank, frame=frame, lines=grid.lines, separator=grid.separator)
     _check_sizes(grid, kept, table)
     return table
 

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -49,6 +49,14 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path
     if not os.access(folder := target.resolve().parent, os.W_OK):
         raise ValueError(f"Cannot write {path}: no file can be made in {folder}.")
     return target
+
+
+def check_outputs(paths: Mapping[str, PathLike | None], inputs: Sequence[PathLike]) -> None:
+    """Check each option's output, if it has one, and that no two are the same file."""
+    options: dict[Path, str] = {}
+    for option, path in paths.items():
+        if path and (first := options.setdefault(check_output(path, inputs).resolve(), option)) != option:
+            raise ValueError(f"{first} and {option} name the same file.")
 
 
 @contextmanager
@@ -98,6 +106,7 @@ def write(
     path: PathLike | None,
     inputs: Iterable[PathLike | None] = (),
     untyped: Collection[str] = (),
+    semicolons: bool = False,
 ) -> None:
     """Write batches of rows as CSV, TSV, Excel or Parquet, as the name of `path` says.
 
@@ -111,19 +120,22 @@ def write(
         Files that must not be replaced.
     untyped : names, optional
         Columns that came from a text file. In Parquet, those that hold only plain numbers become numeric.
+    semicolons : bool
+        Whether CSV has those in place of commas, as spreadsheets want where the decimal mark is a comma.
     """
+    separators = {name: ";" if semicolons and mark == "," else mark for name, mark in SEPARATORS.items()}
     if path is None:
-        write_text(frames, sys.stdout.buffer, ",")
+        write_text(frames, sys.stdout.buffer, separators[".csv"])
         return
     suffix, target = check_format(path), check_output(path, inputs)
     if suffix in SEPARATORS and target.exists() and not target.is_file():  # a pipe's reader need not wait
         with _open_stream(target) as stream:
-            write_text(frames, stream, SEPARATORS[suffix])
+            write_text(frames, stream, separators[suffix])
         return
     with atomic_write(path) as draft:
         if suffix in SEPARATORS:
             with draft.open("wb") as file:
-                write_text(frames, file, SEPARATORS[suffix])
+                write_text(frames, file, separators[suffix])
             return
         with _scratch_folder(draft.parent) as scratch:
             if suffix in PARQUET_SUFFIXES:

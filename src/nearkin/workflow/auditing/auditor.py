@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from nearkin.search.execution.threads import thread_count
 from nearkin.tables import Column, Schema, Table, atomic_write, decide, read
 from nearkin.tables.columns.deciding import Names
-from nearkin.tables.columns.identifiers import is_named_as_id
 from nearkin.version import __version__
 from nearkin.workflow.auditing.checking import CHECKS, check
 from nearkin.workflow.auditing.records import FEWEST_ROWS, USUAL_SCORE, Finding, Records
@@ -31,7 +30,6 @@ _DETAILS = {
     "neighbors": pl.String,
     "group": pl.Int64,
 }
-_TEXT_REASONS = ("free text", "names or free text", "ids or codes")
 _REPORTED = 30  # findings of each kind
 
 
@@ -145,11 +143,7 @@ def _checked_kinds(find: str | Iterable[str] | None, has_target: bool) -> list[s
 def _records(table: Table, schema: Schema, n_jobs: int | None) -> tuple[Records, np.ndarray]:
     """The records, and the position of each in the table."""
     # A copy may get a new id, but it keeps its name, address and remarks.
-    texts = [
-        Column(name, "text")
-        for name, why in schema.dropped.items()
-        if why.startswith(_TEXT_REASONS) and not is_named_as_id(name)
-    ]
+    texts = [Column(name, "text") for name in schema.descriptions if name in schema.dropped]
     values, contents = [schema.values(table)], schema.contents(table)
     for at, text in enumerate(texts, len(schema.columns)):
         keys, contents[at] = text.contents(table, text.name)

@@ -28,6 +28,17 @@ class Side(NamedTuple):
         cells = self.cells[rows] if self.cells.width else self.cells
         return Side(self.names[rows], self.keys.take(rows), cells, self.is_frame)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for a pickle. Frames go as Arrow files, which any version of Polars can read."""
+        names, cells = (frame.write_ipc(None).getvalue() for frame in (self.names, self.cells))
+        return {"names": names, "cells": cells, "is_frame": self.is_frame, **self.keys._asdict()}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Side:
+        """The inverse of `to_dict`."""
+        names, cells = (pl.read_ipc(data[name]) for name in ("names", "cells"))
+        return cls(names, Keys(data["groups"], data["times"]), cells, data["is_frame"])
+
 
 def name_rows(table: Table, schema: Schema) -> pl.DataFrame:
     """Each row's `line`, with its `file` if there are several, and its `id` if it has one."""
