@@ -7,6 +7,7 @@ as the weights move: among the rows outside the query's group, or the earlier on
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Final, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from nearkin.search import Index
 from nearkin.tables import Encoder
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.spaces.curves import Curves, starting_curves, varying
+from nearkin.workflow.spaces.descent import Adam
 from nearkin.workflow.spaces.loss import Batch, gradient, padded
 from nearkin.workflow.spaces.scaling import scaled
 from nearkin.workflow.spaces.space import Space, features_of, sources_of
@@ -24,6 +26,7 @@ from nearkin.workflow.spaces.trend import fit_trend
 METRIC: Final = "manhattan"
 Indexer = Callable[[np.ndarray], Index]  # indexes points under that metric
 
+_ADAM = Adam(0.8, 0.95, epsilon=1e-13, damping=0.3)
 _ROUNDS = 8
 _COLUMN_PENALTY = 6.0
 _RAMP_PENALTY = 14.0
@@ -110,7 +113,8 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
     columns = terms.column.max() + 1
     penalty = np.repeat([_COLUMN_PENALTY, _RAMP_PENALTY, 0], [columns, len(terms.column), 1]) / len(rows)
     logs = np.zeros(len(penalty))
-    adam = _Adam(_ROUNDS * effort.steps, effort.first_step)
+    steps = _ROUNDS * effort.steps
+    rates = [effort.first_step * (1 - 0.8 * step / steps) for step in range(1, steps + 1)]
     size = min(len(rows), int(effort.rows * np.clip(len(rows) / 3000, 1, 4)))
     count = min(effort.neighbors, max(3, rows.others // 3))
     left_out, known = padded(terms.left_out), padded(terms.known)
@@ -118,7 +122,8 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
     def weights() -> np.ndarray:
         return np.exp(logs[terms.column] + logs[columns:-1])
 
-    for turn in range(_ROUNDS):
+    @lru_cache(1)
+    def batch_of(turn: int) -> Batch:
         axes = terms.axes(weights()).astype(np.float32)
         step = rows.steps[turn % len(rows.steps)] if rows.steps else None
         checked = step.checked if step else np.arange(len(rows))
@@ -131,12 +136,15 @@ def _descend(terms: _Terms, rows: Rows, targets: np.ndarray, effort: Effort, ind
         else:
             found = index_of(points).nearest(queries, count, groups=rows.groups, skip=rows.groups[batch_rows])
             nearest = found.table()[1]
-        batch = Batch.of(left_out, known, targets, batch_rows, nearest)
-        for _ in range(effort.steps):
-            by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
-            slope = np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness])
-            logs -= adam.step(slope + penalty * logs)
-            logs[-1] = max(logs[-1], np.log(_LEAST_SHARPNESS / _SHARPNESS))
+        return Batch.of(left_out, known, targets, batch_rows, nearest)
+
+    def gradient_at(step: int) -> list[np.ndarray]:
+        batch = batch_of((step - 1) // effort.steps)
+        by_term, by_sharpness = gradient(batch, weights(), _SHARPNESS * np.exp(logs[-1]))
+        return [np.hstack([np.bincount(terms.column, by_term), by_term, by_sharpness]) + penalty * logs]
+
+    for _ in _ADAM.descend([logs], gradient_at, rates):
+        logs[-1] = max(logs[-1], np.log(_LEAST_SHARPNESS / _SHARPNESS))
     return weights()
 
 
@@ -145,20 +153,3 @@ def _without_negligible(terms: _Terms, axes: np.ndarray) -> np.ndarray:
     column = terms.column[np.unique(terms.axis, return_index=True)[1]]
     spreads = np.bincount(column, (terms.known @ axes.astype(np.float32)).std(axis=0))
     return axes[:, spreads[column] >= _NEGLIGIBLE * spreads.mean()]
-
-
-class _Adam:
-    """Adam with a falling step, damped so that a parameter whose gradient is only noise hardly moves."""
-
-    def __init__(self, steps: int, first_step: float) -> None:
-        self._steps, self._first_step, self._taken = steps, first_step, 0
-        self._mean: np.ndarray | float = 0.0
-        self._square: np.ndarray | float = 0.0
-
-    def step(self, slope: np.ndarray) -> np.ndarray:
-        self._taken += 1
-        self._mean = 0.8 * self._mean + 0.2 * slope
-        self._square = 0.95 * self._square + 0.05 * slope**2
-        mean, size = self._mean / (1 - 0.8**self._taken), np.sqrt(self._square / (1 - 0.95**self._taken))
-        length = self._first_step * (1 - 0.8 * self._taken / self._steps)
-        return length * mean / (size + 0.3 * size.mean() + 1e-12)

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.spaces.descent import Adam
 from nearkin.workflow.spaces.embedding import Weights
 
 _DROPOUT = 0.05
-_FIRST_STEP, _DECAY = 0.016, 0.3
+_ADAM, _FIRST_STEP = Adam(0.9, 0.99, epsilon=1e-7, weight_decay=0.3), 0.016
 _AVERAGING = 0.1  # The weights that are judged and kept are a moving average, which is steadier.
 _CHECK_EVERY, _PATIENCE = 25, 4
 _CHECK_VOTERS = 1_500
@@ -44,19 +45,16 @@ def train(
     """Return the weights that did best on the held-out rows. `rows` are the known ones."""
     rng = np.random.default_rng(seed)
     weights = _first_weights(known.inputs, budget, rng)
-    means, squares, average = ([np.zeros_like(part) for part in weights] for _ in range(3))
+    average = [np.zeros_like(part) for part in weights]
     best, least_loss, best_step = weights, np.inf, 0
-    for step in range(1, budget.steps + 1):
+    rates = [_FIRST_STEP * min(1, n / 10) * (1 - 0.7 * n / budget.steps) for n in range(1, budget.steps + 1)]
+
+    def gradient_at(step: int) -> Weights:
         batch, barred = _draw(rows, budget.batch, step, rng)
-        slopes = gradient(weights, Examples(known.inputs[batch], known.targets[batch]), barred, rng)
-        rate = _FIRST_STEP * min(1, step / 10) * (1 - 0.7 * step / budget.steps)
-        unbiased = float(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
-        for part, slope, mean, square, kept in zip(
-            weights, slopes, means, squares, average, strict=True
-        ):  # AdamW
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope * slope - square)
-            part -= rate * _DECAY * part + unbiased * mean / (np.sqrt(square) + 1e-7)
+        return gradient(weights, Examples(known.inputs[batch], known.targets[batch]), barred, rng)
+
+    for step in _ADAM.descend(weights, gradient_at, rates):
+        for part, kept in zip(weights, average, strict=True):
             kept += max(_AVERAGING, 1 / step) * (part - kept)
         if step % _CHECK_EVERY == 0:
             check()
