@@ -22,9 +22,10 @@ from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 import nearkin
 from benchmarks.datasets import CACHE
 from nearkin.tables import decide, read
+from nearkin.tables.cells.labels import as_text
 
 # Chosen by rule, before any score was seen. From the textbook packages ISLR and modeldata: every table with
-# 400 to 60,000 rows and 7 to 60 columns, except hpc_cv, which holds a model's output. From each of 15 others:
+# 400 to 60,000 rows and 7 to 60 columns, except hpc_cv, which holds a model's output. From each of 19 others:
 # one table of over 10,000 rows. Each has its usual target, then any column that restates the target.
 PUBLIC = {
     "ISLR": {
@@ -71,7 +72,13 @@ PUBLIC = {
     "sampleSelection": {"nlswork": ["ln_wage"]},
     "stevedata": {"TV16": ["votetrump"]},
     "wooldridge": {"happiness": ["vhappy", "happy"]},
+    "COUNT": {"rwm5yr": ["docvis"]},
+    "dslabs": {"gapminder": ["life_expectancy"]},
+    "geepack": {"muscatine": ["obese", "numobese"]},
+    "ggplot2": {"diamonds": ["price"]},
 }
+# These have many classes, on which CatBoost is very slow. They run only when they are named.
+SLOW = ("leaf_id_flavia", "covid_testing")
 
 
 def public_table(name):
@@ -122,7 +129,7 @@ def compare(name, args):
     """The error and the seconds of nearkin, then of CatBoost."""
     path, _, target = name.rpartition(":")
     table, target = (read(path), target) if path else public_table(name)
-    labelled = np.flatnonzero(~np.isnan(decide(table, target).targets(table)))
+    labelled = np.flatnonzero(as_text(table.frame[table.find(target)]).is_not_null())
     table = table.take(np.sort(np.random.default_rng(0).permutation(labelled)[: args.rows]))
     options = {"drop": decide(table, target).texts, "effort": args.effort}
     start = time.process_time()
@@ -142,7 +149,8 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("tables", nargs="*", default=[name for tables in PUBLIC.values() for name in tables])
+    usual = [name for tables in PUBLIC.values() for name in tables if name not in SLOW]
+    parser.add_argument("tables", nargs="*", default=usual)
     parser.add_argument(
         "--rows", type=int, default=10_500, help="sample larger tables down to this many rows"
     )

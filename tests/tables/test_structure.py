@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from nearkin.tables import decide, read
-from nearkin.tables.columns.calendar import cycle_values, cycles_in
+from nearkin.tables.columns.calendar import cycle_column, cycle_values, cycles_in
 from nearkin.tables.columns.subjects import find_subject
 from nearkin.tables.columns.times import find_timeline, named_timeline
 
@@ -123,6 +123,9 @@ def test_cycles_are_those_of_the_calendar():
     assert cycle_values("weekday", days).tolist() == [moment.weekday() for moment in moments]
     assert cycle_values("day of year", days).tolist() == [moment.timetuple().tm_yday for moment in moments]
     assert cycle_values("hour", days).tolist() == [moment.hour for moment in moments]
-    assert cycles_in(days) == ("weekday", "day of year", "hour")
+    levels = np.array(cycle_column("date", "holiday").levels)[cycle_values("holiday", days).astype(int)]
+    assert levels.tolist() == [f"{moment:%A} {moment.day} {moment:%b}" for moment in moments]
+    assert np.isnan(cycle_values("holiday", np.array([np.nan]))).all()
+    assert cycles_in(days) == ("weekday", "day of year", "hour", "holiday")
     assert cycles_in(np.arange(100.0)) == ("weekday",)
     assert cycles_in(np.arange(50.0) * 30) == ("day of year",)

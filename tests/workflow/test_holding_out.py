@@ -81,6 +81,22 @@ def test_only_a_later_record_of_a_known_subject_is_matched_by_its_name(panel, tm
         assert copy.predict_table(rows).equals(panel.predict_table(rows))
 
 
+def test_a_blank_in_a_later_record_is_carried_forward_in_the_model_and_in_its_score():
+    rng = np.random.default_rng(0)
+    year, patient = np.tile(np.arange(2000, 2008), 30), np.arange(30).repeat(8)
+    weight = rng.normal(70, 15, 30)[patient] + rng.normal(size=240)
+    table = pl.DataFrame(
+        {"patient": patient, "year": year, "weight": weight, "y": weight + rng.normal(size=240)}
+    )
+    blank = pl.when(pl.col("year") < 2007).then("weight").alias("weight")
+    options = {"scale": "standard", "k": 1, "metric": "euclidean", "test_size": 1 / 8}
+    model = nearkin.fit(table.with_columns(blank), "y", **options)
+    assert model.summary["scores"]["later records"] > 0.9
+    model = nearkin.fit(table, "y", **options)
+    later = {"patient": [3, 3, 99], "year": [2008] * 3, "weight": [None, 55.5, None]}
+    assert [row["values"]["weight"] for row in model.explain(later)] == [weight[3 * 8 + 7], 55.5, None]
+
+
 def test_neither_the_order_of_rows_nor_the_subjects_numbers_matter():
     table = patients(20).drop("year")
     other = table.sample(fraction=1, shuffle=True, seed=0).with_columns(pl.col("patient") * 7 % 23)

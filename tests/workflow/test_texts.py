@@ -50,6 +50,23 @@ def test_a_text_is_used_only_if_it_helps(model, tmp_path):
     assert b"private" not in zipfile.ZipFile(tmp_path / "model").read("model.json")
 
 
+@pytest.mark.parametrize("tells_early", [True, False])
+def test_a_step_chooses_its_texts_without_the_rows_that_it_predicts(tells_early):
+    """The later half reverses what the review meant, or is the first in which it means anything."""
+    table = reviews(400).drop("note").with_row_index("day")
+    liked, early = table["liked"].to_numpy(), np.arange(400) < 200
+    noise = np.random.default_rng(1).integers(2, size=400)
+    liked = np.where(early, liked, 1 - liked) if tells_early else np.where(early, noise, liked)
+    table, options = table.with_columns(liked=liked), {"time": "day", "test_size": 0.5, "scale": "standard"}
+    model = nearkin.fit(table, "liked", **options)
+    assert ("review" in model.summary["used"]) != tells_early
+    if tells_early:
+        assert model.summary["score"] < 0.2  # The step trusted the review, as a model of its rows would.
+    else:
+        (review,) = (column for column in model.summary["columns"] if column["name"] == "review")
+        assert review["importance"] == 0
+
+
 def test_shuffled_labels_score_at_chance_though_a_text_could_memorise_them():
     table = reviews(400).with_columns(pl.col("liked").shuffle(seed=0))
     summary = nearkin.fit(table, "liked", use="review").summary

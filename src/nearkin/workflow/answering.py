@@ -44,10 +44,12 @@ def routes(fitted: Fitted, table: Table | None, values: np.ndarray) -> list[Rout
     if (name := returning.schema.locate(table, [subject.name])[0]) is None:
         return [everything]
     codes = subject.labels(table, name)
-    is_later = fitted.times(values) > returning.last_times[np.nan_to_num(codes, nan=-1).astype(int)]
+    is_later = returning.last_records.are_later(codes, fitted.times(values))
     if not is_later.any():
         return [everything]
-    known = returning.schema.add_cycles(np.column_stack([values, codes])[is_later])
+    known = returning.last_records.fill(
+        returning.schema.add_cycles(np.column_stack([values, codes])[is_later])
+    )
     rest = np.flatnonzero(~is_later)
     return [Route(fitted, rest, everything.values[rest]), route(returning, np.flatnonzero(is_later), known)]
 

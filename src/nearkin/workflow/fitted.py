@@ -13,6 +13,7 @@ from nearkin.tables.columns.contents import Contents
 from nearkin.tables.columns.times import combine_times
 from nearkin.workflow import explaining
 from nearkin.workflow.drift import Profile
+from nearkin.workflow.last_records import LastRecords
 from nearkin.workflow.predictor import MOST_LISTED_CLASSES, Forecast, Predictor
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.validation.calibration import Calibration
@@ -77,13 +78,9 @@ class Fitted:
         return combine_times([self.schema.columns[i] for i in at], values.T[at])
 
     @cached_property
-    def last_times(self) -> np.ndarray:
-        """Of the `returning` parts: the time of each subject's last row, then NaN for any other subject."""
-        values, inputs = self.training.values, self.schema.inputs
-        values = values[values[:, len(inputs) - 1] >= 0]
-        last = np.full(len(inputs[-1].levels) + 1, np.nan)
-        np.fmax.at(last, values[:, len(inputs) - 1].astype(int), self.times(values))
-        return last
+    def last_records(self) -> LastRecords:
+        """Of the `returning` parts: each subject's last row."""
+        return LastRecords.of(self.schema, self.training.values, self.times(self.training.values))
 
     def explain_training(self, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
         """Explain training rows as if they were new: no row of their own group may be a neighbour.

@@ -18,7 +18,7 @@ from nearkin.workflow.predictor import MOST_LISTED_CLASSES
 from nearkin.workflow.rows import Rows
 from nearkin.workflow.structure import find_structure
 from nearkin.workflow.summary import summarize
-from nearkin.workflow.texts import with_helpful_texts
+from nearkin.workflow.texts import TextTrial
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import Progress
 from nearkin.workflow.validation.calibration import Calibration
@@ -137,17 +137,18 @@ def fit(
         options = replace(options, scales=(angles,), reduce=0)
     features = {*find_all(table, use), *find_all(table, categorical)}
     structure = find_structure(table, schema, False if group is False else named, time, features)
-    with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
-        if "haversine" not in options.metrics:
-            structure = replace(structure, schema=with_helpful_texts(structure))
-    training = Training.of(structure, options.seed)
+    texts = None if "haversine" in options.metrics else TextTrial.of(structure)
+    if texts:
+        with threadpool_limits(1, "blas"):  # BLAS would round differently on another number of threads
+            structure = replace(structure, schema=texts.applied_to(structure.schema))
+    training = Training.of(structure, options.seed, texts)
     _check_enough(training.rows, structure.schema, options)
     options = options.for_table(len(training.rows), training.rows.classes)
     assert schema.target is not None
     goal = Goal.of(schema.target, training.rows.targets, scoring, positive, threshold)
 
     with threadpool_limits(1, "blas"):
-        outcome = hold_out(structure, training, Validator(options, goal, progress), test_size)
+        outcome = hold_out(structure, training, Validator(options, goal, progress, training.texts), test_size)
     summary = summarize(structure, training, outcome, goal, test_size)
     returning = outcome.returning and _parts(outcome.returning, outcome.returning, summary)
     fitted = _parts(outcome.model, outcome.model if returning else outcome.ways[outcome.headline], summary)

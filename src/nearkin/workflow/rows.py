@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from nearkin.tables import UNSEEN, Column, Encoder, Schema, Table
+from nearkin.tables.columns.calendar import is_holiday_column
 from nearkin.tables.columns.contents import Contents
+from nearkin.tables.columns.holidays import holiday_effects
 from nearkin.tables.columns.projection import Projection
 from nearkin.workflow.forward import Split, forward_splits
 
@@ -91,6 +93,9 @@ class Rows:
     def encoder(self, columns: Sequence[Column]) -> Encoder:
         """Learn from these rows how the columns become features."""
         encoder = Encoder.fit(columns, self.values)
+        for at, column in enumerate(columns):
+            if self.times is not None and is_holiday_column(column):
+                encoder = encoder.with_effects(at, holiday_effects(self.times, self.outcomes()[:, 0]))
         if not self.contents:
             return encoder
         folds, outcomes = np.argmax(self.folds(_PROJECTION_FOLDS), axis=0), self.outcomes()

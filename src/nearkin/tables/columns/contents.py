@@ -53,6 +53,11 @@ class Contents:
         """One row for each cell."""
         return count_ngrams(self.cells) if self.is_text else self.cells
 
+    def among(self, keys: np.ndarray) -> Self:
+        """Only the cells that have one of these keys."""
+        kept = np.isin(self.keys, keys)
+        return self if kept.all() else type(self)(self.keys[kept], self.cells[kept])
+
     def show(self, key: float) -> str | None:
         """The text with this key, if there is one."""
         at = positions(self.keys, np.array([key]))[0]

@@ -1,7 +1,7 @@
 """Turn the values of a table's columns into the matrix that is searched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -45,10 +45,14 @@ class Encoder:
         For each column, its median, or the codes of its levels with the commonest first.
     projections : dict
         By position, how each column of texts or vectors becomes features. Any other gets none.
+    effects : dict
+        By position, the categories that are one feature instead, with its value for each level in `parts`.
+        It is 0 for any other level.
     """
 
     parts: tuple[float | tuple[int, ...] | None, ...]
     projections: dict[int, Projection] = field(default_factory=dict)
+    effects: dict[int, tuple[float, ...]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, columns: Sequence[Column], values: NDArray[np.float64]) -> Encoder:
@@ -59,6 +63,12 @@ class Encoder:
                 _levels(cells) if c.levels else median if c.is_quantity else None for c, cells, median in each
             )
         )
+
+    def with_effects(self, at: int, effects: NDArray[np.float64]) -> Encoder:
+        """Return the encoder in which one category is a single feature, which has these values by code."""
+        levels = np.flatnonzero(effects)
+        parts = (*self.parts[:at], tuple(levels.tolist()), *self.parts[at + 1 :])
+        return replace(self, parts=parts, effects=self.effects | {at: tuple(effects[levels].tolist())})
 
     @cached_property
     def source(self) -> NDArray[np.intp]:
@@ -112,8 +122,10 @@ class Encoder:
         return features.T
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the `parts` as data that JSON can hold."""
-        return {"parts": [list(part) if isinstance(part, tuple) else part for part in self.parts]}
+        """Return the `parts`, and any `effects`, as data that JSON can hold."""
+        parts = [list(part) if isinstance(part, tuple) else part for part in self.parts]
+        effects = [[at, list(values)] for at, values in self.effects.items()]
+        return {"parts": parts} | ({"effects": effects} if effects else {})
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Encoder:
@@ -123,6 +135,7 @@ class Encoder:
                 tuple(map(int, part)) if isinstance(part, list) else None if part is None else float(part)
                 for part in data["parts"]
             ]
+            effects = {int(at): tuple(map(float, values)) for at, values in data.get("effects", ())}
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"The description of the features is not valid ({error!r}).") from None
         if not all(
@@ -132,7 +145,10 @@ class Encoder:
             for part in parts
         ):
             raise ValueError("The description of the features is not valid (a value is out of range).")
-        return cls(tuple(parts))
+        counts = {at: len(part) for at, part in enumerate(parts) if isinstance(part, tuple)}
+        if not all(counts.get(at) == len(one) and np.isfinite(one).all() for at, one in effects.items()):
+            raise ValueError("The description of the features is not valid (the effects do not fit).")
+        return cls(tuple(parts), effects=effects)
 
     @cached_property
     def _medians(self) -> NDArray[np.float64]:
@@ -148,7 +164,11 @@ class Encoder:
 
     @cached_property
     def _points(self) -> dict[int, NDArray[np.float64]]:
-        return {at: _place_levels(len(part)) for at, part in enumerate(self.parts) if isinstance(part, tuple)}
+        return {
+            at: np.append(self.effects[at], 0.0)[:, None] if at in self.effects else _place_levels(len(part))
+            for at, part in enumerate(self.parts)
+            if isinstance(part, tuple)
+        }
 
     @cached_property
     def _lookup(self) -> _Lookup:

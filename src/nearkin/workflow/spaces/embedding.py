@@ -112,7 +112,11 @@ def _rarer_levels(encoder: Encoder, rows: Rows) -> np.ndarray:
     """The commonest of those levels that the encoder gives only a pattern of signs."""
     found = []
     for at, part in enumerate(encoder.parts):
-        if isinstance(part, tuple) and len(part) > OWN_FEATURES + SHARED_FEATURES:
+        if (
+            isinstance(part, tuple)
+            and at not in encoder.effects
+            and len(part) > OWN_FEATURES + SHARED_FEATURES
+        ):
             cells = rows.values[:, at]
             codes, counts = np.unique(cells[np.isin(cells, part[OWN_FEATURES:])], return_counts=True)
             found += [

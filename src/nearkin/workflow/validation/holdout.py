@@ -54,8 +54,12 @@ def hold_out(
     if times is None:
         return Outcome(ways, usual, folds)
 
-    def score_forward(schema: Schema, rows: Rows, steps: list[Split], stage: str) -> Validated:
-        validated = validator.validate(schema, rows, steps, stage, with_model=rows.times is not None)
+    def score_forward(
+        schema: Schema, rows: Rows, steps: list[Split], stage: str, returning: bool = False
+    ) -> Validated:
+        validated = validator.validate(
+            schema, rows, steps, stage, with_model=rows.times is not None, returning=returning
+        )
         return validated._replace(scored=validated.scored.in_steps(rows, steps, times, validated.positions))
 
     steps = forward_splits(times, training.records.groups, test_size)
@@ -67,6 +71,7 @@ def hold_out(
                 training.forward(structure, later_schema, training.records),
                 steps,
                 "Tuning for known subjects",
+                returning=True,
             )
         else:
             later, returning = score_forward(schema, rows, steps, "Scoring on later rows"), None

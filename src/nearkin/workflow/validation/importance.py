@@ -33,10 +33,9 @@ class Shuffled(NamedTuple):
 
 
 def shuffle_columns(
-    predictor: Predictor, held_out: Rows, scorer: Scorer, folds: int, tracker: ProgressTracker
+    predictor: Predictor, held_out: Rows, columns: int, scorer: Scorer, folds: int, tracker: ProgressTracker
 ) -> Shuffled:
-    """Predict one fold's share of the rows again for each column that the predictor uses."""
-    columns = held_out.values.shape[1]
+    """Predict one fold's share of the rows again for each of the first `columns` that the predictor uses."""
     order = np.arange(len(held_out))
     if (
         scorer.name == "roc_auc"
@@ -54,7 +53,7 @@ def shuffle_columns(
         return predictor.predict(values) - level
 
     results = [answers(sample.values)] * (1 + columns)
-    for column in predictor.columns:
+    for column in (at for at in predictor.columns if at < columns):
         values = sample.values.copy()
         values[:, column] = held_out.values[donors, column]
         results[1 + column] = answers(values)

@@ -1,6 +1,6 @@
 """The honest score: the whole of tuning is repeated without the rows that it is then scored on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from nearkin.search.execution import threads
 from nearkin.tables import Schema
 from nearkin.workflow.forward import Split
+from nearkin.workflow.last_records import LastRecords
 from nearkin.workflow.options import Options
 from nearkin.workflow.predictor import Forecast
 from nearkin.workflow.rows import Rows
+from nearkin.workflow.texts import TextTrial
 from nearkin.workflow.tuning.goal import Goal
 from nearkin.workflow.tuning.progress import Progress, ProgressTracker
 from nearkin.workflow.tuning.tuner import STEPS, Tuned, Tuner
@@ -49,17 +51,27 @@ class Validated(NamedTuple):
 
 @dataclass(frozen=True)
 class Validator:
-    """Scores the tuning that these options and this goal describe."""
+    """Scores the tuning that these options and this goal describe, and the choice among any texts."""
 
     options: Options
     goal: Goal
     progress: Progress | None
+    texts: TextTrial | None
 
     def validate(
-        self, schema: Schema, rows: Rows, splits: list[Split], stage: str, *, with_model: bool = True
+        self,
+        schema: Schema,
+        rows: Rows,
+        splits: list[Split],
+        stage: str,
+        *,
+        with_model: bool = True,
+        returning: bool = False,
     ) -> Validated:
-        """Tune once for each split to score the procedure, and once on all the rows for the model."""
-        tuner = Tuner(schema.columns, self.options, self.goal)
+        """Tune once for each split to score the procedure, and once on all the rows for the model.
+
+        `returning` says that the rows have times, and that the schema's last input is their subject.
+        """
         checked = [split.checked[: _SCORED_ROWS // len(splits)] for split in splits]
         tracker = ProgressTracker(stage, (len(splits) + with_model) * STEPS, self.progress)
         tuned: list[Tuned] = []
@@ -69,14 +81,25 @@ class Validator:
         def work(fold: int | None) -> None:
             with tracker:
                 if fold is None:
-                    tuned.append(tuner.tune(rows, tracker))
+                    tuned.append(Tuner(schema.columns, self.options, self.goal).tune(rows, tracker))
                     return
-                predictor = tuner.tune(rows.take(splits[fold].learning), tracker).predictor
-                held_out = rows.take(checked[fold])
+                learning = splits[fold].learning
+                columns, own = (
+                    self.texts.for_fold(schema.columns, rows, learning)
+                    if self.texts
+                    else (schema.columns, rows)
+                )
+                predictor = (
+                    Tuner(columns, self.options, self.goal).tune(own.take(learning), tracker).predictor
+                )
+                held_out = own.take(checked[fold])
+                if returning and rows.times is not None:
+                    last = LastRecords.of(schema, rows.values[learning], rows.times[learning])
+                    held_out = replace(held_out, values=last.fill(held_out.values))
                 forecasts[fold] = predictor.forecast(held_out.values, self.goal.scorer.needs_shares)
                 if with_model:
                     shuffled[fold] = shuffle_columns(
-                        predictor, held_out, self.goal.scorer, len(splits), tracker
+                        predictor, held_out, len(schema.columns), self.goal.scorer, len(splits), tracker
                     )
 
         at_once, folds = threads.thread_count(self.options.n_jobs), range(len(splits))
