@@ -89,8 +89,10 @@ def _estimator(kind: type, job: Workload, **options: Any) -> Callable[[Any], tup
 
 
 def _nearkin(job: Workload) -> Search:
-    from nearkin import NearestNeighbors
+    from nearkin import NearestNeighbors, knn
 
+    if job.one_off:
+        return lambda Q: Found(*reversed(knn(job.X, Q, job.k, metric=job.metric)))
     search = _estimator(NearestNeighbors, job)
     return lambda Q: Found(*reversed(search(Q)))
 

@@ -20,6 +20,7 @@ class Workload:
     k: int = 10
     radius: float | None = None
     note: str = ""
+    one_off: bool = False  # whether nearkin is called through `knn`, as faiss is
 
     @property
     def queries(self) -> Any:
@@ -81,6 +82,21 @@ def _documents(rows: int, vocabulary: int, queries: int, length: int = 60, skew:
     return Workload(weighted[:rows], weighted[rows:], "cosine", note="sparse")
 
 
+def _surface(side: int) -> Workload:
+    """Two scans of a wavy sheet, line by line, as when point clouds are aligned."""
+    rng = np.random.default_rng(0)
+    x, y = np.indices((side, side)).reshape(2, -1) / side
+    sheet = np.column_stack([x, y, np.sin(6 * x) * np.cos(5 * y) / 5])
+    return Workload(
+        *(sheet + rng.normal(0, 0.5 / side, (2, *sheet.shape))), k=1, note="a surface in scan order"
+    )
+
+
+def _yes_or_no(rows: int, columns: int, queries: int) -> Workload:
+    cells = (np.random.default_rng(0).random((rows + queries, columns)) < 0.3).astype(np.float32)
+    return Workload(cells[:rows], cells[rows:], note="0s and 1s")
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "points3": lambda: _drawn("uniform", 1_000_000, 3, 500_000, np.float64),
     "places": lambda: Workload(*_rows(datasets.places()), "haversine"),
@@ -103,5 +119,13 @@ EXTREMES: dict[str, Callable[[], Workload]] = {
     "rare-words": lambda: replace(_documents(200_000, 100_000, 1, length=8, skew=0), Q=None, k=5),
     "centres64": lambda: replace(_drawn("normal", 200, 64, 100_000, np.float64), k=1),
     "centres2": lambda: replace(_drawn("normal", 500, 2, 1_000_000, np.float64), k=1),
-    "one-query": lambda: _drawn("normal", 500_000, 64, 1, np.float64),
+    "centres16": lambda: replace(_drawn("normal", 300, 16, 300_000, np.float32), k=1),
+    "thousand": lambda: _drawn("normal", 1000, 10, 300, np.float64),
+    "thousand-k1": lambda: replace(_drawn("normal", 1000, 10, 300, np.float64), k=1),
+    "surface": lambda: _surface(500),
+    "yes-or-no": lambda: _yes_or_no(4000, 300, 2000),
+    "1-query": lambda: replace(_drawn("normal", 400_000, 96, 1, np.float32), one_off=True),
+    "50-queries": lambda: replace(_drawn("normal", 400_000, 96, 50, np.float32), one_off=True),
+    "300-queries": lambda: replace(_drawn("normal", 400_000, 96, 300, np.float32), one_off=True),
+    "5-embeddings": lambda: replace(_embeddings(200_000, 384, 5), one_off=True),
 }

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from nearkin import Index
+from nearkin.search.backends.direct import Direct
 
 DENSE_BACKENDS = ["exhaustive", "tree", "scan"]
 BACKENDS = [*DENSE_BACKENDS, "sparse"]
@@ -52,7 +53,10 @@ def draw(kind, rows, columns, dtype=np.float64, seed=0):
 
 
 def build(X, backend, metric="euclidean", n_jobs=None, **parameters):
-    """An index on the named back end, which may be "sparse"."""
+    """An index on the named back end, which may be "sparse" or "direct"."""
+    if backend == "direct":
+        index = build(X, "exhaustive", metric, n_jobs, **parameters)
+        return index._around(Direct(index.data, index._metric), index.data.dtype)
     if backend == "sparse":
         X, backend = sparse.csr_array(X), "auto"
     return Index(X, metric, metric_params=parameters, backend=backend, n_jobs=n_jobs)

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from nearkin.search import Index as Index
     from nearkin.search import MutableIndex as MutableIndex
     from nearkin.search import Neighbors as Neighbors
+    from nearkin.search import knn as knn
     from nearkin.upgrading import upgrade_pickle as upgrade_pickle
     from nearkin.workflow import Audit as Audit
     from nearkin.workflow import DriftWarning as DriftWarning
@@ -69,7 +70,7 @@ _PUBLIC = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ],
-    "search": ["Index", "MutableIndex", "Neighbors"],
+    "search": ["Index", "MutableIndex", "Neighbors", "knn"],
     "upgrading": ["upgrade_pickle"],
     "workflow": [
         "Audit",

@@ -3,10 +3,11 @@
 import pickle
 import platform
 
+import llvmlite.binding as llvm
 import pytest
 from engine import LARGE, build, draw, run_python
 
-from nearkin.kernels.compiler.instructions import chosen
+from nearkin.kernels.compiler.instructions import chosen, runnable
 from nearkin.kernels.scan.panels import scanner
 from nearkin.kernels.scan.tile import BYTES, GRID, WORDS
 
@@ -53,28 +54,55 @@ def test_a_generic_processor_gives_the_same_bits_from_code_that_compiles_for_arm
     assert pickle.loads(saved.read_bytes()) == answers(["tree", "scan"])
 
 
-def test_the_scan_compiles_to_vnni_for_ice_lake(tmp_path):
+@pytest.mark.parametrize(
+    ("triple", "processor", "features", "best"),
+    [
+        ("arm64-apple-darwin", "apple-m1", "", "dotprod"),
+        ("aarch64-linux-gnu", "neoverse-n1", "+neon,+lse", "dotprod"),
+        ("aarch64-linux-gnu", "cortex-a72", "+neon", "neon"),
+        ("aarch64-linux-gnu", "generic", "", "neon"),
+        ("x86_64-linux-gnu", "alderlake", "+avx2,+avxvnni,-avx512f", "vnni256"),
+        ("x86_64-linux-gnu", "skylake-avx512", "+avx2,+avx512f,+avx512bw,-avx512vnni,-avxvnni", "avx512"),
+        ("x86_64-linux-gnu", "nehalem", "+sse4.2,-avx2", "portable"),
+    ],
+)
+def test_each_processor_gets_its_best_instructions(triple, processor, features, best):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    assert next(iter(runnable(triple, processor, features))) == best
+
+
+@pytest.mark.parametrize(
+    ("processor", "features", "name", "register"),
+    [
+        ("icelake-server", "+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni", "vnni", "zmm"),
+        pytest.param("alderlake", "+avxvnni", "vnni256", "ymm", marks=pytest.mark.long),
+    ],
+)
+def test_the_scan_compiles_to_vnni(processor, features, name, register, tmp_path):
     """The kernels are never called there, so their argument types are taken from searches here."""
     code = """
         import pathlib, pickle, re, sys
         from nearkin.kernels.compiler.instructions import chosen
         from nearkin.kernels.scan.panels import scanner
 
-        assert chosen().name == "vnni"
+        assert chosen().name == sys.argv[2]
         for coding, instruction, signature in pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()):
             scan = scanner(chosen(), coding)
             scan.compile(signature)
-            assert re.search(f"({instruction}).*zmm", scan.inspect_asm(signature)), coding
+            assert re.search(f"({instruction}).*{sys.argv[3]}", scan.inspect_asm(signature)), coding
     """
     answers(["scan"])
     wanted = {BYTES: "vpdpbusd", WORDS: "vpmaddwd|vpdpwssd", GRID: "vpsadbw"}
-    jobs = [(coding, name, scanner(chosen(), coding).signatures[0]) for coding, name in wanted.items()]
+    jobs = [(coding, word, scanner(chosen(), coding).signatures[0]) for coding, word in wanted.items()]
     (tmp_path / "jobs").write_bytes(pickle.dumps(jobs))
     run_python(
         code,
         tmp_path / "jobs",
-        NUMBA_CPU_NAME="icelake-server",
-        NUMBA_CPU_FEATURES="+avx2,+fma,+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512vnni",
+        name,
+        register,
+        NUMBA_CPU_NAME=processor,
+        NUMBA_CPU_FEATURES=f"+avx2,+fma,{features}",
         NEARKIN_CACHE_DIR=tmp_path,
         NEARKIN_INSTRUCTIONS="",
     )

@@ -8,6 +8,7 @@ import pytest
 from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
 
 from nearkin.kernels.compiler.instructions import available
+from nearkin.search.backends.exhaustive import Exhaustive
 
 FILTERS = ["tree", "scan"]
 SHAPES = [(LARGE, 3), (LARGE, 67), (300, 9)]
@@ -246,9 +247,9 @@ def test_a_few_rows_of_another_magnitude(dtype, factor, metric, backend):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("shape", [(12, 2), (200, 3), (90, 40), (200, 300)])
-def test_a_tiny_table_is_indexed_for_a_long_batch(shape, metric):
+def test_a_tiny_table_is_filtered_for_a_long_batch(shape, metric):
     table = draw("tenths", 100_000 // shape[0] * 15 if shape[1] < 100 else 600, shape[1])[0]
     X, Q = table[: shape[0]], table[shape[0] :]
     index = build(X, "auto", metric)
-    assert (index.backend, index._backend.for_batch(len(Q), 1).name != "exhaustive") == ("exhaustive", True)
+    assert index.backend == "exhaustive" and not isinstance(index._backend.for_batch(len(Q), 1), Exhaustive)
     assert_agree(index, build(X, "exhaustive", metric), Q, ks=[1, 5])

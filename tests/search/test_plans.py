@@ -15,8 +15,12 @@ from nearkin import Index
 from nearkin.kernels.compiler.instructions import available
 
 RECORD = Path(__file__).with_name("plans.json")
-# The tile of VNNI has the shape of portable512, so it does the same work, and any machine can record it.
-RECORDED_AS = {"avx2": "avx2", "portable": "portable", "portable512": "portable512", "vnni": "portable512"}
+# Instruction sets do the same work if their tiles and their bytes have the same size.
+RECORDED_AS = {(8, False): "avx2", (8, True): "portable", (16, False): "avx512", (16, True): "portable512"}
+
+
+def recorded_name(instructions):
+    return RECORDED_AS[available()[instructions].lanes, available()[instructions].takes_full_bytes]
 
 
 def clusters(rng, noise, count, spread):
@@ -48,7 +52,8 @@ def describe(index):
     """The back end and, for a scan, its coding and whether it skips panels."""
     if index.backend != "scan":
         return index.backend
-    scan = getattr(index._backend, "inner", index._backend)  # It may be wrapped, for parallel rows.
+    scan = index._backend.settled()
+    scan = getattr(scan, "inner", scan)  # It may be wrapped, for parallel rows.
     coding = scan.coding.kind if isinstance(scan.coding.kind, str) else "floats"
     return (
         coding + "-short" * getattr(scan.coding, "is_short", False) + "+skip" * (scan.frame.axes is not None)
@@ -69,7 +74,7 @@ def plans(name):
 @pytest.mark.parametrize("instructions", available())
 def test_plans_are_as_recorded(instructions, name, monkeypatch):
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
-    assert plans(name) == json.loads(RECORD.read_text())[RECORDED_AS[instructions]][name]
+    assert plans(name) == json.loads(RECORD.read_text())[recorded_name(instructions)][name]
 
 
 @pytest.mark.parametrize(("columns", "indexed"), [(3, "tree"), (48, "scan")])
@@ -116,5 +121,5 @@ if __name__ == "__main__":
     record = json.loads(RECORD.read_text()) if RECORD.exists() else {}
     for instructions in available():
         os.environ["NEARKIN_INSTRUCTIONS"] = instructions
-        record[RECORDED_AS[instructions]] = {name: plans(name) for name in TABLES}
+        record[recorded_name(instructions)] = {name: plans(name) for name in TABLES}
     RECORD.write_text(json.dumps(record, indent=1) + "\n")

@@ -6,18 +6,22 @@ keep to float64 and two metrics.
 
 from functools import cache
 
+import numba
 import numpy as np
 import oracle
 import pytest
 from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
 
 from nearkin import Index
+from nearkin.kernels.compiler.instructions import available
+from nearkin.kernels.compiler.simd import join, routine
 from nearkin.kernels.metrics.norms import SQUARES
+from nearkin.kernels.scan import tile
 from nearkin.search.backends.scan.backend import Scan
-from nearkin.search.backends.scan.codings import GRID, SHORT_BYTES, WORDS, Floats
+from nearkin.search.backends.scan.codings import BYTES, GRID, SHORT_BYTES, WORDS, Floats
 from nearkin.search.backends.scan.frame import Frame
 
-FILTERS = ["tree", "sparse", "bytes", "words", "grid", "floats"]
+FILTERS = ["tree", "sparse", "direct", "bytes", "words", "grid", "floats"]
 SIGNALLING_NAN = {4: 0x7F8007A2, 8: 0x7FF00000000007A2}  # by size; the second is R's NA
 
 
@@ -25,7 +29,7 @@ def with_reference(X, name, skips=False):
     """An index on a back end or on one coding of the scan, and the exhaustive one."""
     metric = "manhattan" if name == "grid" else "euclidean"
     reference = build(X, "exhaustive", metric)
-    if name in ("tree", "sparse"):
+    if name in ("tree", "sparse", "direct"):
         return build(X, name), reference
     coding = {"bytes": SHORT_BYTES, "words": WORDS, "grid": GRID, "floats": Floats(X, SQUARES)}[name]
     index, sample = build(X, "exhaustive", metric), X[::10]
@@ -37,6 +41,35 @@ def with_reference(X, name, skips=False):
 @cache
 def two_sorted_groups():
     return np.random.default_rng(0).normal(size=(3000, 130)), np.arange(3000) // 1500
+
+
+@pytest.mark.parametrize("kind", [tile.BYTES, tile.WORDS, tile.GRID], ids=["8", "16", "gaps"])
+@pytest.mark.parametrize("name", [name for name in available() if not name.startswith("portable")])
+def test_a_tile_has_the_sums_of_numpy(name, kind):
+    """A tile alone compiles far quicker than a scan, so this can cover every instruction set of Arm."""
+    cpu, rng = available()[name], np.random.default_rng(0)
+    coding = {tile.BYTES: BYTES if cpu.takes_full_bytes else SHORT_BYTES, tile.WORDS: WORDS, tile.GRID: GRID}[
+        kind
+    ]
+    size, correct = tile.group_size(cpu), tile.offset_corrector(cpu)
+
+    @routine()
+    def store_sums(codes, packed, corrections, out):
+        sums = tile.tile_sums(cpu, kind, codes, None, codes.size.like(0), packed, corrections)
+        out.store(0, join(sums[:8]))
+        out.store(4 * size, join(sums[8:]))
+
+    # Most values are small, so that even 16 bits hold their sums, and one column takes the extremes.
+    X, Q = rng.integers(-15, 16, (tile.ROWS, 200)), rng.integers(-15, 16, (size, 200))
+    X[:, 130], Q[:, 130] = coding.row_top * np.sign(X[:, 130]), coding.query_top * np.sign(Q[:, 130])
+    if kind == tile.GRID:
+        X, Q = rng.integers(256, size=X.shape), rng.integers(256, size=Q.shape)
+    codes, steps = (values.astype(coding.code).view(coding.step) for values in (X + coding.offset, Q))
+    packed, (corrections, out) = steps.T.copy(), np.empty((2, tile.ROWS, size), np.int32)
+    if kind == tile.BYTES:
+        numba.njit(lambda a, b, offset: correct(a, b, offset))(packed, corrections, coding.offset)
+    numba.njit(lambda a, b, c, d: store_sums(a, b, c, d))(codes, packed, corrections, out)
+    assert np.array_equal(out, np.abs(X[:, None] - Q).sum(axis=2) if kind == tile.GRID else X @ Q.T)
 
 
 def test_queries_whose_preview_shows_them_no_row():

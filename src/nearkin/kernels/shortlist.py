@@ -43,6 +43,10 @@ class Criteria(NamedTuple):
     skip: Array  # the group that each query may not see, or −1
     allowed: Array  # of the rows: whether any query may see each; empty where all are allowed
 
+    def take(self, queries: Array) -> Criteria:
+        reach, slack, skip = (a[queries] if len(a) > 1 else a for a in (self.reach, self.slack, self.skip))
+        return self._replace(reach=reach, slack=slack, skip=skip)
+
 
 class Shortlist(NamedTuple):
     """What a filter fills. Query i has `entries[offsets[i]:offsets[i + 1]]`."""

@@ -16,6 +16,13 @@ _THREADS_FROM_BYTES = 2**22  # A smaller table is checked faster on one thread.
 
 def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
     """X as a checked table of numbers, dense or CSR, that may share its memory. `what` is "X" or "Q"."""
+    rows = as_table(X, what, metric)
+    check_values(rows, what, metric, n_jobs)
+    return rows
+
+
+def as_table(X: Any, what: str, metric: Metric) -> Any:
+    """`as_rows` without a look at the values."""
     is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
     rows: Any = X if is_sparse else _as_numbers(X, what)
     if rows.ndim != 2:
@@ -29,13 +36,16 @@ def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
         rows.data = _as_numbers(rows.data, what)
     if rows.shape[0] > MOST_ROWS:
         raise ValueError(f"{what} has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
-    values = rows.data[:, None] if is_sparse else rows
+    return rows
+
+
+def check_values(rows: Any, what: str, metric: Metric, n_jobs: int | None) -> None:
+    values = rows if isinstance(rows, np.ndarray) else rows.data[:, None]
     may_exceed = rows.dtype.kind == "f" or metric.largest_value < 2.0**64
     if may_exceed and not in_range(values, metric.largest_value, n_jobs, metric.allows_nan):
         _refuse_values(rows, what, metric)
     if metric.check:
         metric.check(rows)
-    return rows
 
 
 def _summed(rows: Any, X: Any) -> Any:

@@ -3,9 +3,11 @@
 `planner/estimates.py` has the formulas that use them. `python -m benchmarks.refit` fits them to a machine.
 """
 
+import math
 from typing import NamedTuple
 
 from nearkin.kernels.compiler import instructions
+from nearkin.kernels.direct.queries_in_lanes import MOST_NEIGHBORS, MOST_ROWS, SPARE_SLOTS
 
 
 class Costs(NamedTuple):
@@ -14,6 +16,12 @@ class Costs(NamedTuple):
     pair: float  # each pair that the reference formula measures
     pair_column: float  # each column of such a pair
     exhaustive_neighbor: float  # each neighbour that an exhaustive search returns
+
+    direct_row: float  # each row that a direct search streams past a query
+    direct_slot: float  # or else each row and each of the query's slots
+    direct_column: float  # each column of either
+    direct_layout_row: float  # each row that is laid out for all the queries, beyond fetching it
+    direct_layout_cell: float  # each cell of such a row
 
     tree_step: float  # each node, or chunk of a leaf, that a query tests
     tree_cached_byte: float  # each byte of a row's width in such a step, if the table fits the cache
@@ -30,6 +38,7 @@ class Costs(NamedTuple):
     word_column: float  # the same, as 16-bit words
     grid_column: float  # the same, as bytes on one grid
     float_byte: float  # each byte of a tested row that is kept as floats
+    scan_round: float  # each cell that a query is scanned against
     scan_candidate: float  # each candidate beyond the k, besides measuring it
     scan_dropped_row: float  # each row that is listed, but ruled out before it is measured
 
@@ -38,11 +47,30 @@ class Costs(NamedTuple):
     tree_build_row: float  # each row that is put in a tree
     tree_build_cell: float  # each cell of such a row
 
+    def streamed(self, rows: int, width: int, k: int) -> float:
+        """One query of a direct search with rows in lanes, once those are laid out."""
+        return (
+            self.scan_query + self.scan_neighbor * k + rows * (self.direct_row + width * self.direct_column)
+        )
+
+    def in_slots(self, rows: int, width: int, k: int) -> float:
+        """One query of a direct search with queries in lanes, or infinity where it cannot be one."""
+        if rows > MOST_ROWS or not 0 < k <= MOST_NEIGHBORS:
+            return math.inf
+        return self.tree_neighbor * k + rows * (
+            self.direct_slot * (k + SPARE_SLOTS) + width * self.direct_column
+        )
+
 
 _SHARED = Costs(
     pair=3,
     pair_column=1 / 8,
     exhaustive_neighbor=60,
+    direct_row=0.2,
+    direct_slot=0.03,
+    direct_column=1 / 90,
+    direct_layout_row=1,
+    direct_layout_cell=0.08,
     tree_step=12,
     tree_cached_byte=0.3,
     tree_uncached_byte=0.4,
@@ -57,6 +85,7 @@ _SHARED = Costs(
     word_column=1 / 160,
     grid_column=1 / 240,
     float_byte=1 / 260,
+    scan_round=250,
     scan_candidate=15,
     scan_dropped_row=50,
     scan_build_row=45,
@@ -65,10 +94,10 @@ _SHARED = Costs(
     tree_build_cell=3,
 )
 
-# One fit serves every instruction set so far. To give a set its own, put the refitted table in its place.
-COSTS = {"vnni": _SHARED, "avx2": _SHARED, "portable": _SHARED, "portable512": _SHARED}
+# The tables of the instruction sets that have a fit of their own, by name.
+COSTS: dict[str, Costs] = {}
 
 
 def current_costs() -> Costs:
     """The table of the instruction set in use."""
-    return COSTS[instructions.chosen().name]
+    return COSTS.get(instructions.chosen().name, _SHARED)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.dispatch import is_dask, on_dask
+from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.search import checks, filters, segments
 from nearkin.search.backends.base import ALL_ROWS, ANY_DISTANCE, NO_GROUPS, SKIP_NONE, Backend, Request
 from nearkin.search.backends.union import joined, parts_of
@@ -20,7 +21,8 @@ from nearkin.search.files import container, contents
 from nearkin.search.files.container import FilePath
 from nearkin.search.metrics import MetricName, find_metric
 from nearkin.search.neighbors import Neighbors
-from nearkin.search.planner.plan import TINY_TABLE, plan
+from nearkin.search.planner.long_batches import for_long_batch
+from nearkin.search.planner.plan import TINY_TABLE, checks_as_it_searches, plan
 from nearkin.search.storage import with_version, without_version
 
 _QUICK_QUERY = 1e4  # nanoseconds; for one such, even counting the cores would show
@@ -75,29 +77,48 @@ class Index:
         expected_queries: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        threads, parameters = thread_count(n_jobs), metric_params or {}
-        record = find_metric(metric, parameters, packed)
-        rows = checks.as_rows(X, "X", record, n_jobs)
-        if 0 in rows.shape:
-            raise ValueError(f"X has no {'columns' if rows.shape[0] else 'rows'}: its shape is {rows.shape}.")
-        rows, owned = checks.as_stored(rows, X)
-        configured = record.configure(record, rows, **parameters) if record.configure else record
-        if sparse.issparse(rows):
-            checks.check_sparse(configured)
-        if configured.largest_value < record.largest_value:  # its weights narrowed the range
-            checks.as_rows(rows, "X", configured, n_jobs)
-        checks.check_scale(rows, configured, n_jobs)
-        k, queries = checks.check_k(usual_k, checks.MOST_ROWS, 0), checks.check_expected(expected_queries)
         options = {
             "metric": metric,
-            "metric_params": deepcopy(parameters) if configured.formula else dict(parameters),
+            "metric_params": metric_params or {},
             "packed": bool(packed),
             "backend": backend,
             "usual_k": usual_k,
-            "expected_queries": queries,
+            "expected_queries": checks.check_expected(expected_queries),
             "n_jobs": n_jobs,
         }
-        built = plan(rows, configured, backend, k, threads, owned=owned, expected_queries=queries)
+        self._build(X, options, borrowed=False)
+
+    def _build(self, X: Any, options: dict[str, Any], *, borrowed: bool) -> None:
+        """X may be `borrowed` if it cannot change while the index lasts."""
+        n_jobs, parameters, queries = options["n_jobs"], options["metric_params"], options["expected_queries"]
+        threads, record = thread_count(n_jobs), find_metric(options["metric"], parameters, options["packed"])
+        k, given = checks.check_k(options["usual_k"], checks.MOST_ROWS, 0), checks.as_table(X, "X", record)
+        if 0 in given.shape:
+            raise ValueError(
+                f"X has no {'columns' if given.shape[0] else 'rows'}: its shape is {given.shape}."
+            )
+        rows, owned = checks.as_stored(given, X)
+        may_wait = borrowed and record.norm is SQUARES and not sparse.issparse(rows)
+        if not may_wait:
+            checks.check_values(given, "X", record, n_jobs)
+        configured = record.configure(record, rows, **parameters) if record.configure else record
+        if may_wait and not checks_as_it_searches(rows, configured, k, queries):
+            checks.check_values(given, "X", record, n_jobs)
+        if sparse.issparse(rows):
+            checks.check_sparse(configured)
+        if configured.largest_value < record.largest_value:  # its weights narrowed the range
+            checks.check_values(rows, "X", configured, n_jobs)
+        checks.check_scale(rows, configured, n_jobs)
+        options["metric_params"] = deepcopy(parameters) if configured.formula else dict(parameters)
+        built = plan(
+            rows,
+            configured,
+            options["backend"],
+            k,
+            threads,
+            owned=owned or borrowed,
+            expected_queries=queries,
+        )
         self._adopt(built, rows.shape[1], rows.dtype, checks.column_names(X), options)
 
     def _adopt(self, backend: Backend, width: int, dtype: Any, columns: Any, options: dict[str, Any]) -> None:
@@ -336,7 +357,11 @@ class Index:
         Q, request = self._prepare(Q, radius, groups, skip, where, k, visible)
         count = Q.shape[0]
         threads = thread_count(self._n_jobs) if count > 1 or self._backend.cost > _QUICK_QUERY else 1
-        backend = self._backend if where is None else self._restricted(request, count)
+        backend = (
+            self._restricted(request, count)
+            if where is not None
+            else for_long_batch(self._backend, count, k, threads)
+        )
         if exclude is not None:
             barred = filters.as_exclusions(exclude, count, self._shape[0])
             return filters.search_excluding(backend, Q, request, barred, threads, progress)
@@ -408,3 +433,32 @@ class Index:
         allowed = ALL_ROWS if where is None else filters.as_mask(where, rows)
         k = 0 if visible is None else checks.check_k(k, visible, Q.shape[0])
         return Q, Request(k, radius, groups, skip, False, allowed)
+
+
+def knn(
+    X: Any,
+    Q: Any = None,
+    k: int = 10,
+    *,
+    metric: MetricName | Callable[..., float] = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    packed: bool = False,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the k nearest rows of X for each query, in one search.
+
+    The answer is that of `Index(X, metric).query(Q, k)`, and the arguments are as there. But X is searched
+    where it lies, and an index is built only if there are enough queries to pay for it.
+
+    Returns
+    -------
+    distances, rows : ndarray of shape (queries, k)
+    """
+    if is_dask(X) or is_dask(Q):
+        return Index(X, metric, metric_params=metric_params, packed=packed, n_jobs=n_jobs).query(Q, k)
+    options = {"metric": metric, "metric_params": metric_params or {}, "packed": packed, "n_jobs": n_jobs}
+    record = find_metric(metric, metric_params or {}, packed)
+    queries = (checks.as_table(X, "X", record) if Q is None else checks.as_table(Q, "Q", record)).shape[0]
+    index = object.__new__(Index)
+    index._build(X, options | {"backend": "auto", "usual_k": k, "expected_queries": queries}, borrowed=True)
+    return index.query(Q, k)

@@ -51,9 +51,10 @@ class Directions(Transform):
     @classmethod
     def of(cls, X: Any, centred: bool) -> Self:
         # Three columns show that most tables have no row without a direction.
-        some = X[:, [0, X.shape[1] // 2, -1]] if isinstance(X, np.ndarray) else np.ones((0, 3))
-        flat = some[:, 0] if centred else 0
-        has_extra = bool(((some[:, 0] == flat) & (some[:, 1] == flat) & (some[:, 2] == flat)).any())
+        some = X if isinstance(X, np.ndarray) else np.ones((0, 3))
+        first, others = some[:, 0], (some[:, some.shape[1] // 2], some[:, -1])
+        flat = np.arange(len(some)) if centred else np.flatnonzero(first == 0)
+        has_extra = bool(((others[0][flat] == first[flat]) & (others[1][flat] == first[flat])).any())
         is_double = _needs_double(X) or (isinstance(X, np.ndarray) and _are_nearly_parallel(X, centred))
         return cls(centred, has_extra, is_double)
 
@@ -80,8 +81,10 @@ def _are_nearly_parallel(X: np.ndarray, centred: bool) -> bool:
     sample = widened(X[spread(len(X), 2 * math.isqrt(len(X)))])
     units = np.empty(sample.shape)
     directions(read_only(sample), centred, 0.0, units)
-    order = np.einsum("ij,j->i", units, np.cos(np.arange(X.shape[1]))).argsort()
-    chords = np.square(np.diff(units[order], axis=0)).sum(axis=1)
+    along = np.einsum("ij,j->i", units, np.cos(np.arange(X.shape[1])))
+    order = along.argsort()
+    close = np.flatnonzero(np.diff(along[order]) < 1e-6 * math.sqrt(X.shape[1]))
+    chords = np.square(units[order[close]] - units[order[close + 1]]).sum(axis=1)
     return int(np.count_nonzero((chords > 1e-24) & (chords < 1e-12))) >= 16
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearkin.kernels.compiler import instructions
 from nearkin.kernels.metrics.norms import ABSOLUTES, SQUARES
+from nearkin.search.backends.direct import Direct, can_search_directly
 from nearkin.search.backends.scan.backend import Scan
 from nearkin.search.backends.scan.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
 from nearkin.search.backends.scan.frame import Frame
@@ -57,6 +58,8 @@ def _dense_indexes(X: np.ndarray, name: Any, parameters: dict[str, Any]) -> Iter
         return
     yield Index(X, name, metric_params=parameters, backend="tree")
     yield Index(X[:300], name, metric_params=parameters, backend="scan")
+    if can_search_directly(X, metric):
+        yield index._around(Direct(X[:300], metric), X.dtype)
     full_bytes = instructions.chosen().takes_full_bytes
     by_norm: dict[Any, list[Coding]] = {
         SQUARES: [BYTES if full_bytes else SHORT_BYTES, WORDS],

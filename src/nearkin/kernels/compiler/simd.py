@@ -61,6 +61,9 @@ class Value:
             self.builder, self.builder.shuffle_vector(self.raw, (other or self).raw, order), self.signed
         )
 
+    def half(self, which: int) -> Value:
+        return self.shuffle(range(which * self.lanes // 2, (which + 1) * self.lanes // 2))
+
     def __getitem__(self, lane: int) -> Value:
         return self._new(self.builder.extract_element(self.raw, I32(lane)))
 
@@ -111,6 +114,7 @@ class Value:
     __or__ = partialmethod(_arithmetic, "or_", "")
     __rshift__ = partialmethod(_arithmetic, "lshr", "")
     __lshift__ = partialmethod(_arithmetic, "shl", "")
+    shift_signed = partialmethod(_arithmetic, "ashr", "")
     __lt__ = partialmethod(_compare, "<")
     __le__ = partialmethod(_compare, "<=")
     __gt__ = partialmethod(_compare, ">")
@@ -142,6 +146,10 @@ class Value:
 
     def any(self) -> Value:
         return self.view(ir.IntType(self.lanes)).differs(0)
+
+    def smallest(self) -> Value:
+        """The least lane. None may be NaN."""
+        return self.half(0).min(self.half(1)).smallest() if self.lanes > 1 else self[0]
 
     def reduce(self, combine: Callable[[Value, Value], Value]) -> Value:
         """Combine neighbouring lanes, then neighbouring pairs, and so on."""
@@ -209,6 +217,17 @@ def join(vectors: list[Value]) -> Value:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [first.shuffle(range(2 * first.lanes), second) for first, second in pairs]
     return vectors[0]
+
+
+def transposed(rows: list[Value]) -> list[Value]:
+    """The columns of a square. Each round swaps one bit of the row's number with that of the lane's."""
+    size = len(rows)
+    for bit in (1 << power for power in range(size.bit_length() - 1)):
+        picks = [size + (lane ^ bit) if lane & bit else lane for lane in range(size)]
+        rows = [
+            rows[i & ~bit].shuffle([pick + (i & bit) for pick in picks], rows[i | bit]) for i in range(size)
+        ]
+    return rows
 
 
 def add_pairs(values: Value) -> Value:

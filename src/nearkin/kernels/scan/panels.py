@@ -18,7 +18,6 @@ from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanS
 from nearkin.kernels.scan.regions import panel_tests
 from nearkin.kernels.scan.tile import BYTES, LINE, ROWS, group_size, is_direct, offset_corrector, tile_tester
 from nearkin.kernels.shortlist import (
-    NO_KEY,
     OVERFLOWED,
     Criteria,
     Shortlist,
@@ -69,15 +68,14 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
         for group in range(group_count):
             for lane in range(size):
                 query = group * size + lane
-                reset(state.top_k[query], k)
+                if not state.resumes:
+                    reset(state.top_k[query], k)
                 terms[group, REACH, lane] = per_query(criteria.reach, query) if query < count else -1.0
                 terms[group, SLACK, lane] = per_query(criteria.slack, query) if query < count else 0.0
                 terms[group, LENGTH, lane] = queries.lengths[query]
                 plan.skips[lane] = per_query(skip, query) if query < count else -1
-                state.kth[group, lane], stops[query] = (
-                    NO_KEY,
-                    query * capacity if query < count else OVERFLOWED,
-                )
+                state.kth[group, lane] = state.top_k[query, 0]
+                stops[query] = query * capacity if query < count else OVERFLOWED
             renew(rows, queries, criteria, state, group)
             find_homes(queries.points[group], rows.boxes, state.homes[group])
             if has_offsets:
@@ -86,7 +84,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
                 preview(rows, queries, criteria, state, plan, group)
 
         # Each query's home comes first, for a tight limit. Then each panel meets all groups while in cache.
-        for turn in range(-size, len(panels)):
+        for turn in range(-size if len(panels) else 0, len(panels)):
             for group in range(group_count):
                 panel, threshold = (
                     turn if turn >= 0 else state.homes[group, turn + size],

@@ -41,6 +41,7 @@ class ScanState(NamedTuple):
     thresholds: Array  # [group, THRESHOLD_FIELDS, lane]
     log: Array  # [LOG_LENGTH, LINE]: the sums of the last few tiles
     hits: Array  # [LOG_LENGTH]: a bit for each of those sums that passed
+    resumes: bool  # whether `top_k` already holds the keys of other rows
 
 
 class Preview(NamedTuple):

@@ -45,14 +45,19 @@ class _Tile:
     ) -> list[Value]:
         """Add up a span of steps, for the vectors of queries at these offsets in the group."""
 
-        def advance(step: Value, sums: list[Value]) -> list[Value]:
-            # Six short streams side by side are more than the hardware foresees.
-            self.codes.prefetch(self.starts[0] + (self.steps + step) * ROWS)
-            queries = [self.packed.load(step * group_size(self.cpu) + at, lanes) for at in offsets]
-            pairs = [(q.like(self.codes.load(at + step)), q) for at in self.starts for q in queries]
-            return [add(total, *pair) for total, pair in zip(sums, pairs, strict=True)]
+        def some_rows(first: int) -> list[Value]:
+            starts = self.starts[first : first + self.cpu.rows_at_once]
 
-        return fold(*span, 1, sums * ROWS, advance)
+            def advance(step: Value, sums: list[Value]) -> list[Value]:
+                # Several short streams side by side are more than the hardware foresees.
+                self.codes.prefetch(starts[0] + self.steps * ROWS + step * len(starts))
+                queries = [self.packed.load(step * group_size(self.cpu) + at, lanes) for at in offsets]
+                pairs = [(q.like(self.codes.load(at + step)), q) for at in starts for q in queries]
+                return [add(total, *pair) for total, pair in zip(sums, pairs, strict=True)]
+
+            return fold(*span, 1, sums * len(starts), advance)
+
+        return [total for first in range(0, ROWS, self.cpu.rows_at_once) for total in some_rows(first)]
 
     def segment_of_bytes(self, first: Value, corrections: Memory) -> list[Value]:
         cpu, offsets = self.cpu, (0, self.cpu.lanes)
@@ -66,14 +71,11 @@ class _Tile:
         return self._sums(self.cpu.add_words, (0, self.steps), [self.zero] * _VECTORS, (0, lanes), lanes)
 
     def grid(self) -> list[Value]:
-        half = self.cpu.lanes // 2
-
-        def add(total: Value, x: Value, q: Value) -> Value:
-            return total + self.cpu.sum_gaps(x, q)
+        cpu, half = self.cpu, self.cpu.lanes // 2
 
         def one_vector(at: int) -> list[Value]:
-            sums = self._sums(add, (0, self.steps), [self.zero.view(I64)] * 2, (at, at + half), half)
-            return [join(sums[2 * r : 2 * r + 2]).to(I32) for r in range(ROWS)]
+            sums = self._sums(cpu.add_gaps, (0, self.steps), [self.zero.view(I64)] * 2, (at, at + half), half)
+            return [cpu.end_gaps(join(sums[2 * r : 2 * r + 2])) for r in range(ROWS)]
 
         return self._vector_by_vector(one_vector)
 

@@ -69,6 +69,17 @@ def pooled(parts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return distances, rows, offsets
 
 
+def united(parts: Sequence[Candidates]) -> Candidates:
+    """The candidates from several sets of rows. A query that overflowed in any gets none from the others."""
+    distances, rows, offsets = pooled(parts)
+    overflowed = np.any([part.overflowed for part in parts], axis=0)
+    if overflowed.any():
+        counts = np.diff(offsets)
+        is_kept = (~overflowed).repeat(counts)
+        distances, rows, offsets[1:] = distances[is_kept], rows[is_kept], np.cumsum(counts * ~overflowed)
+    return Candidates(distances, rows, offsets, overflowed)
+
+
 def blank_shortlist(queries: int, size: int) -> Shortlist:
     """A shortlist for a filter to fill, with `size` entries for all the queries. Those are borrowed."""
     return Shortlist(
@@ -89,6 +100,7 @@ class Backend(ABC):
     cost: float  # rough nanoseconds for one query
     largest_block: int  # queries
     prunes = False  # whether a query tests only the rows near it
+    ignores_copies = False  # whether a query is too quick to be worth comparing with the others
     grain = 1  # queries that are searched side by side, so that a block is best a multiple of it
     ample_block = 1  # the fewest queries in a block for which its fixed cost hardly counts
 
@@ -111,6 +123,14 @@ class Backend(ABC):
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """The numbers of these queries, in the order that is fastest to search."""
         return np.arange(span.start, span.stop)
+
+    def own_blocks(self, Q: Any, k: int, threads: int) -> list[np.ndarray]:
+        """The query numbers of each block of a k search, or none if any even blocks will do."""
+        return []
+
+    def settled(self) -> Backend:
+        """The back end that stands behind this one, built if that was put off. It is usually this one."""
+        return self
 
     def for_batch(self, queries: int, k: int) -> Backend:
         """The back end of these rows that is quickest for this many queries. It is usually this one."""
@@ -140,7 +160,9 @@ class Backend(ABC):
         return self.cost
 
     def as_queries(self, Q: Any) -> Any:
-        """A private block of queries in the form that `candidates` takes."""
+        """A block of queries in the form that `candidates` takes, and never writes to."""
+        if type(Q) is np.ndarray and Q.dtype == np.float64 and Q.flags.carray:
+            return Q
         return np.array(Q if type(Q) is np.ndarray else Q.toarray(), np.float64, order="C")
 
     def _transformed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

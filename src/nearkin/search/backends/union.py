@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.search.backends.base import ALL_ROWS, Backend, Candidates, Request, pooled
-from nearkin.search.execution.batches import offsets_of
+from nearkin.search.backends.base import ALL_ROWS, Backend, Candidates, Request, united
 from nearkin.search.execution.block import select_nearest
 from nearkin.search.neighbors import Neighbors
 
@@ -71,23 +70,16 @@ class Union(Backend):
         return self._like.as_queries(Q)
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
-        found: list[Neighbors] = []
-        overflowed = np.zeros(Q.shape[0], bool)
+        found: list[Candidates] = []
         for part in self.parts:
             distances, rows, offsets, failed = part.backend.candidates(Q, part.narrowed(request), capacity)
             some = Neighbors(distances, part.numbered(rows), offsets)
             if request.k and not found and len(self.parts) > 1:  # Its k-th distances limit the other parts.
                 some = select_nearest(some.distances, some.rows, some.offsets, request.k, request.radius)
                 request = request._replace(radius=np.minimum(request.radius, some.kth_distances(request.k)))
-            found.append(some)
-            overflowed |= failed
-        nothing = Neighbors(np.empty(0), np.empty(0, np.int64), np.zeros(Q.shape[0] + 1, np.int64))
-        distances, rows, offsets = pooled(found or [nothing])
-        if overflowed.any():  # What the other parts found would pass for those queries' answers.
-            counts = np.diff(offsets)
-            is_kept, offsets = (~overflowed).repeat(counts), offsets_of(counts * ~overflowed)
-            distances, rows = distances[is_kept], rows[is_kept]
-        return Candidates(distances, rows, offsets, overflowed)
+            found.append(Candidates(some.distances, some.rows, some.offsets, failed))
+        offsets, overflowed = np.zeros(Q.shape[0] + 1, np.int64), np.zeros(Q.shape[0], bool)
+        return united(found or [Candidates(np.empty(0), np.empty(0, np.int64), offsets, overflowed)])
 
 
 def joined(pieces: Sequence[Any]) -> Any:

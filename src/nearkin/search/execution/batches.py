@@ -50,7 +50,8 @@ def search_nearest(
                 done += len(queries)
                 progress(done, count)
 
-    run(fill, query_blocks(backend, Q, slice(0, count), k, threads), threads)
+    blocks = backend.own_blocks(Q, k, threads) or query_blocks(backend, Q, slice(0, count), k, threads)
+    run(fill, blocks, threads)
     if count and counts.min() < k:
         filled = (np.arange(k) < counts[:, None]).ravel()
         distances, rows = distances[filled], rows[filled]

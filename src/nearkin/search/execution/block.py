@@ -21,7 +21,8 @@ def search_block(backend: Backend, Q: Any, request: Request, capacity: int) -> t
     k, radius, groups, skip = request[:4]
     assert skip is not None
     count = Q.shape[0]
-    if count == 1 or count * capacity < _COPIES_FROM or len(radius) > 1 or type(Q) is not np.ndarray:
+    is_quick = count == 1 or count * capacity < _COPIES_FROM or backend.ignores_copies
+    if is_quick or len(radius) > 1 or type(Q) is not np.ndarray:
         return search_each(backend, Q, request, capacity)
     # Copies that each skip one row can share the k + 1 nearest of all rows.
     each_skips_a_row = not len(groups) and len(skip) > 1

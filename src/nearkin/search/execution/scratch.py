@@ -4,6 +4,9 @@ The system's allocator takes back a large array when it is freed. Each block wou
 afresh, which can double the time of a search.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
 _SMALLEST, _LARGEST = 2**14, 2**22  # elements; the allocator itself reuses smaller arrays
@@ -27,3 +30,9 @@ def give_back(array: np.ndarray) -> None:
     """Let a later block use the array. One that is never given back is simply freed."""
     if array.base is not None:
         _idle.append(array.base)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)

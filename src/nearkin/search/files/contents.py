@@ -39,6 +39,7 @@ def plain_names(columns: list[Any] | None) -> list[Any] | None:
 
 def describe(backend: Backend, dtype: np.dtype) -> tuple[dict[str, Any], dict[str, Any]]:
     """The content and the arrays of a back end whose rows were given in this type."""
+    backend = backend.settled()
     backend = backend.inner if isinstance(backend, Parallel) else backend
     data, transform = backend.data, backend.metric.transform
     structure, arrays = structures.describe(backend)

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from nearkin.kernels.tree.walk import CHUNK
-from nearkin.search.backends.scan.codings import Coding
+from nearkin.search.backends.scan.codings import BYTES, Coding
 from nearkin.search.costs import Costs
 
+ALWAYS_TREE = 5  # columns, up to which a tree is always the best index
+_DIRECT_SETUP, _TREE_SETUP, _TRIALS = 3e4, 2e5, 7e5  # nanoseconds of Python
 _WARM_UP_ROWS = 1400  # After so many, a scan's limits are tight.
 _CACHE_BYTES = 2**23
 _USUAL_ROWS_PER_QUERY = 4  # This is assumed where the number of queries is unknown.
@@ -31,6 +33,25 @@ class CostModel(NamedTuple):
     def exhaustive(self) -> float:
         """Measuring every row."""
         return self.costs.exhaustive_neighbor * self.k + self.rows * self.pair()
+
+    def direct(self) -> float:
+        """Comparing every row by float32 dot products, with a share of laying the rows out."""
+        costs, rows, width = self.costs, self.rows, self.width
+        once = _DIRECT_SETUP + rows * (costs.direct_layout_row + width * costs.direct_layout_cell)
+        each = min(costs.streamed(rows, width, self.k), costs.in_slots(rows, width, self.k))
+        return each + once / self._queries()
+
+    def untried_index(self) -> float:
+        """A guess at the best index, before any trial."""
+        if self.width <= ALWAYS_TREE:
+            return self.tree(steps=4 + 2**self.width, candidates=self.k)
+        return self.scan(BYTES, self.rows)
+
+    def untried_build(self) -> float:
+        """A query's share of planning and building that index."""
+        if self.width <= ALWAYS_TREE:
+            return self.tree_build() + _TREE_SETUP / self._queries()
+        return self.scan_build() + _TRIALS / self._queries()
 
     def tree(self, steps: float, candidates: float) -> float:
         """A walk that tests so many nodes and chunks, and leaves so many candidates to measure."""
@@ -67,6 +88,9 @@ class CostModel(NamedTuple):
         return self._rows_per_query() * (self.costs.tree_build_row + self.width * self.costs.tree_build_cell)
 
     def _rows_per_query(self) -> float:
+        return self.rows / self._queries()
+
+    def _queries(self) -> float:
         if self.expected_queries is None:
-            return _USUAL_ROWS_PER_QUERY
-        return self.rows / max(self.expected_queries, 1)
+            return self.rows / _USUAL_ROWS_PER_QUERY
+        return max(self.expected_queries, 1)

@@ -5,9 +5,11 @@ from typing import Any
 from scipy import sparse
 
 from nearkin.kernels.bits import WIDEST
+from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS
 from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.search.backends.base import Backend
 from nearkin.search.backends.bits import Bits, holds_only_bits
+from nearkin.search.backends.direct import reads_rows_unmapped
 from nearkin.search.backends.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.backends.inverted import Inverted
 from nearkin.search.backends.parallel import with_parallel_rows
@@ -15,6 +17,8 @@ from nearkin.search.backends.sparse_tables import SparseBooleans, SparseCorrelat
 from nearkin.search.backends.tree import Tree
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.metrics import Metric
+from nearkin.search.planner.deferred import FEW_CELLS, Deferred, quickest_way
+from nearkin.search.planner.estimates import ALWAYS_TREE
 from nearkin.search.planner.job import Job
 from nearkin.search.planner.scans import NARROW, SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
 from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, TreeTrial, try_sampled_tree, try_whole_tree
@@ -24,11 +28,9 @@ BACKENDS = ("auto", "tree", "scan", "exhaustive")
 
 _LARGEST_TRIAL_K = 256  # A larger k would make the trials slow.
 TINY_TABLE = 200  # rows, which are quicker to measure than to index
-_LONG_BATCH, _LONG_BATCH_TIME = 64, 5e6  # queries and nanoseconds, from which even a tiny table is indexed
 _QUICK_TO_ENCODE = 1000  # rows; with fewer, a scan's building is not held against it
 
 # Columns. A tree prunes less with each one more.
-_ALWAYS_TREE = 5  # Up to here it always wins.
 _SOMETIMES_TREE = 32  # Up to here it is tried first.
 _TREE_FOR_COPIES = 128  # Up to here it is tried first if rows repeat, since it lists only k copies of each.
 
@@ -61,13 +63,40 @@ def plan(
     if backend == "auto" and _suits_bits(X, metric):
         return Bits.of(X, metric, threads, owned=owned)
     if sparse.issparse(X):
-        chosen: Backend = Inverted(X, metric, threads)
-    else:
-        trial_k = max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K))
-        chosen = _dense(Job(X, metric, trial_k, threads, owned, expected_queries), backend)
-    if backend == "exhaustive" or X.shape[0] <= TINY_TABLE:
-        return chosen
-    return with_parallel_rows(chosen, threads)
+        return _with_parallel_rows(Inverted(X, metric, threads), threads)
+    if backend == "exhaustive" or metric.norm is None:
+        return Exhaustive(X, metric, owned=owned)
+    job = _job(X, metric, k, threads, owned=owned, expected_queries=expected_queries)
+    if backend != "auto":
+        return _with_parallel_rows(
+            best_scan(job)[0] if backend == "scan" else Tree(X, metric, threads), threads
+        )
+    if len(X) <= TINY_TABLE or (
+        expected_queries is not None and quickest_way(job, expected_queries, k) != "index"
+    ):
+        return Deferred(job, _indexed, serves=False)
+    if expected_queries is None and len(X) <= MOST_ROWS and X.size <= FEW_CELLS:
+        return Deferred(job, _indexed, serves=True)
+    return _indexed(job)
+
+
+def checks_as_it_searches(X: Any, metric: Metric, k: int, queries: int) -> bool:
+    """Whether the plan for just this search would refuse bad values in X itself, and so save a pass."""
+    if X.size <= FEW_CELLS or not reads_rows_unmapped(metric):
+        return False
+    return quickest_way(_job(X, metric, k, 1, owned=True, expected_queries=queries), queries, k) == "direct"
+
+
+def _job(X: Any, metric: Metric, k: int, threads: int, *, owned: bool, expected_queries: int | None) -> Job:
+    return Job(X, metric, max(1, min(k, len(X) // 4, _LARGEST_TRIAL_K)), threads, owned, expected_queries)
+
+
+def _indexed(job: Job) -> Backend:
+    return _with_parallel_rows(_cheapest(job), job.threads)
+
+
+def _with_parallel_rows(backend: Backend, threads: int) -> Backend:
+    return backend if backend.row_count <= TINY_TABLE else with_parallel_rows(backend, threads)
 
 
 def _suits_bits(X: Any, metric: Metric) -> bool:
@@ -81,41 +110,10 @@ def _suits_bits(X: Any, metric: Metric) -> bool:
     return X.shape[1] <= WIDEST
 
 
-def _dense(job: Job, backend: str) -> Backend:
-    X, metric = job.X, job.metric
-    if backend == "scan":
-        return best_scan(job)[0]
-    if backend == "tree":
-        return Tree(X, metric, job.threads)
-    if backend == "exhaustive" or metric.norm is None:
-        return Exhaustive(X, metric, owned=job.owned)
-    if len(X) <= TINY_TABLE or _too_few_queries(job):
-        return _Unindexed(X, metric, owned=job.owned)
-    return _cheapest(job)
-
-
-def _too_few_queries(job: Job) -> bool:
-    """Whether all the expected queries can measure every row in less time than an index takes to build."""
-    if job.expected_queries is None:
-        return False
-    model = job.model
-    return model.exhaustive() < (model.tree_build() if model.width <= _ALWAYS_TREE else model.scan_build())
-
-
-class _Unindexed(Exhaustive):
-    """Measures every pair, but builds a passing index for a batch that is long enough to pay for one."""
-
-    def for_batch(self, queries: int, k: int) -> Backend:
-        if queries < _LONG_BATCH or queries * self.cost < _LONG_BATCH_TIME or 2 * k > self.row_count:
-            return self
-        trial_k = max(1, min(k, _LARGEST_TRIAL_K))
-        return _cheapest(Job(self.data, self.metric, trial_k, 1, owned=False, expected_queries=queries))
-
-
 def _cheapest(job: Job) -> Backend:
     """Try a tree where one is likely to win, then a scan, and then a tree where the scan did badly."""
     rows, width = job.X.shape
-    if width <= _ALWAYS_TREE:
+    if width <= ALWAYS_TREE:
         return Tree(job.X, job.metric, job.threads)
 
     copies = copies_of_a_row(job.X) if rows >= SMALL_TABLE else 0.0

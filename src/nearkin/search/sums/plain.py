@@ -20,7 +20,8 @@ def is_plain(index: Index) -> bool:
 
 def plain_tree(index: Index) -> Tree | None:
     """The index's back end, if that is a plain tree."""
-    return index._backend if isinstance(index._backend, Tree) and is_plain(index) else None
+    backend = index._backend.settled()
+    return backend if isinstance(backend, Tree) and is_plain(index) else None
 
 
 def in_leaf_order(by_row: np.ndarray, tree: Tree) -> tuple[np.ndarray, np.ndarray]:

@@ -7,12 +7,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
+from nearkin.kernels.compiler.jit import Compiled
 from nearkin.kernels.scan.codes import STATS
 from nearkin.kernels.scan.panels import scanner
 from nearkin.kernels.scan.records import CodedRows
 from nearkin.kernels.scan.regions import AXES, CORNERS, projection_error
 from nearkin.kernels.scan.tile import group_size, is_direct
-from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, pooled
+from nearkin.kernels.shortlist import Criteria, Shortlist
+from nearkin.search.backends.base import (
+    Backend,
+    Candidates,
+    Request,
+    blank_shortlist,
+    united,
+)
 from nearkin.search.backends.partition import partition
 from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
 from nearkin.search.backends.scan.frame import Frame
@@ -121,6 +129,12 @@ class Scan(Backend):
         self.largest_block = max(1, int(min(size, 8e7 / self.cost)) // self.grain) * self.grain
         self.ample_block = 192 if codes.nbytes > CACHED else 1  # each block fetches all the codes
 
+    def framed_rows(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.frame.apply(self.metric.mapped(self.data[rows]))
+
+    def framed_queries(self, Q: Any) -> np.ndarray:
+        return self.frame.apply(self.metric.mapped(self.as_queries(Q), are_queries=True))
+
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """A group of queries skips a panel only if all of them can, so close queries go together."""
         count = span.stop - span.start
@@ -133,8 +147,9 @@ class Scan(Backend):
         points = np.empty((count, AXES), np.float32)
 
         def project(part: slice) -> None:
-            block = self.as_queries(Q[span.start + part.start : span.start + part.stop])
-            self.frame.project(self.frame.apply(self._transformed(block)[0]), points[part])
+            self.frame.project(
+                self.framed_queries(Q[span.start + part.start : span.start + part.stop]), points[part]
+            )
 
         run(project, spans(count, 1 + 2**17 // Q.shape[1]), threads)
         return partition(read_only(points), 8, threads)[0].order.astype(np.int64) + span.start
@@ -145,7 +160,7 @@ class Scan(Backend):
         parts = run(
             lambda part: self.effort(Q, request, capacity, part)[-1], range(self._threads), self._threads
         )
-        return Candidates(*pooled(parts), np.any([part.overflowed for part in parts], axis=0))
+        return united(parts)
 
     def on_threads(self, threads: int) -> Backend:
         """Each thread scans some of the panels."""
@@ -186,16 +201,11 @@ class Scan(Backend):
         if by_row and not len(coded.order):  # rows that are listed in order need no sorting
             coded = coded._replace(panels=np.sort(coded.panels, axis=0))
         capacity = min(capacity * _EXTRA_CAPACITY, self.row_count + 1)
-        entries, rows, offsets, overflowed = found = blank_shortlist(count, count * capacity)
-        records = (
-            coded,
-            lanes.queries(mapped),
-            request.criteria(reach, stretch, slack),
-            lanes.blank_state(k, len(coded.panels)),
-            lanes.preview(k, count, self._row_cost),
-            found,
+        criteria = Criteria(*request.criteria(reach, stretch, slack))
+        tested, found = self._shortlist(
+            scanner(cpu, self.coding.kind), coded, lanes, mapped, criteria, capacity
         )
-        tested = scanner(cpu, self.coding.kind)(*map(tuple, records))
+        entries, rows, offsets, overflowed = found
         listed, measure = offsets[-1], partial(self._measure, self.data, Q)
 
         def limit(distances: np.ndarray) -> np.ndarray:
@@ -207,3 +217,12 @@ class Scan(Backend):
             measured = measure(rows[:listed], offsets), rows[:listed], offsets
         scratch.give_back(entries)
         return tested / lanes.groups, listed / count, Candidates(*measured, overflowed)
+
+    def _shortlist(
+        self, scan: Compiled, coded: CodedRows, lanes: Lanes, Q: np.ndarray, criteria: Criteria, capacity: int
+    ) -> tuple[int, Shortlist]:
+        """Run the kernel `scan`, and return the rows that it tested and what it listed."""
+        found = blank_shortlist(len(Q), len(Q) * capacity)
+        state = lanes.blank_state(criteria.k, len(coded.panels))
+        preview = lanes.preview(criteria.k, len(Q), self._row_cost)
+        return scan(*map(tuple, (coded, lanes.queries(Q), criteria, state, preview, found))), found

@@ -104,6 +104,11 @@ def _along(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
     return out.T
 
 
+def products(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`rows @ points.T` for framed rows and a multiple of AXES points, each within `projection_error`."""
+    return np.hstack([_along(rows, points[first : first + AXES]).T for first in range(0, len(points), AXES)])
+
+
 def _trimmed(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """Each column in order without its extremes, and half the widest range among them."""
     ordered = sample.T.astype(np.promote_types(sample.dtype, np.float32), order="C")

@@ -1,7 +1,6 @@
 """Lay a block of queries out for the scan kernel: in groups, with a query to each lane of a vector."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from nearkin.kernels.scan.tile import LINE, ROWS, SEGMENT_STEPS
 from nearkin.kernels.shortlist import top_k_size
 from nearkin.search.backends.scan.codings import Coding
 from nearkin.search.backends.scan.frame import Frame, row_lengths
+from nearkin.search.execution.scratch import aligned
 
 _LARGEST_PREVIEW_K = 4096  # its buckets take 384 bytes for each neighbour
 
@@ -35,7 +35,14 @@ class Lanes(NamedTuple):
             frame.project(framed, points)
             points[len(Q) :], lengths[: len(Q)] = points[0], row_lengths(framed)
         steps, stats = coding.encode_queries(Q, frame, framed, groups * size)  # last, since it may mix them
-        packed = _aligned((groups, steps.shape[1], size), steps.dtype)
+        return self.packed(steps, stats, points, lengths)
+
+    def packed(
+        self, steps: np.ndarray, stats: np.ndarray, points: np.ndarray, lengths: np.ndarray
+    ) -> CodedQueries:
+        """Pack encoded queries, which fill the groups."""
+        groups, size = self.groups, self.size
+        packed = aligned((groups, steps.shape[1], size), steps.dtype)
         packed[:] = steps.reshape(groups, size, -1).transpose(0, 2, 1)
         return CodedQueries(
             packed,
@@ -54,9 +61,10 @@ class Lanes(NamedTuple):
             np.empty((groups, size), np.int32),
             np.zeros((2, groups, panels), bool),
             np.empty((groups, TERM_FIELDS, size)),
-            _aligned((groups, THRESHOLD_FIELDS, size), np.float32),
-            _aligned((LOG_LENGTH, LINE), np.float32),
+            aligned((groups, THRESHOLD_FIELDS, size), np.float32),
+            aligned((LOG_LENGTH, LINE), np.float32),
             np.empty(LOG_LENGTH, np.uint32),
+            resumes=False,
         )
 
     def preview(self, k: int, queries: int, row_cost: float) -> Preview:
@@ -71,13 +79,7 @@ class Lanes(NamedTuple):
         return Preview(
             rows if pays else 0,
             rows if self.frame.axes is None else 4 * k,
-            _aligned((bucket_tiles(k) if pays else 0, ROWS, self.size), np.float32),
+            aligned((bucket_tiles(k) if pays else 0, ROWS, self.size), np.float32),
             np.empty(ROWS, np.int32),
             np.empty(self.size, np.int32),
         )
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)

@@ -1,0 +1,133 @@
+"""Search the rows as they are, where they or the queries are too few for an index to pay."""
+
+import copy
+
+import numpy as np
+
+from nearkin.kernels.compiler import instructions
+from nearkin.kernels.direct.queries_in_lanes import SPARE_SLOTS, slot_filler
+from nearkin.kernels.direct.rows_in_lanes import Scratch, row_streamer
+from nearkin.kernels.direct.tiles import TILE, WIDEST
+from nearkin.kernels.metrics.norms import SQUARES
+from nearkin.kernels.shortlist import Criteria, top_k_size
+from nearkin.search import checks
+from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, united
+from nearkin.search.costs import current_costs
+from nearkin.search.execution import scratch
+from nearkin.search.execution.batches import initial_capacity
+from nearkin.search.execution.copying import is_compact, widened
+from nearkin.search.execution.threads import even_spans, read_only, run
+from nearkin.search.metrics import Metric
+from nearkin.search.transforms import Directions
+
+_PANEL_CELLS, _PANEL_ROWS = 2**14, 2**10
+_PART_CELLS, _COPIED_PART_CELLS = 2**23, 2**19  # A part that is mapped or widened should stay in the cache.
+_PART_ROWS_PER_NEIGHBOR = 64  # since each part lists k rows of its own
+_WORTH_A_THREAD = 2**19  # cells
+_WORTH_COMPARING = 400  # nanoseconds for a query
+_LONGEST_BLOCK = 1e8  # nanoseconds, so that Ctrl-C is not kept waiting
+
+
+def can_search_directly(X: np.ndarray, metric: Metric) -> bool:
+    return metric.norm is SQUARES and X.shape[1] < WIDEST
+
+
+def reads_rows_unmapped(metric: Metric) -> bool:
+    """Whether the kernel reads the rows themselves, and so notices any bad value among them."""
+    transform = metric.transform
+    return transform is None or (isinstance(transform, Directions) and not transform.centred)
+
+
+class Direct(Backend):
+    """Keeps X itself. Where it `reads_rows_unmapped`, a search refuses bad values in X."""
+
+    name = "exhaustive"
+    grain = 128  # Fewer queries share out the rows among threads, so that each row is fetched once.
+    _threads = 1
+
+    def __init__(self, X: np.ndarray, metric: Metric) -> None:
+        self.data, self.metric, self.row_count = read_only(X), metric, len(X)
+        self.cost = current_costs().streamed(len(X), X.shape[1], k=0)
+        self.ignores_copies = self.cost < _WORTH_COMPARING
+        self.largest_block = max(self.grain, int(min(2**18 / X.shape[1], _LONGEST_BLOCK / self.cost)))
+
+    def on_threads(self, threads: int) -> Backend:
+        if self.data.size < _WORTH_A_THREAD:
+            return self
+        twin = copy.copy(self)
+        twin._threads = min(threads, 1 + self.data.size // _WORTH_A_THREAD)
+        return twin
+
+    def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
+        points, slack = self._transformed(Q)
+        reach = self.metric.reach_from(Q, request.radius)
+        criteria = Criteria(*request.criteria(reach, self.metric.stretch, slack))
+        together = 2 + instructions.chosen().lanes // 8  # as many sums as the registers hold
+        if self._suits_slots(len(Q), request, capacity):
+            return self._in_slots(Q, points, criteria, together)
+        return self._streamed(Q, points, criteria, together, min(capacity, self.row_count + 1))
+
+    def _suits_slots(self, queries: int, request: Request, capacity: int) -> bool:
+        """Slots are few, so a query that has overflowed, and comes again with more capacity, is streamed."""
+        assert request.skip is not None
+        sees_all = len(request.skip) == 1 and request.skip[0] < 0 and not len(request.allowed)
+        costs, shape = current_costs(), (*self.data.shape, request.k)
+        is_first_try = capacity <= initial_capacity(request.k)
+        return (
+            queries >= TILE and sees_all and is_first_try and costs.in_slots(*shape) < costs.streamed(*shape)
+        )
+
+    def _in_slots(self, Q: np.ndarray, points: np.ndarray, criteria: Criteria, together: int) -> Candidates:
+        mapped, count = read_only(self.metric.mapped(self.data)), len(Q)
+        width, slots = mapped.shape[1], criteria.k + SPARE_SLOTS
+        _, rows, offsets, overflowed = found = blank_shortlist(count, count * slots)
+        slot_filler(together)(
+            mapped,
+            points,
+            tuple(criteria),
+            np.empty(width),
+            np.empty((-(-len(mapped) // together) * together, width + 1), np.float32),
+            scratch.aligned((width + 1, TILE), np.float32),
+            scratch.aligned((slots, TILE), np.int32),
+            tuple(found),
+        )
+        scratch.give_back(found.entries)
+        rows = rows[: offsets[-1]]
+        return Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, overflowed)
+
+    def _streamed(
+        self, Q: np.ndarray, points: np.ndarray, criteria: Criteria, together: int, capacity: int
+    ) -> Candidates:
+        X, metric, is_unmapped = self.data, self.metric, reads_rows_unmapped(self.metric)
+        search, to_unit = row_streamer(together), is_unmapped and metric.transform is not None
+
+        def search_part(span: slice) -> tuple[Candidates, bool]:
+            part = read_only(widened(X[span]) if is_unmapped else metric.mapped(X[span]))
+            entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity)
+            blank = _blank_scratch(part, len(Q), together, criteria.k)
+            any_odd = search(part, span.start, to_unit, points, tuple(criteria), tuple(blank), tuple(found))
+            scratch.give_back(entries)
+            rows = rows[: offsets[-1]]
+            return Candidates(self._measure(X, Q, rows, offsets), rows, offsets, overflowed), any_odd
+
+        cells = _PART_CELLS if is_unmapped and not is_compact(X) else _COPIED_PART_CELLS
+        largest = max(cells // X.shape[1], _PART_ROWS_PER_NEIGHBOR * criteria.k)
+        spans = even_spans(len(X), self._threads, largest)
+        parts, any_odd = zip(*run(search_part, spans, self._threads), strict=True)
+        if any(any_odd):
+            checks.check_values(X, "X", metric, self._threads)
+        return parts[0] if len(parts) == 1 else united(parts)
+
+
+def _blank_scratch(X: np.ndarray, queries: int, together: int, k: int) -> Scratch:
+    rows, width = X.shape
+    tiles = -(-min(rows, _PANEL_ROWS, _PANEL_CELLS // width + 1) // TILE)
+    return Scratch(
+        np.zeros(width, SQUARES.precision(X.dtype)),
+        scratch.aligned((tiles, width + 1, TILE), np.float32),
+        np.zeros((queries + together, width + 1), np.float32),
+        scratch.aligned((together, tiles * TILE), np.float32),
+        np.empty((queries, top_k_size(k)), np.int32),
+        np.empty(queries),
+        np.empty(queries, np.int64),
+    )

@@ -1,0 +1,73 @@
+"""Put off building an index until a batch of queries pays for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
+
+from nearkin.kernels.direct.tiles import TILE
+from nearkin.search.backends.base import Backend, Candidates, Request
+from nearkin.search.backends.direct import Direct, can_search_directly
+from nearkin.search.backends.exhaustive import Exhaustive
+from nearkin.search.execution.copying import copy_rows
+from nearkin.search.execution.threads import read_only
+from nearkin.search.planner.job import Job
+
+FEW_CELLS = 2**17  # A table this small is often searched in less time than it takes to plan for.
+_SHORT = 3e4  # nanoseconds of an exhaustive search, which no other can beat by enough to be worth weighing
+
+
+def quickest_way(
+    job: Job, queries: int, k: int, *, is_built: bool = False
+) -> Literal["exhaustive", "direct", "index"]:
+    """How to answer so many queries. A radius search has a k of 0."""
+    model = job.model._replace(k=k or job.k, expected_queries=queries)
+    exhaustive = model.exhaustive()
+    if 2 * k > model.rows or queries * exhaustive < _SHORT:
+        return "exhaustive"
+    index = model.untried_index() + (0 if is_built else model.untried_build())
+    if can_search_directly(job.X, job.metric) and model.direct() < min(index, exhaustive):
+        return "direct"
+    return "exhaustive" if exhaustive < index else "index"
+
+
+class Deferred(Backend):
+    """Searches each batch in the quickest way, and keeps any index that it builds.
+
+    If it `serves` single queries, as a small table may for long, those get the index too.
+    """
+
+    largest_block = 1
+
+    def __init__(self, job: Job, build: Callable[[Job], Backend], *, serves: bool) -> None:
+        self.data = read_only(job.X if job.owned else copy_rows(job.X, job.threads))
+        self._job = Job(self.data, job.metric, job.k, job.threads, owned=True)
+        self.metric, self.row_count, self._build, self._serves = job.metric, len(job.X), build, serves
+        self.cost = job.model.untried_index() if serves else job.model.exhaustive()
+
+    @cached_property
+    def _index(self) -> Backend:
+        return self._build(self._job)
+
+    @cached_property
+    def _exhaustive(self) -> Backend:
+        return Exhaustive(self.data, self.metric, owned=True)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.settled().name
+
+    def settled(self) -> Backend:
+        return self._index if self._serves else self._exhaustive
+
+    def for_batch(self, queries: int, k: int) -> Backend:
+        if self._serves and (queries < TILE or not k):
+            return self._index.for_batch(queries, k)
+        if queries < TILE and self.data.size <= FEW_CELLS and queries * self.cost < _SHORT:
+            return self._exhaustive  # Weighing the ways would take longer.
+        way = quickest_way(self._job, queries, k, is_built="_index" in vars(self))
+        if way == "direct":
+            return Direct(self.data, self.metric)
+        return self._index.for_batch(queries, k) if way == "index" else self._exhaustive
+
+    def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
+        return self.settled().candidates(Q, request, capacity)

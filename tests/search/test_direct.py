@@ -1,0 +1,97 @@
+"""Searches without an index: `knn`, and batches for which none pays."""
+
+import numpy as np
+import oracle
+import pytest
+from engine import KINDS, assert_agree, assert_same, build, draw
+from scipy import sparse
+
+from nearkin import Index, knn
+from nearkin.search.backends import direct
+from nearkin.search.backends.direct import Direct
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "inner_product"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_hard_tables(dtype, metric):
+    """A k of 1 or 10 is kept in slots. A k of 40, a radius, and a query that overflows are streamed."""
+    for number, kind in enumerate(KINDS):
+        X, Q = draw(kind, *[(1100, 3), (333, 21), (70, 520)][number % 3], dtype)
+        assert_agree(build(X, "direct", metric), build(X, "exhaustive", metric), Q, ks=[1, 10, 40])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("scale", [1e-170, 1e-22, 1e-15, 1e17, 1e19, 1e170])
+def test_values_at_the_edges_of_float32(scale, metric):
+    X, Q = draw("normal", 300, 9)
+    for rows in (X * scale, X * np.resize([1, 1, scale], (300, 1))):
+        queries = np.vstack([Q[:32], Q[:32] * scale])
+        assert_agree(build(rows, "direct", metric), build(rows, "exhaustive", metric), queries)
+
+
+@pytest.mark.parametrize("width", [2, 64, 3000])
+def test_rows_that_differ_by_less_than_float32_resolves(width):
+    """All lie almost equally far from queries that are far from the centre, so the error bound decides."""
+    rng = np.random.default_rng(width)
+    for gap in np.logspace(-8, -2, 7):
+        spot = rng.uniform(1, 2, width)
+        X = spot + rng.normal(size=(90, width)) * gap
+        X[[0, 45, -1]] = 0
+        Q = spot + rng.normal(size=(32, width)) * np.logspace(-8, 0, 32)[:, None]
+        assert_agree(build(X, "direct"), build(X, "exhaustive"), Q, ks=[1, 5])
+
+
+@pytest.mark.parametrize("kind", ["normal", "copies"])
+def test_parts_of_the_rows_with_groups_masks_and_self_searches(kind, monkeypatch):
+    monkeypatch.setattr(direct, "_PART_CELLS", 5000)
+    X, Q = draw(kind, 3000, 12)
+    rng, index, reference = np.random.default_rng(0), build(X, "direct"), build(X, "exhaustive")
+    groups = {"groups": rng.integers(3, size=3000), "skip": np.arange(40) % 4 - 1}
+    for request in (groups, {"where": rng.random(3000) < 0.02}, {"radius": 3.0}):
+        assert_same(index.nearest(Q, 7, **request), reference.nearest(Q, 7, **request))
+    assert_same(index.nearest(None, 3), reference.nearest(None, 3))
+    assert_same(index.within(Q, 4.0), reference.within(Q, 4.0))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize(("rows", "queries"), [(30, 3), (300, 2000), (50_000, 1), (50_000, 20), (5000, 900)])
+def test_knn_agrees_with_the_oracle(rows, queries, metric):
+    rng = np.random.default_rng(rows)
+    X, Q = rng.normal(size=(rows, 12)), rng.normal(size=(queries, 12))
+    X.flags.writeable = Q.flags.writeable = False
+    oracle.assert_nearest(*knn(X, Q, 4, metric=metric), oracle.distance_table(X, Q, metric))
+
+
+def test_knn_takes_what_an_index_takes():
+    X = np.random.default_rng(0).integers(100, size=(20_000, 12))
+    for rows in (X, X.astype(np.int8), X.astype(np.float16), np.asfortranarray(X), sparse.csr_array(X)):
+        np.testing.assert_equal(knn(rows, X[:3].tolist(), 2), Index(X).query(X[:3], 2))
+    np.testing.assert_equal(knn(X[:500], k=2), Index(X[:500]).query(k=2))
+    assert knn(X, X[:0])[1].shape == (0, 10)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("queries", [0, 1, 20, 2000])
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e305, r"1e\+305")])
+def test_knn_refuses_a_bad_value_wherever_it_lies(value, name, queries, metric):
+    X = np.random.default_rng(0).normal(size=(20_001, 12))
+    for row in (0, 777, 20_000):
+        bad = X.copy()
+        bad[row, 11] = value
+        with pytest.raises(ValueError, match=f"{name} at row {row}, column 11"):
+            knn(bad, X[:queries], metric=metric)
+
+
+def test_a_small_table_is_indexed_only_for_single_queries():
+    X, Q = draw("normal", 1000, 10)
+    deferred = Index(X)._backend
+    assert isinstance(deferred.for_batch(len(Q), 5), Direct) and "_index" not in vars(deferred)
+    assert deferred.for_batch(1, 5) is deferred.for_batch(2, 5) is deferred.settled()
+
+
+def test_an_index_that_is_not_built_yet_keeps_its_own_rows():
+    X, Q = draw("normal", 1000, 10)
+    index, reference = Index(X), build(X, "exhaustive")
+    X[:] = 0
+    for queries in (Q, Q[:1]):
+        assert_agree(index, reference, queries)
