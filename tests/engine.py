@@ -7,14 +7,19 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from nearkin import Index
+from nearkin.kernels.compiler.instructions import available, chosen
 from nearkin.search.backends.direct import Direct
 
 DENSE_BACKENDS = ["exhaustive", "tree", "scan"]
 BACKENDS = [*DENSE_BACKENDS, "sparse"]
+# A CPU with a wide tile of its own leaves the portable one, which is slow to compile, to the long tests.
+_WIDE = pytest.param("portable512", marks=[pytest.mark.long] * (chosen().lanes == 16))
+INSTRUCTION_SETS = [*(name for name in available() if name != "portable512"), _WIDE]
 LARGE = 1700  # rows; from 1,500 on, the scan tries each coding in turn, and orders rows into regions
 
 

@@ -53,6 +53,8 @@ def test_no_kernel_leaves_its_arrays():
         import numpy as np, pytest
         from engine import BACKENDS, build
         from kernels.test_boundaries import search_at_every_size, take_rows_of_every_width
+        from search.test_cells import with_cells
+        from nearkin.kernels.compiler.instructions import chosen
         from nearkin.kernels.compiler.jit import kernel
         from nearkin.kernels.compiler.simd import routine
 
@@ -61,7 +63,7 @@ def test_no_kernel_leaves_its_arrays():
             kernel(lambda array: copy_eight(array))(np.zeros(7))
 
         take_rows_of_every_width()
-        for backend in BACKENDS:
+        for backend in [*BACKENDS, "direct"]:
             search_at_every_size(backend, "euclidean")
         search_at_every_size("scan", "manhattan")
         for rows in (15, 16, 17, 160, 511, 512, 513, 1024):
@@ -78,8 +80,10 @@ def test_no_kernel_leaves_its_arrays():
             index.query(bits, rows, where=where), index.count(bits, 1)
             places = np.random.default_rng(rows).random((rows, 2))
             build(places, "tree", "haversine").query(places, 1)
-        os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"
-        search_at_every_size("scan", "euclidean")
+        with_cells(wide[:700])[0].query(None, 3)
+        if chosen().lanes < 16:
+            os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"
+            search_at_every_size("scan", "euclidean")
     """
     run_python(code, NUMBA_BOUNDSCHECK=1, NUMBA_OPT=0)  # the checks need no optimiser, which is slow
 

@@ -28,7 +28,7 @@ def clouds(rows, columns, count, gap):
     return centres[rng.integers(count, size=rows)] + rng.standard_normal((rows, columns), np.float32)
 
 
-def with_reference(X, metric="euclidean", coding=SHORT_BYTES, skips=False):
+def with_cells(X, metric="euclidean", coding=SHORT_BYTES, skips=False):
     reference = build(X, "exhaustive", metric)
     sample = reference._metric.mapped(X[::10])
     frame = coding.adapt(Frame.around_mean(sample).with_axes(sample), sample, closeness=2.0)
@@ -45,7 +45,7 @@ def test_hard_tables(kind, any_block_in_cells):
         (9, "cosine", WORDS),
     ]:
         X, Q = draw(kind, 600, columns)
-        index, reference = with_reference(X, metric, coding, skips=columns == 9)
+        index, reference = with_cells(X, metric, coding, skips=columns == 9)
         assert_same(index.nearest(Q, 10), reference.nearest(Q, 10))
         assert_same(index.nearest(None, 3), reference.nearest(None, 3))
 
@@ -53,7 +53,7 @@ def test_hard_tables(kind, any_block_in_cells):
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 def test_groups_radii_and_any_k(metric, any_block_in_cells):
     X = clouds(LARGE, 12, 5, 2).astype(np.float64)
-    index, reference = with_reference(X, metric)
+    index, reference = with_cells(X, metric)
     groups, radii = np.arange(LARGE) // 700, np.linspace(0, 5, LARGE)
     for k, request in [(1, {}), (300, {}), (10, {"groups": groups}), (10, {"radius": radii})]:
         assert_same(index.nearest(None, k, **request), reference.nearest(None, k, **request))
@@ -61,7 +61,7 @@ def test_groups_radii_and_any_k(metric, any_block_in_cells):
 
 def test_overlapping_clouds_are_mostly_skipped():
     X = clouds(12_000, 50, 4, 1.3)
-    scan = with_reference(X)[0]._backend
+    scan = with_cells(X)[0]._backend
     Q = X[max(scan.own_blocks(X, 5, 1), key=len)].astype(np.float64)
     tested, *_ = scan.effort(Q, Request(5, ANY_DISTANCE, NO_GROUPS, SKIP_NONE), 200)
     assert 0.1 < tested / len(X) < 0.4

@@ -5,9 +5,8 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from engine import KINDS, LARGE, assert_agree, assert_same, build, draw
+from engine import INSTRUCTION_SETS, KINDS, LARGE, assert_agree, assert_same, build, draw
 
-from nearkin.kernels.compiler.instructions import available
 from nearkin.search.backends.exhaustive import Exhaustive
 
 FILTERS = ["tree", "scan"]
@@ -73,7 +72,7 @@ def test_places(centre, spread, dtype):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-@pytest.mark.parametrize("instructions", available())
+@pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
 def test_every_instruction_set(instructions, metric, monkeypatch):
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
     for kind in KINDS:
@@ -82,8 +81,8 @@ def test_every_instruction_set(instructions, metric, monkeypatch):
             assert_agree(build(X, "scan", metric), build(X, "exhaustive", metric), Q, ks=[5])
 
 
-@pytest.mark.parametrize("built_with", available())
-@pytest.mark.parametrize("instructions", available())
+@pytest.mark.parametrize("built_with", INSTRUCTION_SETS)
+@pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
 def test_an_index_moves_between_instruction_sets(instructions, built_with, monkeypatch):
     X, Q = draw("grid", LARGE, 130)
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", built_with)
@@ -93,7 +92,7 @@ def test_an_index_moves_between_instruction_sets(instructions, built_with, monke
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-@pytest.mark.parametrize("instructions", available())
+@pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
 @pytest.mark.parametrize("shape", [(LARGE, 520), (40, 70_001)], ids=["bytes", "words"])
 def test_integer_sums_do_not_overflow(shape, instructions, metric, monkeypatch):
     """Every cell takes an extreme code, and rows nearly equal or nearly opposite make the largest sums."""

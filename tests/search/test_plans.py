@@ -1,6 +1,6 @@
 """The planner chooses what it chose when `plans.json` was recorded, and weighs the queries to come.
 
-After a deliberate change of costs or thresholds, record again: `python tests/search/test_plans.py`.
+After a deliberate change of costs, record again: `PYTHONPATH=tests python tests/search/test_plans.py`.
 """
 
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from engine import INSTRUCTION_SETS
 
 from nearkin import Index
 from nearkin.kernels.compiler.instructions import available
@@ -71,7 +72,7 @@ def plans(name):
 
 
 @pytest.mark.parametrize("name", TABLES)
-@pytest.mark.parametrize("instructions", available())
+@pytest.mark.parametrize("instructions", INSTRUCTION_SETS)
 def test_plans_are_as_recorded(instructions, name, monkeypatch):
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", instructions)
     assert plans(name) == json.loads(RECORD.read_text())[recorded_name(instructions)][name]

@@ -24,10 +24,12 @@ def quickest_way(
     exhaustive = model.exhaustive()
     if 2 * k > model.rows or queries * exhaustive < _SHORT:
         return "exhaustive"
-    index = model.untried_index() + (0 if is_built else model.untried_build())
-    if can_search_directly(job.X, job.metric) and model.direct() < min(index, exhaustive):
+    build = 0 if is_built else model.untried_build()
+    if can_search_directly(job.X, job.metric) and model.direct() < min(
+        model.untried_index() + build, exhaustive
+    ):
         return "direct"
-    return "exhaustive" if exhaustive < index else "index"
+    return "exhaustive" if exhaustive < build else "index"
 
 
 class Deferred(Backend):
