@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from nearkin.kernels.compiler import instructions
 from nearkin.kernels.direct.queries_in_lanes import MOST_NEIGHBORS, MOST_ROWS, SPARE_SLOTS
+from nearkin.kernels.direct.tiles import TILE
+
+PANEL_ROWS = 2**10  # that a direct search lays out at once, at most
 
 
 class Costs(NamedTuple):
@@ -49,9 +52,10 @@ class Costs(NamedTuple):
 
     def streamed(self, rows: int, width: int, k: int) -> float:
         """One query of a direct search with rows in lanes, once those are laid out."""
-        return (
-            self.scan_query + self.scan_neighbor * k + rows * (self.direct_row + width * self.direct_column)
-        )
+        # With no lane for each neighbour, a query has no limit until it has listed a whole panel.
+        listed = min(rows, PANEL_ROWS) if k >= TILE else 0
+        start = self.scan_query + self.scan_neighbor * k + self.scan_candidate * listed
+        return start + rows * (self.direct_row + width * self.direct_column)
 
     def in_slots(self, rows: int, width: int, k: int) -> float:
         """One query of a direct search with queries in lanes, or infinity where it cannot be one."""

@@ -12,7 +12,7 @@ from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.kernels.shortlist import Criteria, top_k_size
 from nearkin.search import checks
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, united
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import PANEL_ROWS, current_costs
 from nearkin.search.execution import scratch
 from nearkin.search.execution.batches import initial_capacity
 from nearkin.search.execution.copying import is_compact, widened
@@ -20,7 +20,7 @@ from nearkin.search.execution.threads import even_spans, read_only, run
 from nearkin.search.metrics import Metric
 from nearkin.search.transforms import Directions
 
-_PANEL_CELLS, _PANEL_ROWS = 2**14, 2**10
+_PANEL_CELLS = 2**14
 _PART_CELLS, _COPIED_PART_CELLS = 2**23, 2**19  # A part that is mapped or widened should stay in the cache.
 _PART_ROWS_PER_NEIGHBOR = 64  # since each part lists k rows of its own
 _WORTH_A_THREAD = 2**19  # cells
@@ -121,7 +121,7 @@ class Direct(Backend):
 
 def _blank_scratch(X: np.ndarray, queries: int, together: int, k: int) -> Scratch:
     rows, width = X.shape
-    tiles = -(-min(rows, _PANEL_ROWS, _PANEL_CELLS // width + 1) // TILE)
+    tiles = -(-min(rows, PANEL_ROWS, _PANEL_CELLS // width + 1) // TILE)
     return Scratch(
         np.zeros(width, SQUARES.precision(X.dtype)),
         scratch.aligned((tiles, width + 1, TILE), np.float32),
