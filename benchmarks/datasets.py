@@ -4,11 +4,13 @@ Fetching needs `apt-get` and `dpkg` (Debian or Ubuntu); it unpacks packages and 
 """
 
 import gzip
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,6 +93,44 @@ def places() -> Split:
     X = np.radians([(city["latitude"], city["longitude"]) for city in cities])
     y = np.array([city["countrycode"] for city in cities])
     return _split(X[order], y[order], len(cities) - 50_000)
+
+
+@_cached
+def sentences() -> Split:
+    """The 48,000 example sentences and phrases of WordNet 3.0 (Princeton), labelled by part of speech.
+
+    A row is the embedding by all-MiniLM-L6-v2, and 5,000 drawn at random are the test rows.
+    """
+    with _unpacked("wordnet-base") as root:
+        parts = {
+            example: part
+            for part in ("noun", "verb", "adj", "adv")
+            for example in re.findall(r'"([^"\n]+)"', (root / f"usr/share/wordnet/data.{part}").read_text())
+        }
+    X, y = _embedded(list(parts)), np.array(list(parts.values()))
+    order = np.random.default_rng(0).permutation(len(X))
+    return _split(X[order], y[order], len(X) - 5_000)
+
+
+def _embedded(texts: list[str]) -> np.ndarray:
+    """The mean of each text's token vectors, at unit length. This takes a core a few minutes."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    fetch = partial(hf_hub_download, "Xenova/all-MiniLM-L6-v2")  # sentence-transformers' model as ONNX
+    tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
+    tokens = [tokenizer.encode(text, padding=None).ids for text in texts]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    model = onnxruntime.InferenceSession(fetch("onnx/model.onnx"), options)
+    X, lengths = np.empty((len(texts), 384), np.float32), list(map(len, tokens))
+    for length in set(lengths):  # Texts of one length need no padding.
+        for batch in map(list, batched(np.flatnonzero(np.equal(lengths, length)), 64, strict=False)):
+            ids = np.array([tokens[text] for text in batch], np.int64)
+            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+            X[batch] = model.run(None, inputs)[0].mean(axis=1)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
 def _mlbench(name: str, target: str, training_rows: int) -> Split:

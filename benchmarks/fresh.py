@@ -1,7 +1,7 @@
 """Workloads drawn at random, to measure speed on data that nothing was tuned to.
 
 `draw(seed, number)` is the same on every machine; the race calls it `fresh-SEED-NUMBER`. Kinds of data and of
-search take turns, so that any 40 consecutive numbers hold every pairing.
+search take turns, so that any 80 consecutive numbers hold every pairing.
 """
 
 from dataclasses import replace
@@ -63,27 +63,61 @@ KINDS = {
     "low intrinsic dimension": _low_dimension,
     "uniform": _uniform,
 }
-SEARCHES = ("plain", "self", "radius", "plain", "sorted")
+SEARCHES = ("plain", "self", "radius", "few queries", "k=1", "plain", "sorted", "filter", "few rows", "bits")
+
+
+def pairing(number: int) -> tuple[str, str]:
+    """The kinds of data and of search."""
+    turn, place = divmod(number, len(SEARCHES))
+    return list(KINDS)[turn % len(KINDS)], SEARCHES[place]
 
 
 def draw(seed: int, number: int) -> Workload:
-    """1,000 to 5 million rows, 2 to 2,000 columns and k from 1 to 200, sized for about 2 s at most."""
+    """Up to 5 million rows and 2,048 columns, k up to 200, and a few seconds of work at most."""
     rng = np.random.default_rng([seed, number])
-    kind, search = list(KINDS)[number % len(KINDS)], SEARCHES[number % len(SEARCHES)]
-    columns = _log_uniform(rng, 2, rng.choice([30, 2000, 2000]))
-    rows = _log_uniform(rng, 1000, min(5_000_000, MOST_CELLS // columns))
-    k = _log_uniform(rng, 1, 200)
+    kind, search = pairing(number)
+    rows, columns, queries, k = _sizes(rng, kind, search)
+    points = KINDS[kind](rng, rows + queries, columns)
+    if search == "bits":
+        bits = np.packbits(points > points[:1000].mean(axis=0), axis=1)
+        return Workload(bits[:rows], bits[rows:], "hamming", k, note=kind, one_off=True)
+    points = points.astype(rng.choice(["float32", "float64"]), copy=False)
+    workload = Workload(points[:rows], points[rows:], k=k, note=kind, one_off=search == "few queries")
+    match search:
+        case "self":
+            return replace(workload, Q=None)
+        case "sorted":
+            order = np.lexsort(workload.Q.T[::-1])
+            return replace(workload, Q=workload.Q[order], note=f"{kind}, sorted queries")
+        case "radius":
+            return _with_radius(workload)
+        case "filter":
+            kept = _log_uniform(rng, max(k, rows // 200), rows // 2)
+            return replace(workload, where=rng.permutation(rows) < kept)
+    return workload
+
+
+def _sizes(rng: Generator, kind: str, search: str) -> tuple[int, int, int, int]:
+    """The numbers of rows, columns, queries and neighbours."""
+    widest = rng.choice([30, 2000, 2000])
+    columns = 64 * _log_uniform(rng, 1, 32) if search == "bits" else _log_uniform(rng, 2, widest)
+    most_rows = min(5_000_000, MOST_CELLS // columns)
+    least_rows = 10_000 if search in ("few queries", "filter", "bits") else 1000
+    rows = _log_uniform(rng, 20, 1000) if search == "few rows" else _log_uniform(rng, least_rows, most_rows)
+    k = 1 if search in ("k=1", "few rows") else _log_uniform(rng, 1, 200)
     while search == "self" and rows > _affordable_queries(kind, rows, columns, k):
         rows = int(rows * 0.9)
-    queries = int(min(rows, _affordable_queries(kind, rows, columns, k)) * rng.uniform(0.2, 1))
-
-    points = KINDS[kind](rng, rows + queries, columns).astype(rng.choice(["float32", "float64"]))
-    workload = Workload(points[:rows], points[rows:], k=k, note=kind)
-    if search == "self":
-        return replace(workload, Q=None)
-    if search == "sorted":
-        return replace(workload, Q=workload.Q[np.lexsort(workload.Q.T[::-1])], note=f"{kind}, sorted queries")
-    return _with_radius(workload) if search == "radius" else workload
+    affordable = _affordable_queries(kind, rows, columns, k)
+    match search:
+        case "few queries":
+            queries = _log_uniform(rng, 1, 300)
+        case "few rows":
+            queries = _log_uniform(rng, 10_000, min(most_rows, affordable))
+        case "filter":
+            queries = _log_uniform(rng, 1, min(rows, affordable))
+        case _:
+            queries = int(min(rows, affordable) * rng.uniform(0.2, 1))
+    return rows, columns, queries, k
 
 
 def _log_uniform(rng: Generator, low: int, high: int) -> int:

@@ -47,7 +47,7 @@ class Heat:
         self._folder.cleanup()
 
     def time_nearkin(self) -> Entry:
-        """`NearestNeighbors` with its defaults."""
+        """With its defaults: `NearestNeighbors`, `knn` for a one-off search, or `Index` for a filter."""
         return self._measure(Entry("nearkin", {}))
 
     def time_backends(self) -> list[Entry]:
@@ -90,11 +90,11 @@ class Heat:
             entry.recall = float(recall.mean())
 
     def _probe_peers(self, names: list[str]) -> list[Entry]:
-        few_columns = self._workload.X.shape[1] < 12
+        suits_trees = self._workload.X.shape[1] < 12 and self._workload.queries.shape[0] > 500
         able = [name for name in names if CONTENDERS[name].can_run(self._workload)]
         entries, best = [], math.inf
         # The likely winners go first, since a good estimate makes the later probes short.
-        for name in sorted(able, key=lambda name: CONTENDERS[name].is_tree != few_columns):
+        for name in sorted(able, key=lambda name: CONTENDERS[name].is_tree != suits_trees):
             for setting in CONTENDERS[name].settings:
                 entries.append(self._probe(Entry(name, setting), best))
                 best = min(best, entries[-1].estimate)

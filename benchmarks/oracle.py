@@ -44,11 +44,14 @@ class Truth:
 
 def truths(workload: Workload, sample: np.ndarray) -> Iterator[Truth]:
     """The truth for each sampled query."""
-    X = workload.X.astype(np.float64, copy=False)
+    dtype = np.uint8 if workload.metric == "hamming" else np.float64
+    X = workload.X.astype(dtype, copy=False)
     for query in sample:
-        to_all = _distances(workload.queries[query : query + 1].astype(np.float64), X, workload.metric)
+        to_all = _distances(workload.queries[query : query + 1].astype(dtype), X, workload.metric)
         if workload.Q is None:
             to_all[query] = np.inf
+        if workload.where is not None:
+            to_all[~workload.where] = np.inf
         if workload.radius is None:
             yield Truth(to_all, np.sort(np.partition(to_all, workload.k - 1)[: workload.k]))
         else:  # `radius_neighbors` does not sort by default
@@ -58,6 +61,8 @@ def truths(workload: Workload, sample: np.ndarray) -> Iterator[Truth]:
 def _distances(query: np.ndarray, X: np.ndarray, metric: str) -> np.ndarray:
     if metric == "cosine" and sparse.issparse(X):
         return 1 - X @ query.toarray()[0] / (norm(X, axis=1) * norm(query))
+    if metric == "hamming":
+        return np.bitwise_count(X ^ query).sum(axis=1) / (8 * X.shape[1])
     if metric == "haversine":
         north, east = (np.sin((X - query) / 2) ** 2).T
         return 2 * np.arcsin(np.sqrt(north + np.cos(X[:, 0]) * np.cos(query[0, 0]) * east))

@@ -3,11 +3,14 @@
 Peers get every advantage. Off the clock, their rows are cast to the type that they search fastest (even where
 float32 loses neighbours), and cosine and haversine are reduced to Euclidean. They try several settings, and
 need not sort a radius search or remove a row from its own neighbours.
+
+A filter arrives with its queries, so an index that can obey a mask is built off the clock. Every other peer
+copies the allowed rows and indexes them, on the clock.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,28 +41,54 @@ class Contender:
     settings: tuple[dict[str, Any], ...] = ({},)
     dtype: type = np.float32
     lacks: tuple[str, ...] = ()
+    only: str | None = None  # the one kind of search that it is for
+    obeys_masks: bool = False
+    by_column: bool = False  # whether it takes sparse rows as CSC
     is_tree: bool = False
     most_columns: float = math.inf
 
     def can_run(self, workload: Workload) -> bool:
+        if workload.metric == "hamming":
+            return self.only == "hamming"
         needs = {
             workload.metric,
             "sparse" if sparse.issparse(workload.X) else "dense",
             "nearest" if workload.radius is None else "radius",
+            "self-search" if workload.Q is None else "queries",
+            "all rows" if workload.where is None else "filter",
         }
-        return needs.isdisjoint(self.lacks) and workload.X.shape[1] <= self.most_columns
+        is_suited = needs.isdisjoint(self.lacks) and self.only in {None, *needs}
+        return is_suited and workload.X.shape[1] <= self.most_columns
 
     def prepare(self, workload: Workload) -> Workload:
         """The workload as this contender is handed it."""
         if self.package == "nearkin":
             return workload
+        X = _reduced(workload.X, workload.metric).astype(self.dtype, copy=False)
         return Workload(
-            _reduced(workload.X, workload.metric).astype(self.dtype, copy=False),
+            X.tocsc() if self.by_column else X,
             _reduced(workload.queries, workload.metric).astype(self.dtype, copy=False),
             "manhattan" if workload.metric == "manhattan" else "euclidean",
             workload.k + (workload.Q is None),
             workload.radius,
+            where=workload.where,
         )
+
+    def on_the_clock(self, job: Workload, setting: dict[str, Any]) -> Callable[[Workload], Search]:
+        """The part of fitting that is timed."""
+        fit = partial(self.fit, **setting)
+        if job.where is None:
+            return fit
+        if not self.obeys_masks:
+            return partial(_on_allowed_rows, fit)
+        search = fit(job)
+        return lambda _: search
+
+
+def _on_allowed_rows(fit: Callable[[Workload], Search], job: Workload) -> Search:
+    allowed = np.flatnonzero(job.where)
+    search = fit(replace(job, X=job.X.take(allowed, axis=0), where=None))
+    return lambda Q: Found(allowed[search(Q).rows])
 
 
 def _reduced(X: Any, metric: str) -> Any:
@@ -91,8 +120,11 @@ def _estimator(kind: type, job: Workload, **options: Any) -> Callable[[Any], tup
 def _nearkin(job: Workload) -> Search:
     from nearkin import NearestNeighbors, knn
 
+    if job.where is not None:
+        return _nearkin_index(job, "auto")
     if job.one_off:
-        return lambda Q: Found(*reversed(knn(job.X, Q, job.k, metric=job.metric)))
+        packed = job.metric == "hamming"
+        return lambda Q: Found(*reversed(knn(job.X, Q, job.k, metric=job.metric, packed=packed)))
     search = _estimator(NearestNeighbors, job)
     return lambda Q: Found(*reversed(search(Q)))
 
@@ -100,10 +132,13 @@ def _nearkin(job: Workload) -> Search:
 def _nearkin_index(job: Workload, backend: str) -> Search:
     from nearkin import Index
 
-    index = Index(job.X, job.metric, backend=backend, usual_k=job.k)
+    index = Index(job.X, job.metric, packed=job.metric == "hamming", backend=backend, usual_k=job.k)
 
     def search(Q: Any) -> Found:
-        distances, rows = index.query(Q, job.k) if job.radius is None else index.query_radius(Q, job.radius)
+        if job.radius is None:
+            distances, rows = index.query(Q, job.k, where=job.where)
+        else:
+            distances, rows = index.query_radius(Q, job.radius)
         return Found(rows, distances, index.backend)
 
     return search
@@ -123,10 +158,10 @@ def _intelex(job: Workload) -> Search:
     return lambda Q: Found(search(Q)[1])
 
 
-def _faiss(job: Workload, query_block: int) -> Search:
+def _faiss(job: Workload, query_block: int = 4096, blas: bool = True) -> Search:
     import faiss
 
-    faiss.cvar.distance_compute_blas_threshold = 0
+    faiss.cvar.distance_compute_blas_threshold = 0 if blas else 2**31 - 1
     faiss.cvar.distance_compute_blas_query_bs = query_block
     metric = faiss.METRIC_L1 if job.metric == "manhattan" else faiss.METRIC_L2
     if job.radius is None:  # unlike an index, this copies no rows
@@ -139,6 +174,28 @@ def _faiss(job: Workload, query_block: int) -> Search:
         return Found(_Ragged(offsets, rows))
 
     return search
+
+
+def _faiss_selector(job: Workload, selector: str) -> Search:
+    import faiss
+
+    index = faiss.IndexFlat(job.X.shape[1], faiss.METRIC_L1 if job.metric == "manhattan" else faiss.METRIC_L2)
+    index.add(job.X)
+
+    def search(Q: Any) -> Found:
+        if selector == "bitmap":
+            allowed = faiss.IDSelectorBitmap(np.packbits(job.where, bitorder="little"))
+        else:
+            allowed = faiss.IDSelectorArray(np.flatnonzero(job.where))
+        return Found(index.search(Q, job.k, params=faiss.SearchParameters(sel=allowed))[1])
+
+    return search
+
+
+def _faiss_hamming(job: Workload, variant: str) -> Search:
+    import faiss
+
+    return lambda Q: Found(faiss.knn_hamming(Q, job.X, job.k, variant)[1])
 
 
 def _pykdtree(job: Workload, leaf: int) -> Search:
@@ -180,6 +237,16 @@ def _sparse_dot_topn(job: Workload) -> Search:
     return search
 
 
+def _implicit(job: Workload) -> Search:
+    from implicit.nearest_neighbours import all_pairs_knn
+
+    def search(_: Any) -> Found:
+        best = all_pairs_knn(job.X.T, job.k, num_threads=CORES, show_progress=False)
+        return Found(best.col.reshape(-1, job.k))
+
+    return search
+
+
 def _power(job: Workload) -> int:
     return 1 if job.metric == "manhattan" else 2
 
@@ -189,12 +256,17 @@ def _each(name: str, *values: Any) -> tuple[dict[str, Any], ...]:
 
 
 _tree = partial(Contender, settings=_each("leaf", 32, 16, 64), lacks=("sparse",), is_tree=True)
+_sparse_cosine = partial(Contender, lacks=("dense", "radius", "euclidean", "manhattan"))
+_of_faiss = partial(Contender, "faiss-cpu", lacks=("sparse",))
 PEERS = {
-    "faiss": Contender("faiss-cpu", _faiss, _each("query_block", 4096, 512), lacks=("sparse",)),
-    "intelex": Contender("scikit-learn-intelex", _intelex, lacks=("sparse", "radius")),
-    "sparse_dot_topn": Contender(
-        "sparse-dot-topn", _sparse_dot_topn, lacks=("dense", "radius", "euclidean", "manhattan")
+    "faiss": _of_faiss(_faiss, (*_each("query_block", 4096, 512), {"blas": False})),
+    "faiss-selector": _of_faiss(
+        _faiss_selector, _each("selector", "array", "bitmap"), only="filter", obeys_masks=True
     ),
+    "faiss-hamming": _of_faiss(_faiss_hamming, _each("variant", "hc", "mc"), np.uint8, only="hamming"),
+    "intelex": Contender("scikit-learn-intelex", _intelex, lacks=("sparse", "radius")),
+    "sparse_dot_topn": _sparse_cosine("sparse-dot-topn", _sparse_dot_topn),
+    "implicit": _sparse_cosine("implicit", _implicit, dtype=np.float64, only="self-search", by_column=True),
     "sklearn-brute": Contender("scikit-learn", _sklearn, _each("algorithm", "brute"), np.float64),
     "pykdtree": _tree("pykdtree", _pykdtree, lacks=("sparse", "radius", "manhattan"), most_columns=127),
     "napf": _tree("napf", _napf),
@@ -202,6 +274,6 @@ PEERS = {
     "sklearn-tree": _tree("scikit-learn", _sklearn, settings=_each("algorithm", "kd_tree"), dtype=np.float64),
 }
 CONTENDERS = PEERS | {
-    "nearkin": Contender("nearkin", _nearkin),
-    "Index": Contender("nearkin", _nearkin_index, _each("backend", "auto", "tree", "scan")),
+    "nearkin": Contender("nearkin", _nearkin, obeys_masks=True),
+    "Index": Contender("nearkin", _nearkin_index, _each("backend", "auto", "tree", "scan"), obeys_masks=True),
 }

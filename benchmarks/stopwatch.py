@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +69,15 @@ class Processes:
 def probe(entry: Entry, path: Path, best: float) -> float:
     """Estimate fit plus search, given the best time so far. For a hopeless entry it may be a lower bound."""
     job, fit = _setup(entry, path)
-    fit(replace(job, X=job.X[:1000]))(job.queries[:64])  # imports, and starts threads
-    fitting, search = timed(fit, replace(job, X=job.X[: max(job.k, job.X.shape[0] // 8)]))
-    if 8 * fitting > 0.25:  # fitting all the rows is dear, so see whether an eighth is already too slow
-        at_least = 8 * fitting + _estimate_search(search, job, best)
-        if at_least > HOPELESS * best:
-            return at_least
+    fit(job.head(300))(job.queries[:16])  # imports, and starts threads
+    for parts in (64, 8):
+        fitting, search = timed(fit, job.head(job.X.shape[0] // parts))
+        if fitting > 0.02:  # fitting all the rows is dear, so see whether a part is already too slow
+            at_least = parts * fitting
+            if at_least < HOPELESS * best < math.inf:
+                at_least += _estimate_search(search, job, best)
+            if at_least > HOPELESS * best:
+                return at_least
     fitting, search = timed(fit, job)
     return fitting + _estimate_search(search, job, best)
 
@@ -82,11 +85,11 @@ def probe(entry: Entry, path: Path, best: float) -> float:
 def _estimate_search(search: Search, job: Workload, best: float) -> float:
     """Extrapolate from ever larger slices of the queries."""
     queries = job.queries.shape[0]
-    size, previous_size, previous = 4, 0, math.inf
+    size, previous_size, previous = min(4, queries), 0, math.inf
     while True:
         start = (queries - size) // 2  # sorted queries are least typical at the ends
         seconds = timed(search, job.queries[start : start + size])[0]
-        if size == queries:
+        if size == queries or seconds > max(HOPELESS * best, 0.05):
             return seconds
         # A call has a fixed cost too, so wait until the time grows with the slice, and follow the slope.
         if seconds > max(2 * previous, 0.01):
@@ -118,7 +121,8 @@ def measure(
 
 
 def _setup(entry: Entry, path: Path) -> tuple[Workload, Callable[[Workload], Search]]:
-    return _prepared(entry.contender, path), partial(CONTENDERS[entry.contender].fit, **entry.setting)
+    job = _prepared(entry.contender, path)
+    return job, CONTENDERS[entry.contender].on_the_clock(job, entry.setting)
 
 
 @lru_cache(maxsize=1)

@@ -12,7 +12,10 @@ from benchmarks import datasets
 
 @dataclass(frozen=True)
 class Workload:
-    """Find each query's k nearest rows of X or, given a radius, all within it. Q=None is a self-search."""
+    """Find each query's k nearest rows of X or, given a radius, all within it.
+
+    Q=None is a self-search. Under Hamming, the rows are bits packed into bytes.
+    """
 
     X: Any
     Q: Any
@@ -21,19 +24,29 @@ class Workload:
     radius: float | None = None
     note: str = ""
     one_off: bool = False  # whether nearkin is called through `knn`, as faiss is
+    where: np.ndarray | None = None  # a mask of the rows that may be found
 
     @property
     def queries(self) -> Any:
         return self.X if self.Q is None else self.Q
 
+    def head(self, rows: int) -> Workload:
+        """The same search among the first rows, or as many more as hold k that may be found."""
+        if self.where is None:
+            return replace(self, X=self.X[: max(rows, self.k)])
+        rows = max(rows, np.flatnonzero(self.where)[self.k - 1] + 1)
+        return replace(self, X=self.X[:rows], where=self.where[:rows])
+
     def __str__(self) -> str:
         rows, columns = self.X.shape
+        width = f"{8 * columns:,} bits" if self.metric == "hamming" else f"{columns:,} {self.X.dtype}"
         parts = [
-            f"{rows:,} × {columns:,} {self.X.dtype}",
+            f"{rows:,} × {width}",
             self.note,
             "self-search" if self.Q is None else f"{self.Q.shape[0]:,} queries",
             f"k={self.k}" if self.radius is None else f"radius {self.radius:.3g}",
             "" if self.metric == "euclidean" else self.metric,
+            "" if self.where is None else f"a filter that keeps {self.where.mean():.1%}",
         ]
         return ", ".join(filter(None, parts))
 
@@ -82,6 +95,15 @@ def _documents(rows: int, vocabulary: int, queries: int, length: int = 60, skew:
     return Workload(weighted[:rows], weighted[rows:], "cosine", note="sparse")
 
 
+def _items(items: int, users: int, plays: int) -> Workload:
+    """How often each user played each item. A few items are very popular, and a few users very active."""
+    rng = np.random.default_rng(0)
+    popularity, activity = rng.permutation(np.arange(1, items + 1) ** -0.9), rng.lognormal(size=users)
+    cells = tuple(rng.choice(len(odds), plays, p=odds / odds.sum()) for odds in (popularity, activity))
+    counts = sparse.csr_matrix((np.ones(plays), cells), shape=(items, users))
+    return Workload(counts, None, "cosine", k=50, note="sparse")
+
+
 def _surface(side: int) -> Workload:
     """Two scans of a wavy sheet, line by line, as when point clouds are aligned."""
     rng = np.random.default_rng(0)
@@ -117,6 +139,8 @@ EXTREMES: dict[str, Callable[[], Workload]] = {
     "k1000": lambda: replace(_drawn("normal", 100_000, 3, 5_000, np.float64), k=1000),
     "long-texts": lambda: replace(_documents(20_000, 5_000, 2_000, length=200), k=100),
     "rare-words": lambda: replace(_documents(200_000, 100_000, 1, length=8, skew=0), Q=None, k=5),
+    "items": lambda: _items(8_000, 30_000, 1_000_000),
+    "sentences": lambda: Workload(*_rows(datasets.sentences()), "cosine", note="sentence embeddings"),
     "centres64": lambda: replace(_drawn("normal", 200, 64, 100_000, np.float64), k=1),
     "centres2": lambda: replace(_drawn("normal", 500, 2, 1_000_000, np.float64), k=1),
     "centres16": lambda: replace(_drawn("normal", 300, 16, 300_000, np.float32), k=1),

@@ -1,12 +1,16 @@
 """The race's check of answers must pass right ones and catch wrong ones."""
 
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
+from benchmarks import fresh
 from benchmarks.oracle import truths
-from benchmarks.peers import PEERS
+from benchmarks.peers import CONTENDERS, PEERS
 from benchmarks.scoreboard import score
 from benchmarks.stopwatch import Entry
 from benchmarks.workloads import Workload
@@ -59,6 +63,33 @@ def test_peers_are_handed_the_same_problem(metric, store):
         truth.to_all, pairwise_distances(points[:1], points[1:], metric)[0], atol=1e-12
     )
     assert truth.recall(pairwise_distances(handed.Q, handed.X)[0].argsort()[: handed.k]) == 1
+
+
+def test_a_row_that_the_filter_bars_is_a_wrong_answer():
+    truth = first_truth(Workload(LINE, np.zeros((1, 1)), k=2, where=np.array([1, 0, 1, 0, 1], bool)))
+    assert truth.is_met_by(np.array([2, 0]), np.array([1.0, 5.0]))
+    assert truth.recall(np.array([3, 2])) == 0.5
+
+
+@pytest.mark.parametrize("name", ["sklearn-brute", "cKDTree", "nearkin"])
+def test_contenders_obey_a_filter(name):
+    rng = np.random.default_rng(0)
+    workload = Workload(rng.random((150, 3)), rng.random((1, 3)), where=rng.random(150) < 0.2)
+    job = CONTENDERS[name].prepare(workload)
+    found = CONTENDERS[name].on_the_clock(job, CONTENDERS[name].settings[0])(job)(job.Q)
+    assert first_truth(workload).recall(found.rows[0]) == 1
+
+
+def test_packed_rows_are_measured_bit_by_bit():
+    bits = np.random.default_rng(0).random((50, 24)) < 0.4
+    workload = Workload(np.packbits(bits[1:], axis=1), np.packbits(bits[:1], axis=1), "hamming")
+    np.testing.assert_allclose(first_truth(workload).to_all, (bits[1:] != bits[0]).mean(axis=1))
+    assert [name for name, peer in PEERS.items() if peer.can_run(workload)] == ["faiss-hamming"]
+
+
+def test_eighty_fresh_workloads_hold_every_pairing():
+    pairings = Counter(map(fresh.pairing, range(37, 117)))
+    assert pairings == Counter(product(fresh.KINDS, fresh.SEARCHES))
 
 
 @pytest.mark.parametrize(("exact", "ratio"), [(True, 3), (False, None)])
