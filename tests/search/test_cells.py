@@ -33,7 +33,7 @@ def with_cells(X, metric="euclidean", coding=SHORT_BYTES, skips=False):
     sample = reference._metric.mapped(X[::10])
     frame = coding.adapt(Frame.around_mean(sample).with_axes(sample), sample, closeness=2.0)
     scan = Scan(X, reference._metric, coding, frame.skipping(skips), threads=1)
-    centres = Centres.among(scan.framed_rows(slice(0, None, 3)), 8)
+    centres = Centres.among(scan.framed_rows(slice(0, None, 3)), 8, least_gap=0.0)
     return reference._around(CellScan.of(scan, centres, 2), X.dtype), reference
 
 
@@ -65,6 +65,11 @@ def test_overlapping_clouds_are_mostly_skipped():
     Q = X[max(scan.own_blocks(X, 5, 1), key=len)].astype(np.float64)
     tested, *_ = scan.effort(Q, Request(5, ANY_DISTANCE, NO_GROUPS, SKIP_NONE), 200)
     assert 0.1 < tested / len(X) < 0.4
+
+
+def test_a_cloud_is_not_split_among_centres():
+    X = clouds(2000, 48, 5, 2)
+    assert [len(Centres.among(X, 16, least_gap).points) for least_gap in (0, 10)] == [16, 5]
 
 
 @pytest.mark.parametrize(("gap", "has_cells"), [(0, False), (1.5, True)])

@@ -14,7 +14,7 @@ from nearkin.search.backends.direct import Direct
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "inner_product"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_hard_tables(dtype, metric):
-    """A k of 1 or 10 is kept in slots. A k of 40, a radius, and a query that overflows are streamed."""
+    """A k search goes through buckets. A radius, and a query that overflows, are streamed."""
     for number, kind in enumerate(KINDS):
         X, Q = draw(kind, *[(1100, 3), (333, 21), (70, 520)][number % 3], dtype)
         assert_agree(build(X, "direct", metric), build(X, "exhaustive", metric), Q, ks=[1, 10, 40])
@@ -53,6 +53,16 @@ def test_parts_of_the_rows_with_groups_masks_and_self_searches(kind, monkeypatch
     assert_same(index.within(Q, 4.0), reference.within(Q, 4.0))
 
 
+@pytest.mark.parametrize("rows", [2, 5, 33, 515, 4096])
+def test_buckets_with_ties_and_rows_that_skip_themselves(rows, monkeypatch):
+    monkeypatch.setattr(Direct, "_suits_buckets", lambda _, queries, request, capacity: capacity < 1000)
+    X = np.random.default_rng(rows).integers(6, size=(rows, 4)).astype(float)
+    index, reference = build(X, "direct"), build(X, "exhaustive")
+    for k in {1, min(rows - 1, 9), min(rows - 1, 70)}:
+        assert_same(index.nearest(None, k), reference.nearest(None, k))
+        assert_same(index.nearest(X + 0.5, k + 1, radius=2.0), reference.nearest(X + 0.5, k + 1, radius=2.0))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 @pytest.mark.parametrize(("rows", "queries"), [(30, 3), (300, 2000), (50_000, 1), (50_000, 20), (5000, 900)])
 def test_knn_agrees_with_the_oracle(rows, queries, metric):
@@ -80,6 +90,13 @@ def test_knn_refuses_a_bad_value_wherever_it_lies(value, name, queries, metric):
         bad[row, 11] = value
         with pytest.raises(ValueError, match=f"{name} at row {row}, column 11"):
             knn(bad, X[:queries], metric=metric)
+
+
+def test_knn_refuses_a_bad_value_among_few_long_rows():
+    X = np.random.default_rng(0).normal(size=(700, 200))
+    Q, X[5, 7] = X[:100].copy(), np.nan
+    with pytest.raises(ValueError, match="NaN at row 5, column 7"):
+        knn(X, Q, 1)
 
 
 def test_a_small_table_is_indexed_only_for_single_queries():

@@ -105,3 +105,12 @@ def test_one_huge_cell(cell, columns, backend, check_self_search):
     check_self_search(X, "seuclidean", backend, V=weights)
     check_self_search(X, "minkowski", backend, p=1, w=weights)
     check_self_search(X, "mahalanobis", backend, V=np.diag(weights) + 0.5)
+
+
+def test_only_queries_that_come_in_no_order_are_sorted():
+    rng = np.random.default_rng(0)
+    X, track = rng.random((20_000, 2)), np.linspace([0, 1], [1, 0], 20_000)
+    index, turns = Index(X), rng.permutation(len(track))
+    orders = [index._backend.visiting_order(Q, slice(0, len(Q)), 1) for Q in (track, track[turns])]
+    assert [(np.diff(order) == 1).all() for order in orders] == [True, False]
+    np.testing.assert_array_equal(index.query(track, 3)[1][turns], index.query(track[turns], 3)[1])

@@ -51,12 +51,14 @@ def select(
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count, highest = count + 1, rows[pair] if rows[pair] > highest else highest
         wanted = k if 0 < k < count else count
-        if by_row and count > _RUN and highest >> 6 < min(8 * count, scratch.shape[2]):
+        if count == 1:
+            distances[kept], rows[kept] = _from_key(scratch[0, of_distance, 0]), scratch[0, of_row, 0]
+        elif by_row and count > _RUN and highest >> 6 < min(8 * count, scratch.shape[2]):
             _place_by_row(scratch, count, 1 + (highest >> 6), distances[kept:], rows[kept:])
         else:
             side = (
                 0
-                if (by_row or count > _RUN or count < 2) and _is_ordered(scratch[0, 0], scratch[0, 1], count)
+                if (by_row or count > _RUN or not count) and _is_ordered(scratch[0, 0], scratch[0, 1], count)
                 else 1
             )
             if side:

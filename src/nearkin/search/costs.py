@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.direct.queries_in_lanes import MOST_NEIGHBORS, MOST_ROWS, SPARE_SLOTS
+from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS, bucket_count
 from nearkin.kernels.direct.tiles import TILE
 
 PANEL_ROWS = 2**10  # that a direct search lays out at once, at most
@@ -21,7 +21,7 @@ class Costs(NamedTuple):
     exhaustive_neighbor: float  # each neighbour that an exhaustive search returns
 
     direct_row: float  # each row that a direct search streams past a query
-    direct_slot: float  # or else each row and each of the query's slots
+    direct_slot: float  # or else each bucket and each of the query's slots, and two for each row
     direct_column: float  # each column of either
     direct_layout_row: float  # each row that is laid out for all the queries, beyond fetching it
     direct_layout_cell: float  # each cell of such a row
@@ -57,13 +57,12 @@ class Costs(NamedTuple):
         start = self.scan_query + self.scan_neighbor * k + self.scan_candidate * listed
         return start + rows * (self.direct_row + width * self.direct_column)
 
-    def in_slots(self, rows: int, width: int, k: int) -> float:
+    def in_buckets(self, rows: int, width: int, k: int) -> float:
         """One query of a direct search with queries in lanes, or infinity where it cannot be one."""
-        if rows > MOST_ROWS or not 0 < k <= MOST_NEIGHBORS:
+        if rows > MOST_ROWS or not k:
             return math.inf
-        return self.tree_neighbor * k + rows * (
-            self.direct_slot * (k + SPARE_SLOTS) + width * self.direct_column
-        )
+        ordering = self.direct_slot * (2 * rows + k * bucket_count(rows, k))
+        return (self.tree_neighbor + self.scan_candidate) * k + ordering + rows * width * self.direct_column
 
 
 _SHARED = Costs(

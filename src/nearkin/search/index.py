@@ -458,7 +458,9 @@ def knn(
         return Index(X, metric, metric_params=metric_params, packed=packed, n_jobs=n_jobs).query(Q, k)
     options = {"metric": metric, "metric_params": metric_params or {}, "packed": packed, "n_jobs": n_jobs}
     record = find_metric(metric, metric_params or {}, packed)
-    queries = (checks.as_table(X, "X", record) if Q is None else checks.as_table(Q, "Q", record)).shape[0]
-    index = object.__new__(Index)
+    checks.check_names(*map(checks.column_names, (Q, X)))
+    X = checks.as_table(X, "X", record)
+    Q = None if Q is None else checks.as_table(Q, "Q", record)
+    index, queries = object.__new__(Index), (X if Q is None else Q).shape[0]
     index._build(X, options | {"backend": "auto", "usual_k": k, "expected_queries": queries}, borrowed=True)
     return index.query(Q, k)

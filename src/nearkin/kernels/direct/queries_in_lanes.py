@@ -1,88 +1,131 @@
-"""Shortlist the k nearest of few rows for a tile of queries at once, with no branch on any distance.
+"""Shortlist the k nearest of few rows for a tile of queries at once.
 
-Each lane keeps its smallest sums in a few sorted *slots*, with the row's number in place of the lowest bits.
-If the last slot is beyond the query's threshold, so is every row that is in none. Else the query overflows.
+The rows are dealt into *buckets* in turn. Each lane keeps the least sum of each bucket, and the k smallest of
+those in sorted *slots*. They belong to k different rows, so the last limits the answer. A query then looks
+only into the buckets whose least sum is within that limit.
 """
 
 import math
 from functools import cache
-
-import numpy as np
+from typing import NamedTuple
 
 from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for
-from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, fold, routine
+from nearkin.kernels.compiler.simd import F32, Memory, Value, fold, lowest_bit, routine
 from nearkin.kernels.direct.tiles import TILE, fill_points, fill_tile, find_centre, threshold, tile_sums
-from nearkin.kernels.shortlist import Criteria, Shortlist
+from nearkin.kernels.shortlist import Criteria, Shortlist, per_query
 
-# With more rows the sums keep too few bits, and with more neighbours they lie too close, for few spare slots.
-MOST_ROWS, MOST_NEIGHBORS, SPARE_SLOTS = 2**12, 16, 2
-_EMPTY = 0x7F000000  # the bits of a float32 above any sum
+MOST_ROWS = 2**12  # whose sums stay in the cache
+MARKS = 64  # buckets that one word marks
+_ROUNDED_UP = 1 + 2.0**-22  # keeps a threshold from shrinking as a float32
 
 
-@routine([np.float32] * 2)
-def _range_of(key: Value, row_bits: Value) -> list[Value]:
-    """The least and the most that the sum in a slot can be. A negative sum counts as 0."""
-    key = key.max(0)
-    return [(key - (key & row_bits)).view(F32), (key | row_bits).view(F32)]
+class Lanes(NamedTuple):
+    """Scratch for one tile of queries. The last axis of each has TILE lanes."""
+
+    tile: Array  # [column + 1]
+    sums: Array  # [row], padded to a multiple of the buckets
+    least: Array  # [bucket]
+    slots: Array  # [k], or one more where each query skips a row
+    thresholds: Array
+    marks: Array  # [bucket / MARKS], int64: a bit for each bucket within the threshold
+
+
+def bucket_count(rows: int, k: int) -> int:
+    """So many that few of the k nearest share one, and few rows are looked at in vain."""
+    return min(rows, max(rows // 8, 4 * k))
+
+
+@routine()
+def _mark_buckets(least: Memory, thresholds: Memory, marks: Memory) -> None:
+    highest = thresholds.load(0, TILE)
+    none = least.size.like(0).spread(TILE)
+
+    def mark_word(first: Value, _: list[Value]) -> list[Value]:
+        def mark(bucket: Value, bits: list[Value]) -> list[Value]:
+            is_beyond = least.load(bucket * TILE, TILE) > highest
+            return [bits[0].where(is_beyond, bits[0] | first.like(1) << bucket - first)]
+
+        marks.store(first / MARKS * TILE, *fold(first, least.shape[0].min(first + MARKS), 1, [none], mark))
+        return []
+
+    fold(0, least.shape[0], MARKS, [], mark_word)
 
 
 @cache
-def slot_filler(together: int) -> Compiled:
-    """A kernel that fills the `rows`, `offsets` and `overflowed` of a `Shortlist`. No row may be excluded.
+def bucket_searcher(together: int) -> Compiled:
+    """A kernel that fills the `rows`, `offsets` and `overflowed` of a `Shortlist`.
 
-    `points` has a multiple of `together` rows. `slots` is [k + SPARE_SLOTS, TILE].
+    The points and the buckets are multiples of `together`. A query may skip one row, but no group.
     """
 
     @routine()
-    def fill_slots(tile: Memory, points: Memory, row_bits: Value, slots: Memory) -> None:
-        def add_rows(first: Value, _: list[Value]) -> list[Value]:
-            def insert(at: Value, keys: list[Value]) -> list[Value]:
-                kept, larger = slots.load(at, TILE), []
-                for key in keys:
-                    larger.append(kept.max(key))
-                    kept = kept.min(key)
-                slots.store(at, kept)
-                return larger
+    def fill_buckets(tile: Memory, points: Memory, sums: Memory, least: Memory, slots: Memory) -> None:
+        buckets, infinite = least.shape[0], least.size.like(0).to(F32).spread(TILE).like(math.inf)
 
-            sums = tile_sums(tile, first.like(0), points, first, together)
-            keys = [total.view(I32) & row_bits * -1 - 1 | first + row for row, total in enumerate(sums)]
-            insert(slots.size - TILE, fold(0, slots.size - TILE, TILE, keys, insert))
+        def add_rows(first: Value, turn: Value, so_far: list[Value]) -> list[Value]:
+            totals = tile_sums(tile, turn.like(0), points, first + turn * buckets, together)
+            for row, total in enumerate(totals):
+                sums.store((first + turn * buckets + row) * TILE, total)
+            return [total.min(other) for total, other in zip(totals, so_far, strict=True)]
+
+        def insert(at: Value, values: list[Value]) -> list[Value]:
+            kept, larger = slots.load(at, TILE), []
+            for value in values:
+                larger.append(kept.max(value))
+                kept = kept.min(value)
+            slots.store(at, kept)
+            return larger
+
+        def add_buckets(first: Value, _: list[Value]) -> list[Value]:
+            turns = (points.shape[0] - first + buckets - 1) / buckets
+            values = fold(0, turns, 1, [infinite] * together, lambda *state: add_rows(first, *state))
+            for bucket, value in enumerate(values):
+                least.store((first + bucket) * TILE, value)
+            fold(0, slots.size, TILE, values, insert)
             return []
 
-        fold(0, points.shape[0], together, [], add_rows)
+        fold(0, buckets, together, [], add_buckets)
 
     @kernel_for(str(together))
-    def search_in_slots(
+    def search_in_buckets(
         X: Array,
         Q: Array,
         criteria_fields: Fields,
         centre: Array,
         points: Array,
-        tile: Array,
-        slots: Array,
+        lane_fields: Fields,
         shortlist_fields: Fields,
     ) -> None:
         criteria, (_, rows, offsets, overflowed) = Criteria(*criteria_fields), Shortlist(*shortlist_fields)
-        width, row_bits, stop = len(centre), 1, 0
-        while row_bits < len(points):
-            row_bits = 2 * row_bits + 1
+        tile, sums, least, slots, thresholds, marks = Lanes(*lane_fields)
+        width, turns, stop = len(centre), len(sums) // len(least), 0
+        capacity = len(rows) // len(Q) - turns
         find_centre(X, centre)
         overflowed[:] = True
         if fill_points(X, centre, points):
             return
-        points[len(X) :, :width], points[len(X) :, width] = 0, _range_of(np.int32(_EMPTY), 0)[0]
+        points[len(X) :, :width], points[len(X) :, width] = 0, math.inf
         for first in range(0, len(Q), TILE):
             fill_tile(Q, first, centre, False, tile)
-            slots[:] = _EMPTY
-            fill_slots(tile, points, row_bits, slots)
-            for lane in range(min(TILE, len(Q) - first)):
-                query, kth = first + lane, _range_of(slots[criteria.k - 1, lane], row_bits)[1]
-                highest = threshold(kth, tile[width, lane], width, criteria, query)
-                if highest < _range_of(slots[len(slots) - 1, lane], row_bits)[0] < math.inf:
-                    overflowed[query] = False
-                    for slot in range(len(slots) - 1):
-                        rows[stop] = slots[slot, lane] & row_bits
-                        stop += _range_of(slots[slot, lane], row_bits)[0] <= highest
-                offsets[query + 1] = stop
+            slots[:] = math.inf
+            fill_buckets(tile, points, sums, least, slots)
+            lanes = min(TILE, len(Q) - first)
+            for lane in range(lanes):
+                highest = threshold(
+                    slots[len(slots) - 1, lane], tile[width, lane], width, criteria, first + lane
+                )
+                thresholds[lane] = highest * _ROUNDED_UP
+            _mark_buckets(least, thresholds, marks)
+            for lane in range(lanes):
+                start, skip, highest = stop, per_query(criteria.skip, first + lane), thresholds[lane]
+                for word in range(len(marks)):
+                    bits = marks[word, lane]
+                    while bits and stop - start <= capacity:
+                        bucket, bits = word * MARKS + lowest_bit(bits), bits & bits - 1
+                        for turn in range(turns):
+                            row = rows[stop] = bucket + turn * len(least)
+                            stop += (not sums[row, lane] > highest) & (row != skip) & (row < len(X))
+                overflowed[first + lane] = stop - start > capacity
+                stop = offsets[first + lane + 1] = start if stop - start > capacity else stop
 
-    return search_in_slots
+    return search_in_buckets

@@ -60,7 +60,7 @@ FLOOR, PER_NORM, PER_ERROR, BOX_REACH = range(4)  # a threshold, laid out as [fi
 THRESHOLD_FIELDS = 4
 REACH, SLACK, LENGTH, LIMIT = range(4)  # what it is made from, likewise. No row passes a negative REACH.
 TERM_FIELDS = 4
-_UNDERFLOW = 1e-18  # its square is still a normal float32
+UNDERFLOW = 1e-18  # its square is still a normal float32
 
 
 def margin(direct: bool, sums: Value, stats: Memory, row: Value, threshold: Compiled) -> Value:
@@ -115,7 +115,7 @@ def threshold_renewer(direct: bool, lanes: int) -> Compiled:
             )
         # For `regions.py`. A row within the limit is no longer than the query plus the limit, which bounds
         # the error of its projection.
-        box = limit + (limit + length * 2.0) * projection_error + _UNDERFLOW
+        box = limit + (limit + length * 2.0) * projection_error + UNDERFLOW
         is_open = reach.like(0.0) <= reach
         shut = [
             (floor, -float("inf")),

@@ -1,11 +1,13 @@
 """Search the rows as they are, where they or the queries are too few for an index to pay."""
 
 import copy
+from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.direct.queries_in_lanes import SPARE_SLOTS, slot_filler
+from nearkin.kernels.direct.queries_in_lanes import MARKS, MOST_ROWS, Lanes, bucket_count, bucket_searcher
 from nearkin.kernels.direct.rows_in_lanes import Scratch, row_streamer
 from nearkin.kernels.direct.tiles import TILE, WIDEST
 from nearkin.kernels.metrics.norms import SQUARES
@@ -39,14 +41,18 @@ def reads_rows_unmapped(metric: Metric) -> bool:
 
 
 class Direct(Backend):
-    """Keeps X itself. Where it `reads_rows_unmapped`, a search refuses bad values in X."""
+    """Keeps X itself. Where it `reads_rows_unmapped`, a search refuses bad values in X.
+
+    It lists every row that ties. So if many queries of a small table overflow, they go to its `index`.
+    """
 
     name = "exhaustive"
     grain = 128  # Fewer queries share out the rows among threads, so that each row is fetched once.
     _threads = 1
 
-    def __init__(self, X: np.ndarray, metric: Metric) -> None:
+    def __init__(self, X: np.ndarray, metric: Metric, index: Callable[[], Backend] | None = None) -> None:
         self.data, self.metric, self.row_count = read_only(X), metric, len(X)
+        self._index = index if len(X) <= MOST_ROWS else None
         self.cost = current_costs().streamed(len(X), X.shape[1], k=0)
         self.ignores_copies = self.cost < _WORTH_COMPARING
         self.largest_block = max(self.grain, int(min(2**18 / X.shape[1], _LONGEST_BLOCK / self.cost)))
@@ -59,38 +65,41 @@ class Direct(Backend):
         return twin
 
     def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
+        if self._index and request.k and capacity > initial_capacity(request.k) and len(Q) >= TILE:
+            checks.check_values(self.data, "X", self.metric, 1)
+            return self._index().for_batch(len(Q), request.k).candidates(Q, request, capacity)
         points, slack = self._transformed(Q)
         reach = self.metric.reach_from(Q, request.radius)
         criteria = Criteria(*request.criteria(reach, self.metric.stretch, slack))
         together = 2 + instructions.chosen().lanes // 8  # as many sums as the registers hold
-        if self._suits_slots(len(Q), request, capacity):
-            return self._in_slots(Q, points, criteria, together)
-        return self._streamed(Q, points, criteria, together, min(capacity, self.row_count + 1))
+        search = self._in_buckets if self._suits_buckets(len(Q), request, capacity) else self._streamed
+        return search(Q, points, criteria, together, min(capacity, self.row_count + 1))
 
-    def _suits_slots(self, queries: int, request: Request, capacity: int) -> bool:
-        """Slots are few, so a query that has overflowed, and comes again with more capacity, is streamed."""
-        assert request.skip is not None
-        sees_all = len(request.skip) == 1 and request.skip[0] < 0 and not len(request.allowed)
+    def _suits_buckets(self, queries: int, request: Request, capacity: int) -> bool:
+        """Buckets take no odd row, so a query that has overflowed is streamed when it comes again."""
+        if queries < TILE or len(request.groups) or len(request.allowed):
+            return False
         costs, shape = current_costs(), (*self.data.shape, request.k)
-        is_first_try = capacity <= initial_capacity(request.k)
-        return (
-            queries >= TILE and sees_all and is_first_try and costs.in_slots(*shape) < costs.streamed(*shape)
-        )
+        return capacity <= initial_capacity(request.k) and costs.in_buckets(*shape) < costs.streamed(*shape)
 
-    def _in_slots(self, Q: np.ndarray, points: np.ndarray, criteria: Criteria, together: int) -> Candidates:
-        mapped, count = read_only(self.metric.mapped(self.data)), len(Q)
-        width, slots = mapped.shape[1], criteria.k + SPARE_SLOTS
-        _, rows, offsets, overflowed = found = blank_shortlist(count, count * slots)
-        slot_filler(together)(
-            mapped,
-            points,
-            tuple(criteria),
-            np.empty(width),
-            np.empty((-(-len(mapped) // together) * together, width + 1), np.float32),
-            scratch.aligned((width + 1, TILE), np.float32),
-            scratch.aligned((slots, TILE), np.int32),
-            tuple(found),
+    def _in_buckets(
+        self, Q: np.ndarray, points: np.ndarray, criteria: Criteria, together: int, capacity: int
+    ) -> Candidates:
+        mapped, slots = read_only(self.metric.mapped(self.data)), criteria.k + bool(criteria.skip.max() >= 0)
+        width = mapped.shape[1]
+        padded, buckets = (
+            -(-n // together) * together for n in (len(mapped), bucket_count(len(mapped), slots))
         )
+        turns = -(-padded // buckets)
+        ends = list(accumulate([0, width + 1, turns * buckets, buckets, slots]))
+        whole = scratch.aligned((ends[-1], TILE), np.float32)
+        marks = np.empty((-(-buckets // MARKS), TILE), np.int64)
+        lanes = Lanes(
+            *(whole[start:stop] for start, stop in pairwise(ends)), np.empty(TILE, np.float32), marks
+        )
+        _, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * (capacity + turns))
+        blank = np.empty(width), np.empty((padded, width + 1), np.float32)
+        bucket_searcher(together)(mapped, points, tuple(criteria), *blank, tuple(lanes), tuple(found))
         scratch.give_back(found.entries)
         rows = rows[: offsets[-1]]
         return Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, overflowed)

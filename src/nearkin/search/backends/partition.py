@@ -81,6 +81,13 @@ def spread(rows: int, count: int) -> np.ndarray:
     return numbers * rows // count + (numbers * 40503 >> 4) % stride
 
 
+def inverse(order: np.ndarray) -> np.ndarray:
+    """Each row's place, given the row at each place."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order), dtype=order.dtype)
+    return places
+
+
 def _grown(points: np.ndarray, leaf_size: int, planes: np.ndarray = _NO_PLANES) -> Partition:
     rows, width = points.shape
     order, spare = np.arange(rows, dtype=np.uint32), np.empty(rows, np.uint32)

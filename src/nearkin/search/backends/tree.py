@@ -13,7 +13,7 @@ from nearkin.kernels.tree.inside import inside_finder
 from nearkin.kernels.tree.nearest import shortlister
 from nearkin.kernels.tree.walk import CHUNK, LEVEL_SIZE, FlatTree, home_finder
 from nearkin.search.backends.base import Backend, Candidates, Request, Tally, blank_shortlist
-from nearkin.search.backends.partition import Branch, partition
+from nearkin.search.backends.partition import Branch, inverse, partition, spread
 from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import copy_rows, widened
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run
@@ -21,6 +21,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.transforms import Directions
 
 _USUAL_LEAF = 44  # rows
+_MANY_QUERIES, _PAIRS_SAMPLED = 2**14, 64  # Among so many, a sample shows if they need sorting at all.
 _SORT_QUERIES_FROM = 2**18  # bytes of leaves; a smaller tree stays in the cache in any order
 
 
@@ -143,24 +144,30 @@ class Tree(Backend):
             return super().visiting_order(Q, span, threads)
         if isinstance(Q, _RowsInLeaves) and count == Q.shape[0] == len(self._order):
             return self._order.astype(np.int64)
-        homes, find_homes = np.empty(count, np.int64), home_finder(self._norm)
+        if count > _MANY_QUERIES and self._come_in_order(Q, span):
+            return super().visiting_order(Q, span, threads)
+        homes = np.empty(count, np.int64)
 
         def locate(part: slice) -> None:
             first = span.start + part.start
-            points, _ = self._transformed(self.as_queries(Q[first : span.start + part.stop]))
-            find_homes(
-                self.flat.boxes,
-                self.flat.cuts,
-                self.flat.children,
-                points,
-                first,
-                np.arange(len(points)),
-                homes[part],
-            )
+            homes[part] = self._homes(Q[first : span.start + part.stop], first)
 
         run(locate, even_spans(count, min(threads, 1 + count // 2048), 1 + 2**15 // Q.shape[1]), threads)
         homes.sort()
         homes &= 0xFFFFFFFF
+        return homes
+
+    def _come_in_order(self, Q: Any, span: slice) -> bool:
+        """Whether most queries share their home with the next, as those of a scanner or a track do."""
+        firsts = span.start + spread(span.stop - span.start - 1, _PAIRS_SAMPLED)
+        leaves = self._homes(Q[np.concatenate([firsts, firsts + 1])], 0).reshape(2, -1) >> 32
+        return 2 * np.count_nonzero(leaves[0] == leaves[1]) > _PAIRS_SAMPLED
+
+    def _homes(self, Q: Any, first: int) -> np.ndarray:
+        """The start of each query's home leaf, above its number, which counts from `first`."""
+        (points, _), homes = self._transformed(self.as_queries(Q)), np.empty(Q.shape[0], np.int64)
+        _, _, boxes, cuts, children, *_ = self.flat
+        home_finder(self._norm)(boxes, cuts, children, points, first, np.arange(len(points)), homes)
         return homes
 
     def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
@@ -220,7 +227,7 @@ class Tree(Backend):
 
     @cached_property
     def _places(self) -> np.ndarray:
-        return _inverse(self._order)
+        return inverse(self._order)
 
     def _measure_listed(
         self, Q: np.ndarray, entries: np.ndarray, rows: np.ndarray, offsets: np.ndarray
@@ -245,18 +252,12 @@ def _points(X: np.ndarray, metric: Metric, threads: int) -> Iterator[np.ndarray]
     scratch.give_back(memory)
 
 
-def _inverse(order: np.ndarray) -> np.ndarray:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order), dtype=order.dtype)
-    return places
-
-
 class _RowsInLeaves:
     """The training rows by row number, read from the leaves only as they are asked for."""
 
     def __init__(self, leaves: np.ndarray, order: np.ndarray, dtype: np.dtype) -> None:
         self._leaves, self._dtype, self.shape = leaves, dtype, (len(order), leaves.shape[1])
-        self._places = _inverse(order)
+        self._places = inverse(order)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         return self._leaves[self._places[rows]].astype(self._dtype, order="C", copy=False)

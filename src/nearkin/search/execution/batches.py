@@ -17,6 +17,7 @@ from nearkin.search.neighbors import Neighbors
 BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
 _HUGE_PAGES_FROM = 2**22  # bytes of an array, from which NumPy asks for them
 _HUGE_PAGE = 2**21  # bytes
+_WORTH_A_VIEW = 512  # queries
 _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
 
@@ -37,14 +38,14 @@ def search_nearest(
         found, overflowed = search_each(backend, backend.as_queries(Q), own, capacity)
         if not overflowed[0]:
             return found
-    (distances, rows), counts = _blank_result(count * k), np.empty(count, np.int64)
-    done, reporting = 0, threading.Lock()
+    (distances, rows), offsets = _blank_result(count * k), np.zeros(count + 1, np.int64)
+    counts, done, reporting = offsets[1:], 0, threading.Lock()
 
     def fill(queries: np.ndarray) -> None:
         nonlocal done
         for some, found in search_until_done(backend, Q, queries, request, capacity):
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
-            counts[some] = found.counts
+            counts[some] = found.offsets[1:] - found.offsets[:-1]
         if progress is not None:
             with reporting:
                 done += len(queries)
@@ -55,7 +56,7 @@ def search_nearest(
     if count and counts.min() < k:
         filled = (np.arange(k) < counts[:, None]).ravel()
         distances, rows = distances[filled], rows[filled]
-    return Neighbors(distances, rows, offsets_of(counts))
+    return Neighbors(distances, rows, offsets.cumsum(out=offsets))
 
 
 def _blank_result(size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -89,13 +90,22 @@ def search_until_done(
     backend: Backend, Q: Any, queries: np.ndarray, request: Request, capacity: int
 ) -> Iterator[tuple[np.ndarray, Neighbors]]:
     """Yield queries with their neighbours. Those that overflowed come again, with more capacity."""
-    block = take_rows(Q, queries) if type(Q) is np.ndarray else Q[queries]
-    found, overflowed = search_block(backend, block, request.take(queries), capacity)
+    found, overflowed = search_block(backend, _block_of(Q, queries), request.take(queries), capacity)
     yield queries, found
     again, capacity = queries[overflowed], capacity * 8
     size = max(1, BLOCK_ENTRIES // capacity)
     for start in range(0, len(again), size):
         yield from search_until_done(backend, Q, again[start : start + size], request, capacity)
+
+
+def _block_of(Q: Any, queries: np.ndarray) -> Any:
+    """These queries. Many consecutive ones need no copy."""
+    if type(Q) is not np.ndarray:
+        return Q[queries]
+    count = len(queries)
+    if count > _WORTH_A_VIEW and queries[-1] - queries[0] == count - 1 and (queries[:-1] < queries[1:]).all():
+        return Q[queries[0] : queries[0] + count]
+    return take_rows(Q, queries)
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

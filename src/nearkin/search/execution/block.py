@@ -68,7 +68,7 @@ def select_nearest(
     by_row: bool = False,
 ) -> Neighbors:
     """Order candidates in place, and keep the first k (all, if k is 0) within the radius."""
-    most = len(rows) if len(rows) < 1024 else int(np.diff(offsets).max())
+    most = len(rows) if len(rows) < 1024 else int((offsets[1:] - offsets[:-1]).max())
     most += by_row * min(7 * most, 2**16)  # for a bit for each row of the table
     select(distances, rows, offsets, k, radius, by_row, np.empty((2, 2, most + PADDING), np.int64))
     kept = offsets[-1]

@@ -4,6 +4,7 @@ The system's allocator takes back a large array when it is freed. Each block wou
 afresh, which can double the time of a search.
 """
 
+import ctypes
 import math
 from typing import Any
 
@@ -35,4 +36,4 @@ def give_back(array: np.ndarray) -> None:
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)

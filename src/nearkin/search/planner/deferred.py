@@ -65,10 +65,10 @@ class Deferred(Backend):
         if self._serves and (queries < TILE or not k):
             return self._index.for_batch(queries, k)
         if queries < TILE and self.data.size <= FEW_CELLS and queries * self.cost < _SHORT:
-            return self._exhaustive  # Weighing the ways would take longer.
+            return self._exhaustive  # `quickest_way` would say so too, but take longer than the search.
         way = quickest_way(self._job, queries, k, is_built="_index" in vars(self))
         if way == "direct":
-            return Direct(self.data, self.metric)
+            return Direct(self.data, self.metric, lambda: self._index)
         return self._index.for_batch(queries, k) if way == "index" else self._exhaustive
 
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:

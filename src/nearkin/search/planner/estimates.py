@@ -38,7 +38,7 @@ class CostModel(NamedTuple):
         """Comparing every row by float32 dot products, with a share of laying the rows out."""
         costs, rows, width = self.costs, self.rows, self.width
         once = _DIRECT_SETUP + rows * (costs.direct_layout_row + width * costs.direct_layout_cell)
-        each = min(costs.streamed(rows, width, self.k), costs.in_slots(rows, width, self.k))
+        each = min(costs.streamed(rows, width, self.k), costs.in_buckets(rows, width, self.k))
         return each + once / self._queries()
 
     def untried_index(self) -> float:

@@ -10,6 +10,7 @@ from nearkin.search.backends.base import ANY_DISTANCE, NO_GROUPS, Backend, Reque
 from nearkin.search.backends.partition import spread
 from nearkin.search.backends.scan.backend import Scan
 from nearkin.search.backends.scan.cells import Centres
+from nearkin.search.backends.scan.frame import middle
 from nearkin.search.backends.scan.rounds import CellScan
 from nearkin.search.costs import current_costs
 from nearkin.search.execution.batches import initial_capacity
@@ -18,6 +19,7 @@ from nearkin.search.execution.block import select_nearest
 _WORTH_A_TRIAL = 1e9  # nanoseconds of a batch
 _MOST_CELLS = 64  # since a row takes four bytes for each
 _QUERIES_PER_CELL, _SAMPLE_PER_CELL = 1000, 48
+_LEAST_GAP = 0.5  # times a typical limit; closer centres would split a cloud, and rule nothing out
 _TESTED_MORE = 1.5  # times the rows in reach, since whole groups meet whole panels under looser limits
 _LOCATING = 6  # tests of a row, for each centre that a query and its share of the rows are placed against
 
@@ -30,8 +32,6 @@ def for_long_batch(backend: Backend, queries: int, k: int, threads: int) -> Back
     count = min(_MOST_CELLS, math.isqrt(rows) // 7, queries // _QUERIES_PER_CELL) // AXES * AXES
     if count <= AXES or is_direct(scan.coding.kind):
         return scan
-    sample = scan.framed_rows(spread(rows, _SAMPLE_PER_CELL * count))
-    centres = Centres.among(sample, count)
 
     probes = scan.close_rows(4, scan.grain) if scan.prunes else spread(rows, scan.grain)
     Q = scan.as_queries(scan.take(probes))
@@ -39,11 +39,13 @@ def for_long_batch(backend: Backend, queries: int, k: int, threads: int) -> Back
     kth = select_nearest(*found[:3], k, ANY_DISTANCE).kth_distances(k)
     with np.errstate(over="ignore"):
         limits = scan.metric.reach_from(Q, kth) * scan.frame.gain * scan.metric.stretch
+    sample = scan.framed_rows(spread(rows, _SAMPLE_PER_CELL * count))
+    centres = Centres.among(sample, count, _LEAST_GAP * middle(limits))
     share, rounds = _in_reach(centres, sample, scan.framed_queries(Q), limits)
 
     costs, width = current_costs(), sample.shape[1]
     row = costs.scan_tested_row + width * scan.coding.column_cost(costs)
-    locating = _LOCATING * count * row * (2 + rows / queries)
+    locating = _LOCATING * len(centres.points) * row * (2 + rows / queries)
     in_cells = _TESTED_MORE * share * rows * row + rounds * (costs.scan_round + width / 2) + locating
     return CellScan.of(scan, centres, threads) if in_cells < tested * row else scan
 

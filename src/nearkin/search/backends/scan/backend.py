@@ -14,13 +14,7 @@ from nearkin.kernels.scan.records import CodedRows
 from nearkin.kernels.scan.regions import AXES, CORNERS, projection_error
 from nearkin.kernels.scan.tile import group_size, is_direct
 from nearkin.kernels.shortlist import Criteria, Shortlist
-from nearkin.search.backends.base import (
-    Backend,
-    Candidates,
-    Request,
-    blank_shortlist,
-    united,
-)
+from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, united
 from nearkin.search.backends.partition import partition
 from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
 from nearkin.search.backends.scan.frame import Frame

@@ -24,17 +24,14 @@ class Centres(NamedTuple):
     errors: np.ndarray  # [cell, cell]: of a position, as a fraction of the row's length
 
     @classmethod
-    def among(cls, sample: np.ndarray, count: int) -> Centres:
-        """K-means from twice the centres, less the half that is least missed, so that each cloud gets one."""
+    def among(cls, sample: np.ndarray, count: int, least_gap: float) -> Centres:
+        """K-means from twice the centres, less those that are least missed, so that each cloud gets one.
+
+        There are fewer than `count` if some would lie closer together than `least_gap`.
+        """
         points = _k_means(sample, sample[:: len(sample) // (2 * count)][: 2 * count])
-        sizes = np.bincount(_nearest(products(sample, points), points), minlength=len(points))
-        gaps, kept = _distances(points) + np.diag([np.inf] * len(points)), np.arange(len(points))
-        while len(kept) > count:
-            among = gaps[kept][:, kept]
-            least = (sizes[kept] * among.min(axis=1) ** 2).argmin()
-            sizes[kept[among[least].argmin()]] += sizes[kept[least]]
-            kept = np.delete(kept, least)
-        points = _k_means(sample, points[kept])
+        for gap in (0.0, least_gap):
+            points = _k_means(sample, _thinned(sample, points, count, gap))
         gaps, lengths = _distances(points), np.linalg.norm(points.astype(np.float64), axis=1)
         gaps[gaps < 2.0**-20] = np.inf
         return cls(
@@ -55,10 +52,8 @@ class Cells:
         self, centres: Centres, framed: Callable[[slice], np.ndarray], spans: list[slice], threads: int
     ) -> None:
         count = len(centres.points)
-        cells, self._positions = (
-            np.empty(spans[-1].stop, np.uint8),
-            np.empty((count, spans[-1].stop), np.float32),
-        )
+        self.of_rows = cells = np.empty(spans[-1].stop, np.uint8)
+        self._positions = np.empty((count, len(cells)), np.float32)
 
         def locate(span: slice) -> None:
             cells[span], along = centres.locate(framed(span))
@@ -77,8 +72,17 @@ class Cells:
         span = slice(self._starts[cell], self._starts[cell + 1])
         positions = self._positions[home, span]
         near = np.flatnonzero(positions <= np.float64(farthest))
-        near = near[positions[near].argsort()]
+        near = near[order_of(positions[near])]
         return self._rows[span][near], positions[near]
+
+
+def order_of(values: np.ndarray) -> np.ndarray:
+    """`argsort` of the values as float32. Sorting packed keys is far quicker."""
+    with np.errstate(over="ignore"):
+        bits = values.astype(np.float32, copy=False).view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(values))
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
 def _nearest(along: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -92,6 +96,22 @@ def _k_means(sample: np.ndarray, points: np.ndarray) -> np.ndarray:
         for cell in np.unique(cells):
             points[cell] = sample[cells == cell].mean(axis=0)
     return points
+
+
+def _thinned(sample: np.ndarray, points: np.ndarray, count: int, least_gap: float) -> np.ndarray:
+    """Drop centres, the least missed first, until there are at most `count` and none is too near another."""
+    sizes = np.bincount(_nearest(products(sample, points), points), minlength=len(points))
+    gaps, kept = _distances(points) + np.diag([np.inf] * len(points)), np.arange(len(points))
+    while len(kept) > 1:
+        among = gaps[kept][:, kept]
+        nearest = among.min(axis=1)
+        spare = np.flatnonzero((nearest < least_gap) | (len(kept) > count))
+        if not len(spare):
+            break
+        least = spare[(sizes[kept] * nearest**2)[spare].argmin()]
+        sizes[kept[among[least].argmin()]] += sizes[kept[least]]
+        kept = np.delete(kept, least)
+    return points[kept]
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

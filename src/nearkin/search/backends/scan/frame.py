@@ -105,8 +105,10 @@ def _along(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def products(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """`rows @ points.T` for framed rows and a multiple of AXES points, each within `projection_error`."""
-    return np.hstack([_along(rows, points[first : first + AXES]).T for first in range(0, len(points), AXES)])
+    """`rows @ points.T` for framed rows, each within `projection_error`."""
+    padded = np.pad(points, [(0, -len(points) % AXES), (0, 0)])
+    parts = [_along(rows, padded[first : first + AXES]).T for first in range(0, len(points), AXES)]
+    return np.hstack(parts)[:, : len(points)]
 
 
 def _trimmed(sample: np.ndarray) -> tuple[np.ndarray, float]:
