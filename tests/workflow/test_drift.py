@@ -1,14 +1,16 @@
 """What a model says of the rows that it is given, and what it says of its own."""
 
 import warnings
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.metrics import r2_score
 
 import nearkin
+from nearkin.tables import read
 
 
 def said(method, table):
@@ -95,15 +97,33 @@ def test_a_record_gets_the_answer_of_its_row_in_a_table():
         "n": [7, 7.5, np.float32(2), np.int64(9), -999, None, float("nan"), "12", 1e200],
         "kind": ["a", " B", 3, 3.0, "new", None, "NA"],
         "flag": [True, False, "TRUE", None, np.True_],
-        "born": [date(1999, 1, 2), "2001-03-04", "2 Jan 1995", None],
+        "born": [
+            date(1999, 1, 2),
+            "2001-03-04",
+            "2 Jan 1995",
+            None,
+            datetime(1999, 1, 2, 3, 4, 5),
+            "1969-03-04T23:59:01",
+        ],
     }
-    for _ in range(150):
+    for turn in range(120):
         record = {name: choices[rng.integers(len(choices))] for name, choices in cells.items()}
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                expected = model.predict_table([record])
-            except ValueError:
-                with pytest.raises(ValueError):
-                    model.predict_table(record)
-            else:
-                assert model.predict_table(record).equals(expected), record
+        forms = [[record], pd.Series(record), pd.DataFrame([record]), read(record).frame]
+        for source in (record, forms[turn % len(forms)]):
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    expected = model.predict_table(read(source))
+                except ValueError:
+                    with pytest.raises(ValueError):
+                        model.predict_table(source)
+                else:
+                    assert model.predict_table(source).equals(expected), source
+                    assert model.predict(source)[0] == expected["prediction"][0]
+
+
+@pytest.mark.parametrize("rows", [1, 9, 10, 60])
+def test_predict_warns_as_predict_table_does(classifier, shops, rows):
+    far = shops(rows, seed=1).with_columns(pl.col("size") * 100)
+    for table, is_noted in ((shops(200).head(rows), True), (far, rows >= 10)):
+        assert said(classifier.predict, table) == said(classifier.predict_table, table)
+        assert bool(said(classifier.predict, table)) == is_noted

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 
 import nearkin
 from nearkin.cli import main
+from nearkin.tables.columns import contents
 from nearkin.tables.columns.contents import Contents
 from nearkin.tables.columns.projection import Projection
 
@@ -40,6 +41,25 @@ def embedded(rows, seed=0):
 @pytest.fixture(scope="module")
 def model():
     return nearkin.fit(reviews(300), "liked")
+
+
+def test_each_text_of_a_table_is_cut_into_ngrams_once(model, monkeypatch):
+    counted, count = [], contents.count_ngrams
+    monkeypatch.setattr(contents, "count_ngrams", lambda texts: counted.append(len(texts)) or count(texts))
+    nearkin.neighbors(reviews(30), use="review")
+    model.explain(reviews(4, seed=1))
+    assert counted == [30, 4]
+
+
+def test_a_record_may_hold_a_vector():
+    table = embedded(40).with_columns(size=np.arange(40) % 7 / 2)
+    model = nearkin.fit(table, "y", k=3, scale="standard")
+    new = embedded(1, seed=1).with_columns(size=1.5)
+    record = new.row(0, named=True)
+    for source in (record, record | {"vector": np.array(record["vector"])}, pd.Series(record)):
+        assert model.predict_table(source).equals(model.predict_table(new))
+    found = nearkin.neighbors(table, {"vector": table["vector"][7].to_numpy()}, use="vector", k=1)
+    assert found["neighbor_position"].to_list() == [7]
 
 
 def test_a_text_is_used_only_if_it_helps(model, tmp_path):

@@ -104,6 +104,13 @@ def test_the_explained_votes_add_up_to_the_prediction(regressor, classifier, sho
         assert sum(votes) == pytest.approx(row["confidence"])
 
 
+def test_a_row_is_explained_alike_in_any_batch(regressor, shops, monkeypatch):
+    new = shops(6, seed=1)
+    alone = [regressor.explain(new[[row]])[0] for row in range(6)]
+    monkeypatch.setattr("nearkin.workflow.explaining._BLOCK_CELLS", 500)
+    assert regressor.explain(new) == alone
+
+
 def test_neighbours_are_shown_as_the_table_has_them(regressor, shops):
     (row,) = json.loads(json.dumps(regressor.explain(shops(1, seed=1)), allow_nan=False))
     for neighbor in row["neighbors"]:

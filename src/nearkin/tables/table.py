@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -78,6 +79,11 @@ class Table:
     def columns(self) -> list[str]:
         """The names of the columns, in order."""
         return self.frame.columns
+
+    @cached_property
+    def contents(self) -> dict[tuple[str, int], Any]:
+        """What `Column.contents` has read, by name and width. Texts and vectors are slow to read twice."""
+        return {}
 
     def match(self, name: str) -> str | None:
         """Return the column of that name, or else the only one that differs in case or punctuation alone."""

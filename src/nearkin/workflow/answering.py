@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.tables import Table
-from nearkin.workflow.drift import Drift
+from nearkin.workflow.drift import FEWEST_ROWS, Drift
 from nearkin.workflow.fitted import Fitted
 from nearkin.workflow.predictor import Forecast
 
@@ -63,6 +63,20 @@ def answer(fitted: Fitted, table: Table | None, values: np.ndarray, every_class:
     doubts = {name: in_order(ways, [part[name] for part in parts]) for name in parts[0]}
     inputs = values[:, : len(fitted.schema.inputs)]
     return Answers(forecast, doubts, fitted.profile.measure(inputs, forecast.nearest, doubts["far"]))
+
+
+def predict(
+    fitted: Fitted, table: Table | None, values: np.ndarray, k: int | None
+) -> tuple[np.ndarray, Drift]:
+    """The predictions of `answer` alone, optionally from another k, and as much drift as a warning needs."""
+    ways = routes(fitted, table, values)
+    parts = [way.fitted.predictor.predict_with_distance(way.values, k) for way in ways]
+    predictions, nearest = (in_order(ways, field) for field in zip(*parts, strict=True))
+    inputs = values[:, : len(fitted.schema.inputs)]
+    if len(values) < FEWEST_ROWS:
+        return predictions, fitted.profile.measure_overlap(inputs, nearest)
+    far = [way.fitted.are_far(way.values, part[1]) for way, part in zip(ways, parts, strict=True)]
+    return predictions, fitted.profile.measure(inputs, nearest, in_order(ways, far))
 
 
 def in_order(ways: Sequence[Route], parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from nearkin.workflow.rows import fingerprints
 
 _SAMPLE_ROWS = 20_000
 _TAIL = 0.1
-_FEWEST_ROWS = 10
+FEWEST_ROWS = 10  # Of fewer, a warning says only that they are training rows.
 _MORE_BLANK, _MORE_IN_A_TAIL = 0.15, 0.3  # as shares of the rows
 _STANDARD_ERRORS = 4
 _SOME_OVERLAP = 0.05
@@ -49,14 +49,20 @@ class Profile:
 
     def measure(self, values: np.ndarray, nearest: np.ndarray, far: np.ndarray) -> Drift:
         """Count the rows, given each one's distance to the nearest training row, and which are far."""
-        close = values[nearest <= 1e-12]
-        in_training = int(np.isin(fingerprints(list(close.T)), self._records).sum()) if len(close) else 0
-        return Drift(len(values), int(far.sum()), in_training, self._count_cells(values))
+        return Drift(
+            len(values), int(far.sum()), self._count_known(values, nearest), self._count_cells(values)
+        )
+
+    def measure_overlap(self, values: np.ndarray, nearest: np.ndarray) -> Drift:
+        """Count only the training rows among them."""
+        return Drift(
+            len(values), 0, self._count_known(values, nearest), np.zeros((3, len(self.columns)), int)
+        )
 
     def notes(self, drift: Drift, *, any_far: bool) -> list[str]:
         """Say what differs far more than chance explains. A few far rows are named only if `any_far`."""
-        notes = self._column_notes(drift) if drift.rows >= _FEWEST_ROWS else []
-        if drift.far and (any_far or drift.far >= _MANY_FAR * drift.rows >= 1):
+        notes = self._column_notes(drift) if drift.rows >= FEWEST_ROWS else []
+        if drift.far and (any_far or (drift.rows >= FEWEST_ROWS and drift.far >= _MANY_FAR * drift.rows)):
             notes.append(
                 f"{drift.far:,} of {count(drift.rows, 'row')} {'is' if drift.far == 1 else 'are'} far from "
                 "all training rows. The column far marks such predictions, which are guesses."
@@ -101,6 +107,14 @@ class Profile:
                     f"{f', against {before[0, worst]:.0%}' * (kind == 0)}. The model's score may not hold."
                 )
         return notes
+
+    def _count_known(self, values: np.ndarray, nearest: np.ndarray) -> int:
+        if not len(close := values[nearest <= 1e-12]):
+            return 0
+        keys = fingerprints(list(close.T))
+        return int(
+            np.count_nonzero(self._records.take(self._records.searchsorted(keys), mode="clip") == keys)
+        )
 
     def _count_cells(self, values: np.ndarray) -> np.ndarray:
         low, high = self._tails

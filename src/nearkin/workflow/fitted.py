@@ -91,8 +91,9 @@ class Fitted:
         if not len(rows):
             return []
         asked, predictor = self.training.take(np.asarray(rows)), self.predictor
-        explained = zip(rows, self.explain_values(asked.values, asked.contents, asked.groups), strict=True)
-        return [explaining.training_row(predictor, self.schema, row) | details for row, details in explained]
+        explained = self.explain_values(asked.values, asked.contents, asked.groups)
+        own = explaining.training_rows(predictor, self.schema, np.asarray(rows))
+        return [row | details for row, details in zip(own, explained, strict=True)]
 
     def explain_values(
         self, values: np.ndarray, contents: dict[int, Contents], skip: np.ndarray | None = None
@@ -106,7 +107,7 @@ class Fitted:
         forecast = predictor.decide(values, found, ballots)
         answers = {"prediction": self.target.decode(forecast.predictions), **self.doubts(values, forecast)}
         columns = {name: column.tolist() for name, column in answers.items()}
-        shown = [explaining.original_units(self.schema, row, contents) for row in values]
+        shown = explaining.original_units(self.schema, values, contents)
         return [
             {name: column[row] for name, column in columns.items()}
             | {"values": shown[row], "neighbors": neighbors}

@@ -13,8 +13,9 @@ import polars as pl
 from nearkin.search.storage import with_version, without_version
 from nearkin.tables import Table, atomic_write
 from nearkin.tables.columns.deciding import Names
+from nearkin.tables.columns.records import as_record
 from nearkin.workflow import wording
-from nearkin.workflow.answering import answer, in_order, routes
+from nearkin.workflow.answering import answer, predict, routes
 from nearkin.workflow.comparables.learned import comparables
 from nearkin.workflow.drift import Drift, DriftWarning
 from nearkin.workflow.evaluating import evaluate
@@ -50,14 +51,11 @@ class Model(Fitted):
 
     def predict(self, table: Any, k: int | None = None, **reading: Any) -> np.ndarray:
         """Return one prediction for each row, optionally from another number of neighbours."""
-        if k is not None:
-            ways, k = routes(self, *self._read(table, reading)), checked_count("k", k)
-            return self.target.decode(
-                in_order(ways, [way.fitted.predictor.predict(way.values, k) for way in ways])
-            )
-        answers = answer(self, *self._read(table, reading))
-        self._warn(answers.drift)
-        return self.target.decode(answers.forecast.predictions)
+        table, values = self._read(table, reading)
+        predictions, drift = predict(self, table, values, None if k is None else checked_count("k", k))
+        if k is None:
+            self._warn(drift)
+        return self.target.decode(predictions)
 
     def predict_proba(self, table: Any, **reading: Any) -> np.ndarray:
         """Return each row's probability of each of the `classes`, calibrated on held-out rows."""
@@ -113,7 +111,7 @@ class Model(Fitted):
             votes. With texts, it has the `shared_words` of each.
         """
         table, values = self._read(table, reading)
-        self._warn(answer(self, table, values).drift)
+        self._warn(predict(self, table, values, None)[1])
         contents = {} if table is None else self.schema.contents(table)
         explained: dict[int, dict[str, Any]] = {}
         for fitted, positions, asked in routes(self, table, values):
@@ -187,10 +185,9 @@ class Model(Fitted):
     def _read(self, source: Any, reading: dict[str, Any]) -> tuple[Table | None, np.ndarray]:
         """The table and its values. A plain record needs no table, unless its subject or place is checked."""
         settings = self.predictor.settings
-        is_plain = (
-            type(source) is dict and not reading and not self.returning and settings.metric != "haversine"
-        )
-        if is_plain and (values := self.schema.record_values(source)) is not None:
+        is_plain = not reading and not self.returning and settings.metric != "haversine"
+        record = as_record(source) if is_plain else None
+        if record is not None and (values := self.schema.record_values(record)) is not None:
             return None, values
         return read_queries(self.schema, source, settings.metric, settings.scale, reading)
 

@@ -73,13 +73,22 @@ class Predictor(Voters[Space]):
 
     def predict(self, values: np.ndarray, k: int | None = None) -> np.ndarray:
         """A class number or a value for each row. With another k, only the first space's neighbours vote."""
-        size, parts = rules.search_size(k or self.settings.k, self.settings.weights), []
+        return self.predict_with_distance(values, k)[0]
+
+    def predict_with_distance(
+        self, values: np.ndarray, k: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`predict`, and each row's distance to its nearest training row."""
+        size = rules.search_size(k or self.settings.k, self.settings.weights)
+        predictions, nearest = (
+            np.empty(len(values), int if self.rows.classes else float),
+            np.empty(len(values)),
+        )
         for block in self._blocks(values, size):
             found = self.search(asked := values[block], size)
-            parts.append(
-                self._predictions(asked, self._first_ballots(found, k) if k else self.ballots(asked, found))
-            )
-        return np.concatenate(parts) if parts else self.rows.targets[:0]
+            ballots = self._first_ballots(found, k) if k else self.ballots(asked, found)
+            predictions[block], nearest[block] = self._predictions(asked, ballots), found.distances[::size]
+        return predictions, nearest
 
     def forecast(
         self, values: np.ndarray, every_class: bool = False, skip: np.ndarray | None = None
@@ -180,7 +189,7 @@ class Predictor(Voters[Space]):
         counts = np.bincount(self.rows.targets, minlength=self.rows.classes) + 0.5
         return counts / counts.sum()
 
-    @property
+    @cached_property
     def vote(self) -> rules.Vote:
         """The training targets, and how their votes are counted."""
         rows, settings = self.rows, self.settings
@@ -188,7 +197,7 @@ class Predictor(Voters[Space]):
 
     def check_distances(self, found: Neighbors) -> None:
         """Refuse to predict for a row that has no neighbour at a defined distance."""
-        if np.isnan(found.table()[0][:, 0]).any():
+        if np.count_nonzero(np.isnan(found.distances[found.offsets[:-1]])):
             raise ValueError(
                 f"The {self.settings.metric} distance is undefined for some rows; use another metric."
             )

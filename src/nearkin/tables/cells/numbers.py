@@ -43,7 +43,7 @@ def find_unit(cells: pl.Series) -> str | None:
     if cells.dtype != pl.String or 2 * cells.cast(pl.Float64, strict=False).count() > cells.count():
         return ""
     text = as_text(cells).drop_nulls()
-    if text.str.contains(r"^\W{0,3}\d").sum() >= 0.9 * len(text):
+    if text.str.contains(r"^[^\w\[]{0,3}\d").sum() >= 0.9 * len(text):  # A vector has no unit.
         parts = text.str.normalize("NFKC").str.extract_groups(_UNIT).struct.unnest()
         units = parts.to_series(0).fill_null(parts.to_series(1))
         commonest = units.drop_nulls().mode().min()

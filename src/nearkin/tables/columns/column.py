@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import isnan
 from typing import Any, Self
 
 import numpy as np
@@ -104,7 +105,10 @@ class Column:
 
     def contents(self, table: Table, name: str) -> tuple[NDArray[np.float64], Contents]:
         """Return the values of a column of texts or vectors, and what they stand for."""
-        return Contents.read(table.frame[name], self.width)
+        if (name, self.width) not in table.contents:
+            table.contents[name, self.width] = Contents.read(table.frame[name], self.width)
+        keys, contents = table.contents[name, self.width]
+        return keys.copy(), contents
 
     def parse(self, table: Table, name: str) -> Parsed:
         """Read numbers or dates under both conventions. A word that is a code counts as an empty cell."""
@@ -148,7 +152,7 @@ class Column:
 
     def show(self, value: float) -> str | float | None:
         """Return one value in the column's own terms; None if it is missing, unseen or a hash."""
-        if np.isnan(value) or self.has_contents or (self.kind == "category" and value == UNSEEN):
+        if isnan(value) or self.has_contents or (self.kind == "category" and value == UNSEEN):
             return None
         if self.kind == "category":
             return self.levels[int(value)]

@@ -60,8 +60,12 @@ class Contents:
 
     def show(self, key: float) -> str | None:
         """The text with this key, if there is one."""
-        at = positions(self.keys, np.array([key]))[0]
-        return self.cells[at] if self.is_text and at < len(self.keys) else None
+        return self.texts(np.array([key]))[0]
+
+    def texts(self, keys: np.ndarray) -> list[str | None]:
+        """`show` for each of these keys."""
+        count = len(self.keys) * self.is_text
+        return [self.cells[at] if at < count else None for at in positions(self.keys, keys).tolist()]
 
 
 def positions(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:

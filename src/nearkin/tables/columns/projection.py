@@ -137,10 +137,14 @@ class RawFeatures(NamedTuple):
         return rows[at]
 
 
-def shared_words(text: str | None, other: str | None) -> list[str]:
-    """The words that two texts have in common, the longest first."""
-    first, second = (dict.fromkeys(re.findall(r"\w+", (one or "").lower())) for one in (text, other))
-    return sorted((word for word in first if word in second), key=len, reverse=True)
+def words_of(text: str | None) -> dict[str, None]:
+    """A text's different words as keys, the longest first."""
+    return dict.fromkeys(sorted(re.findall(r"\w+", (text or "").lower()), key=len, reverse=True))
+
+
+def shared_words(first: dict[str, None], second: dict[str, None]) -> list[str]:
+    """The words that two results of `words_of` have in common, the longest first."""
+    return list(filter(second.__contains__, first))
 
 
 class _Centred:
@@ -200,4 +204,8 @@ def _principal_axes(matrix: _Centred, count: int) -> np.ndarray:
 
 def _product(rows: Any, slopes: np.ndarray) -> np.ndarray:
     """A sparse product gives a row the same bits in any batch; BLAS does not."""
-    return sparse.csr_array(rows) @ slopes
+    if not sparse.issparse(rows):  # SciPy's own conversion looks for zeros, which takes most of the time.
+        count, width = rows.shape
+        columns = np.tile(np.arange(width), count)
+        rows = sparse.csr_array((rows.ravel(), columns, np.arange(count + 1) * width), shape=rows.shape)
+    return rows @ slopes

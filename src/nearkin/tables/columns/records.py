@@ -2,16 +2,34 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, datetime, timedelta
 from math import nan
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from nearkin.tables.columns.column import Column
 
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_ORDINAL_OF_1970 = date(1970, 1, 1).toordinal()
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:\d\d)?")
+_EPOCH, _DAY = datetime(1970, 1, 1), timedelta(1)
+
+
+def as_record(source: Any) -> Mapping[str, Any] | None:
+    """Return the cells by name of a dict, a pandas row, or a list or frame of one row; otherwise None."""
+    if type(source) is list and len(source) == 1:
+        source = source[0]
+        return source if type(source) is dict else None
+    if type(source) is dict:
+        return source
+    if isinstance(source, pl.DataFrame):
+        # An extension type, such as a period, would show the plain number that it is stored as.
+        is_plain = len(source) == 1 and not any(hasattr(dtype, "ext_name") for dtype in source.dtypes)
+        return source.row(0, named=True) if is_plain else None
+    if not hasattr(source, "iloc") or (source.ndim == 2 and len(source) != 1):
+        return None
+    record = dict(zip(source.keys().tolist(), source.to_numpy(object).ravel(), strict=True))
+    return record if len(record) == source.size else None  # A name may be repeated.
 
 
 class RecordReader:
@@ -42,10 +60,13 @@ class RecordReader:
             return float(self._codes[column.name][str(cell).lower() if kind is bool else str(cell)])
         if column.kind == "number" and kind in (int, float) and abs(cell) < 1e15:
             value = cell + 0.0
-        elif column.kind == "date" and (kind is date or (kind is str and _ISO_DAY.fullmatch(cell))):
-            value = float((cell if kind is date else date.fromisoformat(cell)).toordinal() - _ORDINAL_OF_1970)
+        elif (
+            column.kind == "date" and isinstance(cell, str | date) and _ISO_TIME.fullmatch(text := str(cell))
+        ):
+            value = (datetime.fromisoformat(text) - _EPOCH) / _DAY
         else:
             raise ValueError
-        if any(abs(value - code) <= 1e-6 * abs(code) for code in self._missing[column.name]):
-            raise ValueError
+        for code in self._missing[column.name]:
+            if abs(value - code) <= 1e-6 * abs(code):
+                raise ValueError
         return value

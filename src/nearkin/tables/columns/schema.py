@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,6 +127,8 @@ class Schema:
 
     def read(self, source: Any, **options: Any) -> Table:
         """Read a later table as `tables.read` does, but keep every line that has one of training's labels."""
+        if self._is_record_with_vector(source):
+            source = [dict(source)]
         return read(source, labels=self._labels, **options)
 
     def read_batches(self, source: Any, **options: Any) -> Iterator[Table]:
@@ -228,6 +231,19 @@ class Schema:
     def _labels(self) -> frozenset[str]:
         columns = (*self.columns, self.target) if self.target else self.columns
         return frozenset(level.casefold() for column in columns for level in column.levels)
+
+    def _is_record_with_vector(self, source: Any) -> bool:
+        """Whether a dict or a pandas row has one vector, which would pass for a column of numbers."""
+        if not isinstance(source, Mapping) and not (hasattr(source, "iloc") and source.ndim == 1):
+            return False
+        cells = (source.get(column.name) for column in self.inputs if column.kind == "vector")
+        return any(
+            isinstance(cell, list | tuple | np.ndarray)
+            and len(cell)
+            and isinstance(cell[0], Real)
+            and cell[0] == cell[0]
+            for cell in cells
+        )
 
     def _find_columns(self, table: Table) -> dict[str, Column]:
         """Return the used columns under the names that they have in a table."""

@@ -7,7 +7,7 @@ chance gives in this table. The rows' fourth-best matches show that, since few r
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+lazy from scipy.sparse.csgraph import connected_components
 
 from nearkin.search import Index
 from nearkin.tables.wording import count

@@ -8,7 +8,7 @@ the height nor the age does.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtri
+lazy from scipy.special import ndtri
 
 from nearkin.search import Index
 from nearkin.tables import Encoder

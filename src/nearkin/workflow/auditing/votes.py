@@ -8,8 +8,8 @@ shares at several k. The weights are fitted together with the share of labels th
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+lazy from scipy.optimize import minimize
+lazy from scipy.special import softmax
 
 from nearkin.workflow.predictor import Predictor
 

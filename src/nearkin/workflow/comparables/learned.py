@@ -1,6 +1,7 @@
 """Comparables under a model's distance, with both rows' targets and values."""
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -20,11 +21,15 @@ from nearkin.workflow.rows import fingerprints
 
 
 class _Records(NamedTuple):
-    """Rows as the model reads them. `table` has the cells, and `targets` is None if it lacks the target."""
+    """Rows as the model reads them. `table` has the cells, and `targets` is None if it lacks the target.
+
+    `hashes` has the fingerprint of each row's values.
+    """
 
     table: Table
     names: pl.DataFrame
     values: np.ndarray
+    hashes: np.ndarray
     targets: np.ndarray | None
     shown: pl.DataFrame
     points: np.ndarray
@@ -32,6 +37,10 @@ class _Records(NamedTuple):
 
     def side(self, schema: Schema, conditions: Conditions) -> Side:
         return Side(self.names, conditions.keys(schema, self.values, self.table), self.shown, self.is_frame)
+
+
+# Kept for each model, so that one query does not pay for showing every training row.
+_TRAINING = WeakKeyDictionary[Fitted, _Records]()
 
 
 def comparables(
@@ -75,6 +84,12 @@ def comparables(
 
 
 def _training(model: Fitted) -> _Records:
+    if model not in _TRAINING:
+        _TRAINING[model] = _read_training(model)
+    return _TRAINING[model]
+
+
+def _read_training(model: Fitted) -> _Records:
     rows, schema = model.training, model.schema
     names = pl.DataFrame({"line": rows.lines})
     if rows.ids is not None:
@@ -84,8 +99,10 @@ def _training(model: Fitted) -> _Records:
     blank = pl.repeat(None, len(rows), eager=True)
     frame = pl.DataFrame({name: shown.get_column(name, default=blank) for name in schema.header})
     table = Table(frame, rows.lines, "the training table")
-    points = model.predictor.index.data
-    return _Records(table, names, rows.values, rows.targets, shown, points, model.summary["file"] is None)
+    points, hashes = model.predictor.index.data, fingerprints(list(rows.values.T))
+    return _Records(
+        table, names, rows.values, hashes, rows.targets, shown, points, model.summary["file"] is None
+    )
 
 
 def _read(model: Fitted, source: Any, reading: dict[str, Any]) -> _Records:
@@ -100,7 +117,8 @@ def _read(model: Fitted, source: Any, reading: dict[str, Any]) -> _Records:
         if shown[name].dtype == pl.String:
             shown = shown.with_columns(shown[name].fill_null(as_text(table.frame[str(found)])))
     points = space.points(space.encoder.with_places(values, contents))
-    return _Records(table, name_rows(table, schema), values, targets, shown, points, not table.paths)
+    hashes = fingerprints(list(values.T))
+    return _Records(table, name_rows(table, schema), values, hashes, targets, shown, points, not table.paths)
 
 
 def _shown(
@@ -116,25 +134,28 @@ def _shown(
             columns.append(pl.Series(column.name, values[:, at], nan_to_null=True))
         elif column.kind != "vector":
             distinct, which = np.unique(values[:, at], return_inverse=True)
-            show = contents[at].show if at in contents else column.show
-            columns.append(pl.Series(column.name, list(map(show, distinct)), pl.String).gather(which))
+            cells = (
+                contents[at].texts(distinct) if at in contents else list(map(column.show, distinct.tolist()))
+            )
+            columns.append(pl.Series(column.name, cells, pl.String).gather(which))
     return pl.DataFrame(columns)
 
 
 def _own_rows(asked: _Records, pool: _Records) -> np.ndarray:
     """Each query's own row in the pool, or -1: one with its values, and its id, its target or its line."""
-    sides = (asked, pool)
-    values = np.concatenate([fingerprints(list(side.values.T)) for side in sides])
-    marks = [np.concatenate([side.table.lines for side in sides])]
-    if all("id" in side.names for side in sides):
-        ids = pl.concat([side.names["id"] for side in sides]).hash().to_numpy()
+    own, count = np.full(len(asked.values), -1), len(asked.values)
+    if not len(alike := np.flatnonzero(np.isin(pool.hashes, asked.hashes))):
+        return own
+    values = np.append(asked.hashes, pool.hashes[alike])
+    marks: list[np.ndarray] = [np.append(asked.table.lines, pool.table.lines[alike])]
+    if "id" in asked.names and "id" in pool.names:
+        ids = pl.concat([asked.names["id"], pool.names["id"].gather(alike)]).hash().to_numpy()
         values, marks = values ^ ids, [*marks, np.zeros(len(ids))]
     elif asked.targets is not None and pool.targets is not None:
-        marks.append(np.append(asked.targets, pool.targets))
-    own, count = np.full(len(asked.values), -1), len(asked.values)
+        marks.append(np.append(asked.targets, pool.targets[alike]))
     for mark in marks:
         keys = values ^ fingerprints([mark.astype(np.float64)])
         order = np.argsort(keys[count:], kind="stable")
         rows = order[np.searchsorted(keys[count:], keys[:count], sorter=order).clip(max=len(order) - 1)]
-        own = np.where((own < 0) & (keys[count:][rows] == keys[:count]), rows, own)
+        own = np.where((own < 0) & (keys[count:][rows] == keys[:count]), alike[rows], own)
     return own

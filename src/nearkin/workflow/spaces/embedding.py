@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag
+lazy from scipy.linalg import block_diag
 
 from nearkin.search.execution.threads import spans
 from nearkin.tables import Column, Encoder

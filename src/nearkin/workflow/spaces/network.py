@@ -49,9 +49,11 @@ def train(
     best, least_loss, best_step = weights, np.inf, 0
     rates = [_FIRST_STEP * min(1, n / 10) * (1 - 0.7 * n / budget.steps) for n in range(1, budget.steps + 1)]
 
+    by_row = np.ascontiguousarray(known.inputs)  # Batches are slow to draw from inputs stored by column.
+
     def gradient_at(step: int) -> Weights:
         batch, barred = _draw(rows, budget.batch, step, rng)
-        return gradient(weights, Examples(known.inputs[batch], known.targets[batch]), barred, rng)
+        return gradient(weights, Examples(by_row[batch], known.targets[batch]), barred, rng)
 
     for step in _ADAM.descend(weights, gradient_at, rates):
         for part, kept in zip(weights, average, strict=True):

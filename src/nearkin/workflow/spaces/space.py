@@ -15,14 +15,16 @@ _BLOCK_CELLS = 1 << 17
 
 def features_of(encoder: Encoder, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Features by ascending position: the encoder's, then for each number or date a 1 where it is missing."""
-    encoded = np.searchsorted(wanted, len(encoder.source))
-    features, marked = encoder.transform(values, wanted[:encoded]), sources_of(encoder)[wanted[encoded:]]
-    return np.hstack([features, np.isnan(values[:, marked])]) if len(marked) else features
+    encoded = wanted.searchsorted(len(encoder.source))
+    features = encoder.transform(values, wanted[:encoded])
+    if encoded == len(wanted):
+        return features
+    return np.concatenate([features, np.isnan(values[:, sources_of(encoder)[wanted[encoded:]]])], axis=1)
 
 
 def sources_of(encoder: Encoder) -> np.ndarray:
     """The column that each of those features comes from."""
-    return np.append(encoder.source, encoder.source[encoder.numeric])
+    return np.concatenate([encoder.source, encoder.source[encoder.numeric]])
 
 
 class Ramps(NamedTuple):
@@ -49,7 +51,7 @@ class Ramps(NamedTuple):
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
         """Turn a table with each ramp's feature into the ramps' values, in place."""
-        np.clip(inputs, self.low, self.high, out=inputs)
+        inputs.clip(self.low, self.high, out=inputs)
         inputs -= self.origin
         return inputs
 
