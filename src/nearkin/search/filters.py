@@ -89,7 +89,7 @@ def restricted(backend: Backend, allowed: np.ndarray, queries: int, k: int, thre
             few = plan(
                 own.take(rows), own.metric, "auto", k or 10, threads, owned=True, expected_queries=queries
             )
-            parts.append(Part(few, part.numbered(rows)))
+            parts.append(Part(few, part.numbered(rows), is_allowed=True))
     return Union(parts, backend, backend.row_count) if changed else backend
 
 

@@ -59,7 +59,7 @@ class Neighbors:
 
         A short answer is padded with the distance inf and the row number `row_count`, which no row has.
         """
-        if not self.row_count:
+        if not self.row_count or 0 < len(self.rows) == len(self) * self.k:
             shape = len(self), len(self.rows) // max(len(self), 1)
             return self.distances.reshape(shape), self.rows.reshape(shape)
         counts = self.counts

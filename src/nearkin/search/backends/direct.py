@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.direct.queries_in_lanes import MARKS, MOST_ROWS, Lanes, bucket_count, bucket_searcher
+from nearkin.kernels.direct.queries_in_lanes import MARKS, Lanes, bucket_count, bucket_searcher
 from nearkin.kernels.direct.rows_in_lanes import Scratch, row_streamer
 from nearkin.kernels.direct.tiles import TILE, WIDEST
 from nearkin.kernels.metrics.norms import SQUARES
@@ -25,6 +25,7 @@ from nearkin.search.transforms import Directions
 _PANEL_CELLS = 2**14
 _PART_CELLS, _COPIED_PART_CELLS = 2**23, 2**19  # A part that is mapped or widened should stay in the cache.
 _PART_ROWS_PER_NEIGHBOR = 64  # since each part lists k rows of its own
+_PLANNING_ROWS = 2**14  # Indexing a row takes about as long as listing one, and planning as listing these.
 _WORTH_A_THREAD = 2**19  # cells
 _WORTH_COMPARING = 400  # nanoseconds for a query
 _LONGEST_BLOCK = 1e8  # nanoseconds, so that Ctrl-C is not kept waiting
@@ -43,7 +44,7 @@ def reads_rows_unmapped(metric: Metric) -> bool:
 class Direct(Backend):
     """Keeps X itself. Where it `reads_rows_unmapped`, a search refuses bad values in X.
 
-    It lists every row that ties. So if many queries of a small table overflow, they go to its `index`.
+    It lists every row that ties. So queries that overflow go to its `index`, once that is quicker to build.
     """
 
     name = "exhaustive"
@@ -52,7 +53,7 @@ class Direct(Backend):
 
     def __init__(self, X: np.ndarray, metric: Metric, index: Callable[[], Backend] | None = None) -> None:
         self.data, self.metric, self.row_count = read_only(X), metric, len(X)
-        self._index = index if len(X) <= MOST_ROWS else None
+        self._index = index
         self.cost = current_costs().streamed(len(X), X.shape[1], k=0)
         self.ignores_copies = self.cost < _WORTH_COMPARING
         self.largest_block = max(self.grain, int(min(2**18 / X.shape[1], _LONGEST_BLOCK / self.cost)))
@@ -65,7 +66,8 @@ class Direct(Backend):
         return twin
 
     def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
-        if self._index and request.k and capacity > initial_capacity(request.k) and len(Q) >= TILE:
+        is_retry = request.k > 0 and capacity > initial_capacity(request.k)
+        if self._index and is_retry and len(Q) * capacity > self.row_count + _PLANNING_ROWS:
             checks.check_values(self.data, "X", self.metric, 1)
             return self._index().for_batch(len(Q), request.k).candidates(Q, request, capacity)
         points, slack = self._transformed(Q)

@@ -134,8 +134,8 @@ class Tree(Backend):
         return len(self.flat.columns)
 
     def masked_cost(self, share: float) -> float:
-        """A walk passes the hidden rows too, until it has enough of the others."""
-        return min(self.cost / share, self.cost + 4 * self.row_count)
+        """A walk passes the hidden rows too, until it has enough of the others. Its descent is no longer."""
+        return min(self.cost / share**0.7, self.cost + 4 * self.row_count)
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
         """Queries that share a home leaf share most of their walk, so they find it in the cache."""

@@ -16,6 +16,7 @@ class Part(NamedTuple):
 
     backend: Backend
     rows: slice | np.ndarray
+    is_allowed: bool = False  # whether it was made for one search, of rows that the mask allows
 
     def narrowed(self, request: Request) -> Request:
         """The request in terms of this part's own row numbers."""
@@ -25,10 +26,12 @@ class Part(NamedTuple):
             groups = groups[rows]
         elif isinstance(rows, slice):
             skip = skip - rows.start  # A negative number skips nothing.
-        else:
+        elif skip.max(initial=-1) >= 0:
             groups = rows
-        allowed = request.allowed[rows] if len(request.allowed) else ALL_ROWS
-        return request._replace(groups=groups, skip=skip, allowed=allowed)
+        needs_mask = len(request.allowed) and not self.is_allowed
+        return request._replace(
+            groups=groups, skip=skip, allowed=request.allowed[rows] if needs_mask else ALL_ROWS
+        )
 
     def numbered(self, rows: np.ndarray) -> np.ndarray:
         """The numbers in the whole of some of its own rows."""
@@ -53,7 +56,7 @@ class Union(Backend):
         return joined([part.backend.data[:] for part in self.parts])
 
     def _with_each(self, change: Callable[[Backend], Backend]) -> Backend:
-        parts = [Part(change(backend), rows) for backend, rows in self.parts]
+        parts = [part._replace(backend=change(part.backend)) for part in self.parts]
         is_same = all(new.backend is old.backend for new, old in zip(parts, self.parts, strict=True))
         return self if is_same else Union(parts, self._like, self.row_count)
 
@@ -78,6 +81,8 @@ class Union(Backend):
                 some = select_nearest(some.distances, some.rows, some.offsets, request.k, request.radius)
                 request = request._replace(radius=np.minimum(request.radius, some.kth_distances(request.k)))
             found.append(Candidates(some.distances, some.rows, some.offsets, failed))
+        if len(found) == 1:
+            return found[0]
         offsets, overflowed = np.zeros(Q.shape[0] + 1, np.int64), np.zeros(Q.shape[0], bool)
         return united(found or [Candidates(np.empty(0), np.empty(0, np.int64), offsets, overflowed)])
 

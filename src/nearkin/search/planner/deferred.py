@@ -1,7 +1,7 @@
 """Put off building an index until a batch of queries pays for it."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from nearkin.kernels.direct.tiles import TILE
@@ -10,24 +10,29 @@ from nearkin.search.backends.direct import Direct, can_search_directly
 from nearkin.search.backends.exhaustive import Exhaustive
 from nearkin.search.execution.copying import copy_rows
 from nearkin.search.execution.threads import read_only
+from nearkin.search.planner.estimates import CostModel
 from nearkin.search.planner.job import Job
 
 FEW_CELLS = 2**17  # A table this small is often searched in less time than it takes to plan for.
 _SHORT = 3e4  # nanoseconds of an exhaustive search, which no other can beat by enough to be worth weighing
 
 
-def quickest_way(
-    job: Job, queries: int, k: int, *, is_built: bool = False
-) -> Literal["exhaustive", "direct", "index"]:
+type Way = Literal["exhaustive", "direct", "index"]
+
+
+def quickest_way(job: Job, queries: int, k: int, *, is_built: bool = False) -> Way:
     """How to answer so many queries. A radius search has a k of 0."""
     model = job.model._replace(k=k or job.k, expected_queries=queries)
+    return _quickest(model, queries, k, can_search_directly(job.X, job.metric), is_built)
+
+
+@lru_cache(64)  # Weighing can take as long as a small search, and one search may ask three times.
+def _quickest(model: CostModel, queries: int, k: int, may_be_direct: bool, is_built: bool) -> Way:
     exhaustive = model.exhaustive()
     if 2 * k > model.rows or queries * exhaustive < _SHORT:
         return "exhaustive"
     build = 0 if is_built else model.untried_build()
-    if can_search_directly(job.X, job.metric) and model.direct() < min(
-        model.untried_index() + build, exhaustive
-    ):
+    if may_be_direct and model.direct() < min(model.untried_index() + build, exhaustive):
         return "direct"
     return "exhaustive" if exhaustive < build else "index"
 
@@ -64,8 +69,6 @@ class Deferred(Backend):
     def for_batch(self, queries: int, k: int) -> Backend:
         if self._serves and (queries < TILE or not k):
             return self._index.for_batch(queries, k)
-        if queries < TILE and self.data.size <= FEW_CELLS and queries * self.cost < _SHORT:
-            return self._exhaustive  # `quickest_way` would say so too, but take longer than the search.
         way = quickest_way(self._job, queries, k, is_built="_index" in vars(self))
         if way == "direct":
             return Direct(self.data, self.metric, lambda: self._index)

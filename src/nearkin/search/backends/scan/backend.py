@@ -134,7 +134,7 @@ class Scan(Backend):
         count = span.stop - span.start
         if self.frame.axes is None and count > self.largest_block and type(Q) is np.ndarray:
             some = Q[span, :: Q.shape[1] // 16 + 1]
-            if copies_of_a_row(some) > 0:  # equal queries are searched once if they share a block
+            if copies_of_a_row(some) > 0 and copies_of_a_row(Q[span]) > 0:  # Copies share a search by block.
                 return np.einsum("ij,j->i", some, np.cos(np.arange(some.shape[1]))).argsort() + span.start
         if self.frame.axes is None or count < 64:
             return super().visiting_order(Q, span, threads)
