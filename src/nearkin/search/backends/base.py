@@ -136,6 +136,10 @@ class Backend(ABC):
         """The back end of these rows that is quickest for this many queries. It is usually this one."""
         return self
 
+    def for_retry(self, queries: int, k: int, capacity: int) -> Backend:
+        """The back end of these rows for queries that overflowed, and now have this capacity."""
+        return self
+
     def on_threads(self, threads: int) -> Backend:
         """A back end of these rows that splits each k search among threads, if this one can."""
         return self

@@ -65,11 +65,13 @@ class Direct(Backend):
         twin._threads = min(threads, 1 + self.data.size // _WORTH_A_THREAD)
         return twin
 
+    def for_retry(self, queries: int, k: int, capacity: int) -> Backend:
+        if not (self._index and k and queries * capacity > self.row_count + _PLANNING_ROWS):
+            return self
+        checks.check_values(self.data, "X", self.metric, 1)
+        return self._index().for_batch(queries, k)
+
     def candidates(self, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
-        is_retry = request.k > 0 and capacity > initial_capacity(request.k)
-        if self._index and is_retry and len(Q) * capacity > self.row_count + _PLANNING_ROWS:
-            checks.check_values(self.data, "X", self.metric, 1)
-            return self._index().for_batch(len(Q), request.k).candidates(Q, request, capacity)
         points, slack = self._transformed(Q)
         reach = self.metric.reach_from(Q, request.radius)
         criteria = Criteria(*request.criteria(reach, self.metric.stretch, slack))

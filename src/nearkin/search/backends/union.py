@@ -63,6 +63,9 @@ class Union(Backend):
     def for_batch(self, queries: int, k: int) -> Backend:
         return self._with_each(lambda backend: backend.for_batch(queries, k))
 
+    def for_retry(self, queries: int, k: int, capacity: int) -> Backend:
+        return self._with_each(lambda backend: backend.for_retry(queries, k, capacity))
+
     def on_threads(self, threads: int) -> Backend:
         return self._with_each(lambda backend: backend.on_threads(threads))
 

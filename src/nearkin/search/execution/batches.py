@@ -93,7 +93,8 @@ def search_until_done(
     found, overflowed = search_block(backend, _block_of(Q, queries), request.take(queries), capacity)
     yield queries, found
     again, capacity = queries[overflowed], capacity * 8
-    size = max(1, BLOCK_ENTRIES // capacity)
+    backend = backend.for_retry(len(again), request.k, capacity)
+    size = max(1, min(BLOCK_ENTRIES // capacity, backend.largest_block))
     for start in range(0, len(again), size):
         yield from search_until_done(backend, Q, again[start : start + size], request, capacity)
 

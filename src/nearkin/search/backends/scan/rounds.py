@@ -25,7 +25,7 @@ from nearkin.search.execution.batches import initial_capacity, offsets_of
 from nearkin.search.execution.copying import take_rows
 from nearkin.search.execution.threads import even_spans, read_only, row_spans, run, spans
 
-_PANEL_BYTES, _PANEL_TILES = 2**13, 12  # at least, so that fetching a group takes far less than testing it
+_PANEL_BYTES, _PANEL_TILES = 2**13, 6  # at least, so that fetching a group takes far less than testing it
 _QUERY_BYTES, _ENTRIES = 2**19, 2**21  # of one call of the kernel, at most
 _BLOCK = 2**22  # values or candidates of a block of queries, at most
 _LEAST_QUERIES = 64  # For fewer, sorting the rows takes longer than scanning them all.
