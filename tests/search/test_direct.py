@@ -99,6 +99,17 @@ def test_knn_refuses_a_bad_value_among_few_long_rows():
         knn(X, Q, 1)
 
 
+def test_tied_queries_under_a_filter_go_to_an_index(monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(30_000, 2)).repeat(4, axis=1) + 0.0
+    Q, where = X[:60] + np.linspace(0, 0.1, 60)[:, None], np.arange(len(X)) % 20 == 0
+    chosen, choose = [], Direct.for_retry
+    monkeypatch.setattr(Direct, "for_retry", lambda *given: chosen.append(choose(*given)) or chosen[-1])
+    index, reference = Index(X, backend="exhaustive"), build(X[where], "exhaustive")
+    distances, rows = reference.query(Q, 5)
+    np.testing.assert_equal(index.query(Q, 5, where=where), (distances, rows * 20))
+    assert [backend.name for backend in chosen] == ["tree"]
+
+
 def test_a_small_table_is_indexed_only_for_single_queries():
     X, Q = draw("normal", 1000, 10)
     deferred = Index(X)._backend

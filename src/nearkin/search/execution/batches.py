@@ -93,6 +93,8 @@ def search_until_done(
     found, overflowed = search_block(backend, _block_of(Q, queries), request.take(queries), capacity)
     yield queries, found
     again, capacity = queries[overflowed], capacity * 8
+    if not len(again):
+        return
     backend = backend.for_retry(len(again), request.k, capacity)
     size = max(1, min(BLOCK_ENTRIES // capacity, backend.largest_block))
     for start in range(0, len(again), size):
