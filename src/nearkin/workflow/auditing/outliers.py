@@ -126,9 +126,7 @@ def _stands_apart(records: Records, row: int, nearest: np.ndarray, at: int) -> b
     own, theirs = records.values[row, at], records.values[nearest, at]
     if records.columns[at].is_quantity:
         return not (np.fmin.reduce(theirs) <= own <= np.fmax.reduce(theirs) or np.isnan([own, *theirs]).all())
-    return at in records.contents or records.spelled(row, at) != records.span(nearest, at).removeprefix(
-        "mostly "
-    )
+    return at in records.contents or records.spelled(row, at) != records.commonest(nearest, at)
 
 
 def _contrast(records: Records, row: int, nearest: np.ndarray, at: int) -> str:

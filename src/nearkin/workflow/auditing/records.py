@@ -73,5 +73,9 @@ class Records:
         if self.columns[at].is_quantity and not np.isnan(values).all():
             ends = (self.spelled(rows[find(values)], at) for find in (np.nanargmin, np.nanargmax))
             return " to ".join(dict.fromkeys(ends))
-        _, first, counts = np.unique(values, return_index=True, return_counts=True)
-        return "mostly " * (len(counts) > 1) + self.spelled(rows[first[counts.argmax()]], at)
+        return "mostly " * (len(np.unique(values)) > 1) + self.commonest(rows, at)
+
+    def commonest(self, rows: np.ndarray, at: int) -> str:
+        """The commonest label of some rows in a column."""
+        _, first, counts = np.unique(self.values[rows, at], return_index=True, return_counts=True)
+        return self.spelled(rows[first[counts.argmax()]], at)
