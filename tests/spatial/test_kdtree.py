@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import Index
 from nearkin.spatial import KDTree, cKDTree
+from nearkin.spatial.containers import as_set, pair_hashes
 
 BOXES = [None, 8, (8, 0, 16)]
 
@@ -58,6 +59,31 @@ def test_within_a_radius(radius, p, box):
     assert entries.tolist() == [(i, j, table[i, j]) for i, row in enumerate(lists) for j in row]
     own = distance_table(X, X, p, box) <= radius
     assert_array_equal(tree.query_pairs(radius, p, output_type="ndarray"), np.argwhere(np.triu(own, 1)))
+    assert tree.query_pairs(radius, p) == set(map(tuple, np.argwhere(np.triu(own, 1)).tolist()))
+
+
+@pytest.mark.parametrize("output_type", ["dok_matrix", "dok_array", "coo_matrix", "coo_array"])
+@pytest.mark.parametrize("radius", [0.0, 2.0])
+def test_sparse_matrices_are_scipys(radius, output_type):
+    X, Y = points(90, 14), points(20, 15)
+    ours, theirs = (
+        cls(Y).sparse_distance_matrix(cls(X), radius, output_type=output_type)
+        for cls in (KDTree, scipy.spatial.KDTree)
+    )
+    assert (type(ours), ours.dtype, ours.nnz) == (type(theirs), theirs.dtype, theirs.nnz)
+    assert ours.tocoo().row.dtype == theirs.tocoo().row.dtype
+    assert_array_equal(ours.toarray(), theirs.toarray())
+    assert_array_equal((ours.tocsr() @ ours.T).toarray(), (theirs.tocsr() @ theirs.T).toarray())
+
+
+@pytest.mark.parametrize("count", [2, 2**16, 2**31 - 256])
+def test_a_set_has_one_order_however_its_pairs_come(count):
+    pairs = np.unique(np.random.default_rng(16).integers(count, size=(5000, 2)), axis=0)
+    keys, tuples = pairs[:, 0] << 32 | pairs[:, 1], list(map(tuple, pairs.tolist()))
+    forwards, backwards = (as_set(some.copy(), count, 1) for some in (keys, keys[::-1]))
+    assert forwards == set(tuples)
+    assert list(forwards) == list(backwards)
+    assert pair_hashes(*pairs.T.astype(np.uint64)).view(np.int64).tolist() == list(map(hash, tuples))
 
 
 @pytest.mark.parametrize("box", BOXES)
@@ -104,6 +130,12 @@ def test_one_point_at_a_time(radius, box):
         expected = np.flatnonzero(row <= radius).tolist()
         assert tree.query_ball_point(point, radius) == expected
         assert tree.query_ball_point(point, radius, return_length=True) == len(expected)
+        if (point == point % 8).all():
+            entries = KDTree([point], boxsize=box).sparse_distance_matrix(tree, radius, output_type="ndarray")
+            assert entries.tolist() == [(0, j, row[j]) for j in expected]
+        nearest = [j for j in row.argsort(kind="stable")[:40] if row[j] < radius]
+        found = tree.query(point, 40, distance_upper_bound=radius)[1]
+        assert found.tolist() == nearest + [len(X)] * (40 - len(nearest))
 
 
 def test_more_images_than_one_search_takes():

@@ -228,6 +228,8 @@ def check_result_size(neighbors: int) -> None:
 
 def as_radius(radius: Any, queries: int, metric: Metric) -> np.ndarray:
     """A float64 array of one radius, or of one for each query."""
+    if isinstance(radius, float) and radius >= 0:  # NumPy's checks would take as long as a short search.
+        return np.array([radius])
     radii = _one_or_each(_as_numbers(radius, "radius"), "radius", queries).astype(np.float64)
     least, wanted = (-np.inf, "a number") if metric.may_be_negative else (0, "0 or more")
     if not (radii >= least).all():

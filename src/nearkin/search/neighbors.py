@@ -52,7 +52,7 @@ class Neighbors:
     @property
     def counts(self) -> np.ndarray:
         """How many neighbours each query has."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows, each of shape (queries, k). A radius search takes the largest count as k.

@@ -2,9 +2,8 @@
 
 import math
 import os
-import struct
+import sys
 from functools import cached_property
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,13 +12,14 @@ from scipy import sparse
 
 from nearkin.search import Index
 from nearkin.search.checks import in_range
-from nearkin.search.execution.threads import read_only, spans
+from nearkin.search.execution.counts import sorted_pairs
+from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.storage import with_version, without_version
+from nearkin.spatial.containers import as_dict, as_lists, as_set
 from nearkin.spatial.spaces import Open, Periodic, Space
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _MATRICES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
-_OBJECTS_AT_ONCE = 256  # lists or tuples; so few are still in the cache when they are next touched
 _ROUNDING = 1e-12  # of a radius
 
 
@@ -221,21 +221,22 @@ class cKDTree:
             The point numbers for a single query, or else a list of them for each.
         """
         (Q, shape), space = self._queries(x), self._space(p, workers)
-        radius = _allowing(eps, np.broadcast_to(r, shape).ravel() if np.ndim(r) else r)
+        is_one = isinstance(r, float) or not np.ndim(r)
+        radius = _allowing(eps, r if is_one else np.broadcast_to(r, shape).ravel())
         if return_length:
             return space.count(Q, radius).reshape(shape)[()]
-        lists = _as_lists(space.keys(Q, radius), len(Q))
+        lists = as_lists(space.keys(Q, radius), len(Q))
         return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
 
     def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each point, list the points of the `other` tree at a distance of at most `r`."""
-        return _as_lists(self._space_of(other, p).keys(self._points, _allowing(eps, float(r))), self.n)
+        return as_lists(self._space_of(other, p).keys(self._points, _allowing(eps, float(r))), self.n)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """Return the pairs (i, j), with i < j, at most `r` apart: as a "set", or a sorted "ndarray"."""
         _check_output(output_type, ("set", "ndarray"))
-        pairs = self._space(p).pairs(self._points, _allowing(eps, float(r)))
-        return pairs if output_type == "ndarray" else _as_set(pairs)
+        keys, threads = self._space(p).pair_keys(self._points, _allowing(eps, float(r))), thread_count(None)
+        return sorted_pairs(keys, threads) if output_type == "ndarray" else as_set(keys, self.n, threads)
 
     def count_neighbors(
         self, other: Any, r: Any, p: float = 2.0, weights: Any = None, cumulative: bool = True
@@ -286,18 +287,21 @@ class cKDTree:
             entries["i"], entries["j"], entries["v"] = i, j, v
             return entries
         if output_type == "dict":
-            return dict(zip(_as_tuples(np.column_stack([i, j])), v.tolist(), strict=True))
-        coo = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
-        matrix = coo((v, (i, j)), shape=(self.n, other.n))
-        matrix.has_canonical_format = True
-        return matrix.todok() if output_type.startswith("dok") else matrix
+            return as_dict(i, j, v.data)
+        matrix = getattr(sparse, output_type)((self.n, other.n))  # Filling it skips SciPy's slow checks.
+        if output_type.startswith("dok"):
+            matrix._dict = as_dict(i, j, v)
+        else:
+            coords = (i, j) if output_type == "coo_array" else (i.astype(np.int32), j.astype(np.int32))
+            matrix.data, matrix.coords = v, coords
+        return matrix
 
     def _queries(self, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """The queries as rows, and the shape in which they came."""
-        x = np.atleast_1d(_as_finite(x, "'x'"))
-        if x.shape[-1] != self.m:
-            raise ValueError(f"x must consist of vectors of length {self.m} but has shape {x.shape}")
-        return x.reshape(-1, self.m), x.shape[:-1]
+        x, m = _as_finite(x, "'x'"), self.m
+        if (shape := x.shape or (1,))[-1] != m:
+            raise ValueError(f"x must consist of vectors of length {m} but has shape {shape}")
+        return x.reshape(-1, m), shape[:-1]
 
     def _space(self, p: float, workers: int | None = None) -> Space:
         return self._in_box(self._boxsize, p, workers)
@@ -352,7 +356,7 @@ def _as_finite(values: Any, what: str) -> np.ndarray:
     if array.dtype.kind == "c":
         raise TypeError("KDTree does not work with complex data")
     array = array.astype(np.float64, copy=False)
-    if not in_range(array.reshape(-1, 1), np.finfo(np.float64).max, None):
+    if not in_range(array.reshape(-1, 1), sys.float_info.max, None):
         raise ValueError(f"{what} must be finite, check for nan or inf values")
     return array
 
@@ -397,27 +401,3 @@ def _as_weights(weights: Any, points: int) -> np.ndarray | None:
 def _check_output(output_type: str, known: tuple[str, ...]) -> None:
     if output_type not in known:
         raise ValueError(f"Invalid output type {output_type!r}. Use one of: {', '.join(known)}.")
-
-
-def _as_tuples(pairs: np.ndarray) -> list[tuple[int, int]]:
-    """`struct` makes tuples faster than NumPy does of records, or `zip` of two lists."""
-    return list(struct.iter_unpack("qq", pairs.data))
-
-
-def _as_set(pairs: np.ndarray) -> set[tuple[int, int]]:
-    found: set[tuple[int, int]] = set()
-    for span in spans(len(pairs), _OBJECTS_AT_ONCE):
-        found.update(_as_tuples(pairs[span]))
-    return found
-
-
-def _as_lists(keys: np.ndarray, queries: int) -> list[list[int]]:
-    """Each query's rows, from sorted keys."""
-    if queries == 1:
-        return [(keys & 0xFFFFFFFF).tolist()]
-    lists, ends = [], keys.searchsorted(np.arange(queries + 1) << 32)
-    for start in range(0, queries, _OBJECTS_AT_ONCE):
-        cuts = ends[start : start + _OBJECTS_AT_ONCE + 1]
-        rows = (keys[cuts[0] : cuts[-1]] & 0xFFFFFFFF).tolist()
-        lists += [rows[first:stop] for first, stop in pairwise((cuts - cuts[0]).tolist())]
-    return lists

@@ -1,6 +1,8 @@
 """The searches that SciPy's interface needs, among no points, in open space, and in a periodic box."""
 
+import math
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -9,7 +11,14 @@ import numpy as np
 from nearkin.search import Index, Neighbors
 from nearkin.search.execution.batches import offsets_of
 from nearkin.search.execution.threads import spans
-from nearkin.search.sums.pairs import Weights, count_listed, count_pairs, distinct_radii, list_pairs
+from nearkin.search.sums.pairs import (
+    Weights,
+    count_listed,
+    count_pairs,
+    distinct_radii,
+    list_own_pairs,
+    list_pairs,
+)
 
 _MARGIN = 1 + 1e-9  # for the rounding of a bound
 _LISTED_PAIRS = 2**22  # held at once, where they are only to be counted
@@ -33,9 +42,9 @@ class Space:
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
         return np.zeros(len(Q), np.int64)
 
-    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
-        """The pairs among its own points, which the caller has at hand."""
-        return np.empty((0, 2), np.int64)
+    def pair_keys(self, points: np.ndarray, radius: float) -> np.ndarray:
+        """The keys, in any order, of the pairs among its own points, which the caller has at hand."""
+        return np.empty(0, np.int64)
 
     def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
         return np.zeros(len(radii))
@@ -59,8 +68,8 @@ class Open(Space):
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
         return self.index.count(Q, radius)
 
-    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
-        return self.index.pairs(radius)
+    def pair_keys(self, points: np.ndarray, radius: float) -> np.ndarray:
+        return list_own_pairs(self.index, radius)
 
     def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
         return count_pairs(self.index, Q, radii, factors, weights)
@@ -76,10 +85,16 @@ class Periodic(Open):
 
     def __init__(self, index: Index, sizes: np.ndarray, p: float) -> None:
         super().__init__(index)
-        self._sizes, self._p, self._wraps = sizes, p, sizes > 0
+        self._sizes, self._p = sizes, p
         self._unique_below = min(filter(None, sizes.tolist())) / 2 / _MARGIN  # No two images find one point.
 
+    @cached_property
+    def _wraps(self) -> np.ndarray:
+        return self._sizes > 0
+
     def _wrapped(self, Q: np.ndarray) -> np.ndarray:
+        if self._is_deep_inside(Q, 0):
+            return Q
         outside = ((Q < 0) | (self._sizes <= Q)) & self._wraps
         return np.mod(Q, self._sizes, out=Q.copy(), where=outside) if outside.any() else Q
 
@@ -130,6 +145,8 @@ class Periodic(Open):
     def query(self, Q: np.ndarray, k: int, radius: Any) -> tuple[np.ndarray, np.ndarray]:
         Q = self._wrapped(Q)
         distances, rows = super().query(Q, k, radius)
+        if len(Q) == 1 and self._is_deep_inside(Q, min(distances.item(-1), radius or math.inf)):
+            return distances, rows
         reach = np.minimum(distances[:, -1], np.inf if radius is None else radius)
         for queries, images in islice(self._images(Q, reach, 0), 1, None):
             more_distances, more_rows = super().query(images, k, reach[queries])
@@ -154,6 +171,8 @@ class Periodic(Open):
         return distances[order], rows[order]
 
     def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
+        if self._is_deep_inside(Q, radius):
+            return super().within(Q, radius)
         parts = []
         for queries, images in self._images(self._wrapped(Q), radius):
             found = super().within(images, _of(queries, radius))
@@ -179,7 +198,7 @@ class Periodic(Open):
     def _merged(self, parts: list[np.ndarray], radius: Any) -> np.ndarray:
         """The keys in order, with none twice."""
         keys = np.concatenate(parts)
-        keys.sort(kind="stable")  # It merges the sorted runs.
+        keys.sort()
         may_repeat = (np.asarray(radius) >= self._unique_below).any()
         return keys[np.diff(keys, prepend=-1) > 0] if may_repeat else keys
 
@@ -188,6 +207,8 @@ class Periodic(Open):
             yield self.within(Q[span], _of(span, radius))
 
     def count(self, Q: np.ndarray, radius: Any) -> np.ndarray:
+        if self._is_deep_inside(Q, radius):
+            return super().count(Q, radius)
         if np.max(radius, initial=0) >= self._unique_below and len(Q):
             return np.concatenate([found.counts for found in self._in_blocks(Q, radius)])
         counts = np.zeros(len(Q), np.int64)
@@ -195,15 +216,13 @@ class Periodic(Open):
             np.add.at(counts, queries, super().count(images, _of(queries, radius)))
         return counts
 
-    def pairs(self, points: np.ndarray, radius: float) -> np.ndarray:
-        inside = super().pairs(points, radius)
-        parts = [inside[:, 0] << 32 | inside[:, 1]]
+    def pair_keys(self, points: np.ndarray, radius: float) -> np.ndarray:
+        parts = [super().pair_keys(points, radius)]
         for number, (queries, images) in enumerate(self._images(points, radius)):
             moved = slice(0 if number else len(points), None)
             keys = self._keys_of(queries[moved], images[moved], radius)
             parts.append(keys[keys >> 32 < keys & 0xFFFFFFFF])
-        keys = self._merged(parts, radius)
-        return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
+        return np.concatenate(parts) if radius < self._unique_below else self._merged(parts, radius)
 
     def count_pairs(self, Q: np.ndarray, radii: np.ndarray, factors: Weights, weights: Weights) -> np.ndarray:
         """The images' counts add up, except where two may find the same point. Those pairs are listed."""

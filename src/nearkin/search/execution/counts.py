@@ -10,7 +10,7 @@ from nearkin.search.backends.partition import spread
 from nearkin.search.checks import check_result_size
 from nearkin.search.execution.batches import BLOCK_ENTRIES, initial_capacity, query_blocks
 from nearkin.search.execution.copying import take_rows
-from nearkin.search.execution.radius import CAPACITY_OF_ONE, search_within
+from nearkin.search.execution.radius import CAPACITY_OF_ONE
 from nearkin.search.execution.threads import run, spans
 
 type _Lists = Literal["all", "once"] | None  # every pair, each pair of training rows once, or only counts
@@ -31,16 +31,27 @@ def count_within(backend: Backend, Q: Any, request: Request, threads: int) -> np
 
 def keys_within(backend: Backend, Q: Any, request: Request, threads: int) -> np.ndarray:
     """Each query's number above that of each row within its radius, in order."""
-    if Q.shape[0] == 1:  # Its number is 0, so the keys are the rows.
-        return search_within(backend, Q, request._replace(by_row=True), threads).rows
     keys = _keys(backend, Q, request, threads, "all")
-    run(lambda half: keys[half].sort(), _halves(keys, threads), threads)
+    sort_keys(keys, threads)
     return keys
+
+
+def pair_keys_within(backend: Backend, Q: Any, request: Request, threads: int) -> np.ndarray:
+    """The keys of `pairs_within`, in any order."""
+    return _keys(backend, Q, request, threads, "once")
 
 
 def pairs_within(backend: Backend, Q: Any, request: Request, threads: int) -> np.ndarray:
     """The pairs (i, j), with i < j, that are within the radius, in order. Q is the training rows."""
-    keys = _keys(backend, Q, request, threads, "once")
+    return sorted_pairs(pair_keys_within(backend, Q, request, threads), threads)
+
+
+def sort_keys(keys: np.ndarray, threads: int) -> None:
+    run(lambda half: keys[half].sort(), _halves(keys, threads), threads)
+
+
+def sorted_pairs(keys: np.ndarray, threads: int) -> np.ndarray:
+    """Sort the keys in place, and return the two numbers of each as a row."""
     pairs = np.empty((len(keys), 2), np.int64)
 
     def unpack(half: slice) -> None:

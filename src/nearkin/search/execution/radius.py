@@ -9,6 +9,7 @@ from nearkin.kernels.select import place
 from nearkin.search.backends.base import Backend, Request
 from nearkin.search.checks import MOST_NEIGHBORS, check_result_size
 from nearkin.search.execution.batches import initial_capacity, offsets_of, query_blocks, search_until_done
+from nearkin.search.execution.block import search_each
 from nearkin.search.execution.threads import run
 from nearkin.search.neighbors import Neighbors, slices_of
 
@@ -91,8 +92,14 @@ def search_within(backend: Backend, Q: Any, request: Request, threads: int) -> N
 
 def _search_one(backend: Backend, Q: Any, request: Request) -> Neighbors:
     """A single query needs no spans and no blocks, which would take most of its time."""
-    query = np.zeros(1, np.int64)
-    *_, (_, found) = search_until_done(backend.for_batch(1, 0), Q, query, request, CAPACITY_OF_ONE)
+    backend, capacity = backend.for_batch(1, 0), CAPACITY_OF_ONE
+    Q, request = (
+        backend.as_queries(Q),
+        request.take(np.zeros(1, np.int64)) if request.skip is None else request,
+    )
+    found, overflowed = search_each(backend, Q, request, capacity)
+    while overflowed[0]:
+        found, overflowed = search_each(backend, Q, request, capacity := 8 * capacity)
     return Neighbors(found.distances.copy(), found.rows.copy(), found.offsets, row_count=backend.row_count)
 
 

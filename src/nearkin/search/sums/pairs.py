@@ -10,7 +10,7 @@ from nearkin.kernels.tree.build import FAN
 from nearkin.kernels.tree.histogram import pair_binner
 from nearkin.kernels.tree.walk import CHUNK
 from nearkin.search.backends.tree import Tree
-from nearkin.search.execution.counts import keys_within
+from nearkin.search.execution.counts import keys_within, pair_keys_within
 from nearkin.search.execution.threads import run, spans, thread_count
 from nearkin.search.index import Index
 from nearkin.search.neighbors import Neighbors
@@ -24,7 +24,14 @@ _FEW_PAIRS = 2**12  # for each radius, which are quicker to list than to count r
 
 def list_pairs(index: Index, Q: np.ndarray, radius: Any) -> np.ndarray:
     """The key of each pair within the radius, in order. A key has the query's number above the row's."""
+    if len(Q) == 1:  # Its number is 0, so the keys are the rows.
+        return index.within(Q, radius, by_row=True).rows
     return keys_within(*index._radius_search(Q, radius, None, None, None))
+
+
+def list_own_pairs(index: Index, radius: float) -> np.ndarray:
+    """The keys of `index.pairs(radius)`, in any order."""
+    return pair_keys_within(*index._radius_search(None, radius, None, -1, None))
 
 
 def count_pairs(

@@ -1,0 +1,78 @@
+"""Make the lists, sets and dicts that SciPy returns, which takes longer than the search for them."""
+
+import struct
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from nearkin.search.execution.counts import sort_keys
+from nearkin.search.execution.threads import run, spans
+
+_OBJECTS_AT_ONCE = 256  # lists or tuples; so few are still in the cache when they are next touched
+_KEYS_AT_ONCE = 2**15  # for the same reason
+_PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261  # of xxHash
+
+
+def as_lists(keys: np.ndarray, queries: int) -> list[list[int]]:
+    """Each query's rows, from sorted keys."""
+    if queries == 1:
+        return [keys.tolist()]
+    lists, ends = [], keys.searchsorted(np.arange(queries + 1) << 32)
+    for start in range(0, queries, _OBJECTS_AT_ONCE):
+        cuts = ends[start : start + _OBJECTS_AT_ONCE + 1]
+        rows = (keys[cuts[0] : cuts[-1]] & 0xFFFFFFFF).tolist()
+        lists += [rows[first:stop] for first, stop in pairwise((cuts - cuts[0]).tolist())]
+    return lists
+
+
+def as_dict(i: np.ndarray, j: np.ndarray, values: Iterable[float]) -> dict[tuple[int, int], float]:
+    pairs = np.empty((len(i), 2), np.int32)
+    pairs[:, 0], pairs[:, 1] = i, j
+    return dict(zip(_as_tuples(pairs), values, strict=True))
+
+
+def as_set(keys: np.ndarray, points: int, threads: int) -> set[tuple[int, int]]:
+    """The pairs of these keys, which it overwrites. The order of the keys does not change the set's."""
+    pairs = _in_slot_order(keys.view(np.uint64), points.bit_length(), threads)
+    found: set[tuple[int, int]] = set()
+    for span in spans(len(pairs), _OBJECTS_AT_ONCE):
+        found.update(_as_tuples(pairs[span]))
+    return found
+
+
+def _in_slot_order(keys: np.ndarray, width: int, threads: int) -> np.ndarray:
+    """Sort pairs of numbers of `width` bits by the low bits of their hashes, which choose a set's slot.
+
+    A set then fills in a few sweeps, and does not miss the cache for each pair. One sweep would crowd the
+    start of a table that is still growing. Only the speed depends on the hashes being Python's own.
+    """
+    slot_bits, mask = len(keys).bit_length() + 2, (1 << width) - 1
+    pairs, blocks = keys.view(np.int32).reshape(-1, 2), spans(len(keys), _KEYS_AT_ONCE)
+
+    def pack(span: slice) -> None:
+        i, j = keys[span] >> 32, keys[span] & 0xFFFFFFFF
+        slots = pair_hashes(i, j) << 64 - slot_bits
+        keys[span] = (slots >> 2 * width << width | i) << width | j
+
+    def unpack(span: slice) -> None:
+        pairs[span, 0], pairs[span, 1] = keys[span] >> width & mask, keys[span] & mask
+
+    run(pack, blocks, threads)
+    sort_keys(keys, threads)
+    run(unpack, blocks, threads)
+    return pairs
+
+
+def pair_hashes(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Python's `hash((i, j))`, for arrays of uint64."""
+    state = np.full_like(i, _PRIME_5)
+    for number in (i, j):
+        state += number * _PRIME_2
+        state = (state << 31 | state >> 33) * _PRIME_1
+    return state + (2 ^ _PRIME_5 ^ 3527539)
+
+
+def _as_tuples(pairs: np.ndarray) -> list[tuple[int, int]]:
+    """`struct` makes tuples faster than NumPy does of records, or `zip` of two lists."""
+    return list(struct.iter_unpack("ii", pairs.data))
