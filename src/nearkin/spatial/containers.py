@@ -1,6 +1,8 @@
-"""Make the lists, sets and dicts that SciPy returns, which takes longer than the search for them."""
+"""Make the lists, sets and dicts that SciPy returns, which takes longer than the search for them.
 
-import struct
+Tuples come from comprehensions. The garbage collector never visits those, as it does the ones from `zip`.
+"""
+
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -9,8 +11,8 @@ import numpy as np
 from nearkin.search.execution.counts import sort_keys
 from nearkin.search.execution.threads import run, spans
 
-_OBJECTS_AT_ONCE = 256  # lists or tuples; so few are still in the cache when they are next touched
-_KEYS_AT_ONCE = 2**15  # for the same reason
+_LISTS_AT_ONCE = 256  # So few are still in the cache when they are next touched
+_KEYS_AT_ONCE = 2**15  # So few stay in the cache from one operation to the next.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261  # of xxHash
 
 
@@ -19,26 +21,21 @@ def as_lists(keys: np.ndarray, queries: int) -> list[list[int]]:
     if queries == 1:
         return [keys.tolist()]
     lists, ends = [], keys.searchsorted(np.arange(queries + 1) << 32)
-    for start in range(0, queries, _OBJECTS_AT_ONCE):
-        cuts = ends[start : start + _OBJECTS_AT_ONCE + 1]
+    for start in range(0, queries, _LISTS_AT_ONCE):
+        cuts = ends[start : start + _LISTS_AT_ONCE + 1]
         rows = (keys[cuts[0] : cuts[-1]] & 0xFFFFFFFF).tolist()
         lists += [rows[first:stop] for first, stop in pairwise((cuts - cuts[0]).tolist())]
     return lists
 
 
 def as_dict(i: np.ndarray, j: np.ndarray, values: Iterable[float]) -> dict[tuple[int, int], float]:
-    pairs = np.empty((len(i), 2), np.int32)
-    pairs[:, 0], pairs[:, 1] = i, j
-    return dict(zip(_as_tuples(pairs), values, strict=True))
+    return {(first, second): value for first, second, value in zip(i.data, j.data, values, strict=True)}
 
 
 def as_set(keys: np.ndarray, points: int, threads: int) -> set[tuple[int, int]]:
     """The pairs of these keys, which it overwrites. The order of the keys does not change the set's."""
-    pairs = _in_slot_order(keys.view(np.uint64), points.bit_length(), threads)
-    found: set[tuple[int, int]] = set()
-    for span in spans(len(pairs), _OBJECTS_AT_ONCE):
-        found.update(_as_tuples(pairs[span]))
-    return found
+    i, j = _in_slot_order(keys.view(np.uint64), points.bit_length(), threads).T
+    return {(first, second) for first, second in zip(i.data, j.data, strict=True)}
 
 
 def _in_slot_order(keys: np.ndarray, width: int, threads: int) -> np.ndarray:
@@ -71,8 +68,3 @@ def pair_hashes(i: np.ndarray, j: np.ndarray) -> np.ndarray:
         state += number * _PRIME_2
         state = (state << 31 | state >> 33) * _PRIME_1
     return state + (2 ^ _PRIME_5 ^ 3527539)
-
-
-def _as_tuples(pairs: np.ndarray) -> list[tuple[int, int]]:
-    """`struct` makes tuples faster than NumPy does of records, or `zip` of two lists."""
-    return list(struct.iter_unpack("ii", pairs.data))
