@@ -1,12 +1,16 @@
-"""Make the lists, sets and dicts that SciPy returns, which takes longer than the search for them.
+"""Make the lists, sets, dicts and matrices that SciPy returns, which takes longer than the search.
 
 Tuples come from comprehensions. The garbage collector never visits those, as it does the ones from `zip`.
 """
 
 from collections.abc import Iterable
+from copy import copy
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.search.execution.counts import sort_keys
 from nearkin.search.execution.threads import run, spans
@@ -30,6 +34,24 @@ def as_lists(keys: np.ndarray, queries: int) -> list[list[int]]:
 
 def as_dict(i: np.ndarray, j: np.ndarray, values: Iterable[float]) -> dict[tuple[int, int], float]:
     return {(first, second): value for first, second, value in zip(i.data, j.data, values, strict=True)}
+
+
+def as_matrix(i: np.ndarray, j: np.ndarray, values: np.ndarray, shape: tuple[int, int], kind: str) -> Any:
+    """A dok or coo matrix of sorted entries. Filling an empty one skips SciPy's slow checks of them."""
+    if kind.startswith("dok"):
+        matrix = getattr(sparse, kind)(shape)
+        matrix._dict = as_dict(i, j, values)
+        return matrix
+    matrix = copy(_empty_coo(kind, shape))
+    matrix.data = values
+    matrix.coords = (i, j) if kind == "coo_array" else (i.astype(np.int32), j.astype(np.int32))
+    return matrix
+
+
+@lru_cache(8)
+def _empty_coo(kind: str, shape: tuple[int, int]) -> Any:
+    """Making one takes as long as the search for one point."""
+    return getattr(sparse, kind)(shape)
 
 
 def as_set(keys: np.ndarray, points: int, threads: int) -> set[tuple[int, int]]:

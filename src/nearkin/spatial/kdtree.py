@@ -8,14 +8,13 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.search import Index
 from nearkin.search.checks import in_range
 from nearkin.search.execution.counts import sorted_pairs
 from nearkin.search.execution.threads import read_only, thread_count
 from nearkin.search.storage import with_version, without_version
-from nearkin.spatial.containers import as_dict, as_lists, as_set
+from nearkin.spatial.containers import as_dict, as_lists, as_matrix, as_set
 from nearkin.spatial.spaces import Open, Periodic, Space
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
@@ -288,13 +287,7 @@ class cKDTree:
             return entries
         if output_type == "dict":
             return as_dict(i, j, v.data)
-        matrix = getattr(sparse, output_type)((self.n, other.n))  # Filling it skips SciPy's slow checks.
-        if output_type.startswith("dok"):
-            matrix._dict = as_dict(i, j, v)
-        else:
-            coords = (i, j) if output_type == "coo_array" else (i.astype(np.int32), j.astype(np.int32))
-            matrix.data, matrix.coords = v, coords
-        return matrix
+        return as_matrix(i, j, v, (self.n, other.n), output_type)
 
     def _queries(self, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """The queries as rows, and the shape in which they came."""
