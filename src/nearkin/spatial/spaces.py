@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from nearkin.search import Index, Neighbors
+from nearkin.search.backends.base import ANY_DISTANCE
 from nearkin.search.execution.batches import offsets_of
+from nearkin.search.execution.block import select_nearest
 from nearkin.search.execution.threads import spans
 from nearkin.search.sums.pairs import (
     Weights,
@@ -105,13 +106,10 @@ class Periodic(Open):
         columns = zip(Q[0].tolist(), self._sizes.tolist(), strict=True)
         return all(min(value, size - value) > radius * _MARGIN or not size for value, size in columns)
 
-    def _images(
-        self, Q: np.ndarray, reach: Any, joined: int = _JOINED_IMAGES
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _images(self, Q: np.ndarray, reach: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of query numbers and their images. The first begins with the queries themselves.
 
-        Batches are joined up to a length of `joined`. With 0, none has a query twice, and an array of
-        reaches may shrink between them.
+        An array of reaches may shrink between batches.
         """
         reach = np.asarray(reach) if np.ndim(reach) else np.full(len(Q), reach)
         to_faces = np.minimum(Q, self._sizes - Q).T
@@ -134,7 +132,7 @@ class Periodic(Open):
                 images = points[near]
                 images[:, column] += np.where(images[:, column] < size / 2, size, -size)
                 more = queries[near], images, to_box[is_near]
-                if len(queries) + len(near) > joined:
+                if len(queries) + len(near) > _JOINED_IMAGES:
                     waiting.append((*more, columns[at + 1 :]))
                 else:
                     queries, points, gaps = map(
@@ -142,33 +140,25 @@ class Periodic(Open):
                     )
             yield queries, points
 
+    def _moved(self, Q: np.ndarray, reach: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`_images` without the queries themselves."""
+        start = len(Q)
+        for queries, images in self._images(Q, reach):
+            if len(queries) > start:
+                yield queries[start:], images[start:]
+            start = 0
+
     def query(self, Q: np.ndarray, k: int, radius: Any) -> tuple[np.ndarray, np.ndarray]:
         Q = self._wrapped(Q)
         distances, rows = super().query(Q, k, radius)
         if len(Q) == 1 and self._is_deep_inside(Q, min(distances.item(-1), radius or math.inf)):
             return distances, rows
         reach = np.minimum(distances[:, -1], np.inf if radius is None else radius)
-        for queries, images in islice(self._images(Q, reach, 0), 1, None):
-            more_distances, more_rows = super().query(images, k, reach[queries])
-            changed = more_distances[:, 0] < np.inf
-            queries = queries[changed]
-            both = np.hstack([distances[queries], more_distances[changed]])
-            distances[queries], rows[queries] = self._best(
-                both, np.hstack([rows[queries], more_rows[changed]]), k
-            )
+        for queries, images in self._moved(Q, reach):
+            found = self.index.nearest(images, k, radius=reach[queries])
+            _improve(distances, rows, queries.repeat(found.counts) << 32 | found.rows, found.distances)
             reach[queries] = np.minimum(reach[queries], distances[queries, -1])
         return distances, rows
-
-    def _best(self, distances: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first k of each query's entries, with each point once, at the lesser of its two distances."""
-        queries = np.arange(len(rows))[:, None]
-        order = queries, rows.argsort(axis=1)
-        distances, rows = distances[order], rows[order]
-        query, first = np.nonzero((rows[:, 1:] == rows[:, :-1]) & (distances[:, 1:] < np.inf))
-        distances[query, first] = np.minimum(distances[query, first], distances[query, first + 1])
-        distances[query, first + 1], rows[query, first + 1] = np.inf, len(self.index)
-        order = queries, distances.argsort(axis=1, kind="stable")[:, :k]
-        return distances[order], rows[order]
 
     def within(self, Q: np.ndarray, radius: Any) -> Neighbors:
         if self._is_deep_inside(Q, radius):
@@ -178,11 +168,7 @@ class Periodic(Open):
             found = super().within(images, _of(queries, radius))
             parts.append((queries.repeat(found.counts) << 32 | found.rows, found.distances))
         keys, distances = map(np.concatenate, zip(*parts, strict=True))
-        order = keys.argsort(kind="stable")  # It merges the sorted runs.
-        keys, distances = keys[order], distances[order]
-        if len(keys) and np.max(radius) >= self._unique_below:
-            firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-            keys, distances = keys[firsts], np.minimum.reduceat(distances, firsts)
+        keys, distances = _by_key(keys, distances, np.max(radius, initial=0) >= self._unique_below)
         return Neighbors(distances, keys & 0xFFFFFFFF, offsets_of(np.bincount(keys >> 32, minlength=len(Q))))
 
     def keys(self, Q: np.ndarray, radius: Any) -> np.ndarray:
@@ -218,9 +204,8 @@ class Periodic(Open):
 
     def pair_keys(self, points: np.ndarray, radius: float) -> np.ndarray:
         parts = [super().pair_keys(points, radius)]
-        for number, (queries, images) in enumerate(self._images(points, radius)):
-            moved = slice(0 if number else len(points), None)
-            keys = self._keys_of(queries[moved], images[moved], radius)
+        for queries, images in self._moved(points, radius):
+            keys = self._keys_of(queries, images, radius)
             parts.append(keys[keys >> 32 < keys & 0xFFFFFFFF])
         return np.concatenate(parts) if radius < self._unique_below else self._merged(parts, radius)
 
@@ -253,6 +238,29 @@ class Periodic(Open):
             return np.ones(len(Q), bool)
         near, steps = 1e-4 * radius * np.sqrt(Q.shape[1]), np.diag(self._sizes / 2)[self._wraps]
         return np.any([self.count(Q + step, near) for step in steps], axis=0)
+
+
+def _by_key(keys: np.ndarray, distances: np.ndarray, may_repeat: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The keys in order, each once, with the least of its distances."""
+    order = keys.argsort(kind="stable")  # It merges the sorted runs.
+    keys, distances = keys[order], distances[order]
+    if not (may_repeat and len(keys)):
+        return keys, distances
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    return keys[firsts], np.minimum.reduceat(distances, firsts)
+
+
+def _improve(distances: np.ndarray, rows: np.ndarray, keys: np.ndarray, more: np.ndarray) -> None:
+    """Let more keys, with their distances, into the tables of each query's nearest."""
+    if not len(keys):
+        return
+    queries = np.unique(keys >> 32)
+    known = (queries[:, None] << 32 | rows[queries]).ravel()
+    keys, more = _by_key(np.append(known, keys), np.append(distances[queries], more), may_repeat=True)
+    offsets = np.append(keys.searchsorted(queries << 32), len(keys))
+    best = select_nearest(more, keys & 0xFFFFFFFF, offsets, rows.shape[1], ANY_DISTANCE)
+    places = queries.repeat(best.counts), np.arange(len(best.rows)) - best.offsets[:-1].repeat(best.counts)
+    distances[places], rows[places] = best.distances, best.rows  # What lies beyond is already padding.
 
 
 def _of(queries: np.ndarray | slice, radius: Any) -> Any:
