@@ -19,9 +19,11 @@ MARKS = 64  # buckets that one word marks
 _ROUNDED_UP = 1 + 2.0**-22  # keeps a threshold from shrinking as a float32
 
 
-class Lanes(NamedTuple):
-    """Scratch for one tile of queries. The last axis of each has TILE lanes."""
+class Buckets(NamedTuple):
+    """Scratch. From `tile` on, each array serves one tile of queries, and has a last axis of TILE lanes."""
 
+    centre: Array  # [column]
+    points: Array  # [row, column + 1], padded for those that are summed together
     tile: Array  # [column + 1]
     sums: Array  # [row], padded to a multiple of the buckets
     least: Array  # [bucket]
@@ -88,16 +90,10 @@ def bucket_searcher(together: int) -> Compiled:
 
     @kernel_for(str(together))
     def search_in_buckets(
-        X: Array,
-        Q: Array,
-        criteria_fields: Fields,
-        centre: Array,
-        points: Array,
-        lane_fields: Fields,
-        shortlist_fields: Fields,
+        X: Array, Q: Array, criteria_fields: Fields, bucket_fields: Fields, shortlist_fields: Fields
     ) -> None:
         criteria, (_, rows, offsets, overflowed) = Criteria(*criteria_fields), Shortlist(*shortlist_fields)
-        tile, sums, least, slots, thresholds, marks = Lanes(*lane_fields)
+        centre, points, tile, sums, least, slots, thresholds, marks = Buckets(*bucket_fields)
         width, turns, stop = len(centre), len(sums) // len(least), 0
         capacity = len(rows) // len(Q) - turns
         find_centre(X, centre)

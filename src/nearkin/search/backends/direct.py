@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.direct.queries_in_lanes import MARKS, Lanes, bucket_count, bucket_searcher
+from nearkin.kernels.direct.queries_in_lanes import MARKS, Buckets, bucket_count, bucket_searcher
 from nearkin.kernels.direct.rows_in_lanes import Scratch, row_streamer
 from nearkin.kernels.direct.tiles import TILE, WIDEST
 from nearkin.kernels.metrics.norms import SQUARES
@@ -89,21 +89,11 @@ class Direct(Backend):
     def _in_buckets(
         self, Q: np.ndarray, points: np.ndarray, criteria: Criteria, together: int, capacity: int
     ) -> Candidates:
-        mapped, slots = read_only(self.metric.mapped(self.data)), criteria.k + bool(criteria.skip.max() >= 0)
-        width = mapped.shape[1]
-        padded, buckets = (
-            -(-n // together) * together for n in (len(mapped), bucket_count(len(mapped), slots))
-        )
-        turns = -(-padded // buckets)
-        ends = list(accumulate([0, width + 1, turns * buckets, buckets, slots]))
-        whole = scratch.aligned((ends[-1], TILE), np.float32)
-        marks = np.empty((-(-buckets // MARKS), TILE), np.int64)
-        lanes = Lanes(
-            *(whole[start:stop] for start, stop in pairwise(ends)), np.empty(TILE, np.float32), marks
-        )
-        _, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * (capacity + turns))
-        blank = np.empty(width), np.empty((padded, width + 1), np.float32)
-        bucket_searcher(together)(mapped, points, tuple(criteria), *blank, tuple(lanes), tuple(found))
+        mapped = read_only(self.metric.mapped(self.data))
+        buckets = _blank_buckets(mapped, together, criteria.k + bool(criteria.skip.max() >= 0))
+        capacity += len(buckets.sums) // len(buckets.least)  # It is tested only after a whole bucket.
+        _, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity)
+        bucket_searcher(together)(mapped, points, tuple(criteria), tuple(buckets), tuple(found))
         scratch.give_back(found.entries)
         rows = rows[: offsets[-1]]
         return Candidates(self._measure(self.data, Q, rows, offsets), rows, offsets, overflowed)
@@ -130,6 +120,24 @@ class Direct(Backend):
         if any(any_odd):
             checks.check_values(X, "X", metric, self._threads)
         return parts[0] if len(parts) == 1 else united(parts)
+
+
+def _blank_buckets(X: np.ndarray, together: int, slots: int) -> Buckets:
+    rows, width = X.shape
+    points, buckets = (-(-count // together) * together for count in (rows, bucket_count(rows, slots)))
+    ends = list(accumulate([0, width + 1, -(-points // buckets) * buckets, buckets, slots]))
+    whole = scratch.aligned((ends[-1], TILE), np.float32)
+    tile, sums, least, smallest = (whole[start:stop] for start, stop in pairwise(ends))
+    return Buckets(
+        np.empty(width),
+        np.empty((points, width + 1), np.float32),
+        tile,
+        sums,
+        least,
+        smallest,
+        np.empty(TILE, np.float32),
+        np.empty((-(-buckets // MARKS), TILE), np.int64),
+    )
 
 
 def _blank_scratch(X: np.ndarray, queries: int, together: int, k: int) -> Scratch:

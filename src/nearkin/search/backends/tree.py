@@ -134,7 +134,7 @@ class Tree(Backend):
         return len(self.flat.columns)
 
     def masked_cost(self, share: float) -> float:
-        """A walk passes the hidden rows too, until it has enough of the others. Its descent is no longer."""
+        """A walk passes the hidden rows too, until it has enough of the others, but descends only once."""
         return min(self.cost / share**0.7, self.cost + 4 * self.row_count)
 
     def visiting_order(self, Q: Any, span: slice, threads: int) -> np.ndarray:
@@ -161,7 +161,7 @@ class Tree(Backend):
         """Whether most queries share their home with the next, as those of a scanner or a track do."""
         firsts = span.start + spread(span.stop - span.start - 1, _PAIRS_SAMPLED)
         leaves = self._homes(Q[np.concatenate([firsts, firsts + 1])], 0).reshape(2, -1) >> 32
-        return 2 * np.count_nonzero(leaves[0] == leaves[1]) > _PAIRS_SAMPLED
+        return bool(np.mean(leaves[0] == leaves[1]) > 0.5)
 
     def _homes(self, Q: Any, first: int) -> np.ndarray:
         """The start of each query's home leaf, above its number, which counts from `first`."""
