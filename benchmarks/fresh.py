@@ -125,12 +125,12 @@ def _log_uniform(rng: Generator, low: int, high: int) -> int:
 
 
 def _affordable_queries(kind: str, rows: int, columns: int, k: int) -> int:
-    """How many queries a tree or a scan answers in 1.2 s, by a rough fit to peers on two cores."""
+    """How many queries a tree or a scan answers in 0.7 s, by a rough fit to peers on two cores."""
     scan = rows * (columns + 40) * 1.5e-11 + k * 3e-7
     tree = 4e-7 * 1.85 ** min(columns, 50) * (0.4 + 0.06 * k)
     if kind == "binary":  # a tree visits every row that ties
         tree += rows * 0.6**columns * 1.5e-9
-    return int(1.2 / min(scan, tree))
+    return int(0.7 / min(scan, tree))
 
 
 def _with_radius(workload: Workload) -> Workload:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.oracle import truths
 from benchmarks.peers import CONTENDERS, Found
-from benchmarks.stopwatch import HOPELESS, Entry, Processes, fastest, measure, probe
+from benchmarks.stopwatch import Entry, Processes, fastest, hopeless_beyond, measure, probe
 from benchmarks.workloads import Workload
 
 CHECKED_QUERIES = 32
@@ -56,7 +56,7 @@ class Heat:
         best = self._measure(planned).seconds
         for entry in forced:
             if (
-                self._probe(entry, best).estimate < HOPELESS * best
+                self._probe(entry, best).estimate < hopeless_beyond(best)
                 or entry.setting["backend"] == planned.backend
             ):
                 self._measure(entry)
@@ -68,7 +68,8 @@ class Heat:
         for entry in sorted(entries, key=lambda entry: entry.estimate):
             best = min(rival.seconds for rival in entries)
             tried = [rival.seconds for rival in entries if rival.contender == entry.contender and rival.times]
-            promising = entry.estimate < max(WORTH_A_RUN * best, 0.05)  # shorter estimates are mostly noise
+            limit = min(WORTH_A_RUN * best, hopeless_beyond(best))
+            promising = entry.estimate < max(limit, 0.05)  # shorter estimates are mostly noise
             if promising and min(tried, default=0) < WORTH_ANOTHER_SETTING * best:
                 self._measure(entry, briefly=True)
         while (leader := fastest(entries)) and (
@@ -98,7 +99,7 @@ class Heat:
             for setting in CONTENDERS[name].settings:
                 entries.append(self._probe(Entry(name, setting), best))
                 best = min(best, entries[-1].estimate)
-                if entries[-1].estimate > HOPELESS * best:
+                if entries[-1].estimate > hopeless_beyond(best):
                     break
         return entries
 

@@ -19,7 +19,10 @@ from benchmarks.machine import CORES
 from benchmarks.peers import CONTENDERS, Found, Search
 from benchmarks.workloads import Workload
 
-HOPELESS = 3  # times the best so far
+
+def hopeless_beyond(best: float) -> float:
+    """The estimate from which a contender cannot beat the best time so far. Short estimates are noisier."""
+    return min(3 * best, 1.5 * best + 0.3)
 
 
 @dataclass
@@ -74,9 +77,9 @@ def probe(entry: Entry, path: Path, best: float) -> float:
         fitting, search = timed(fit, job.head(job.X.shape[0] // parts))
         if fitting > 0.02:  # fitting all the rows is dear, so see whether a part is already too slow
             at_least = parts * fitting
-            if at_least < HOPELESS * best < math.inf:
+            if at_least < hopeless_beyond(best) < math.inf:
                 at_least += _estimate_search(search, job, best)
-            if at_least > HOPELESS * best:
+            if at_least > hopeless_beyond(best):
                 return at_least
     fitting, search = timed(fit, job)
     return fitting + _estimate_search(search, job, best)
@@ -89,7 +92,7 @@ def _estimate_search(search: Search, job: Workload, best: float) -> float:
     while True:
         start = (queries - size) // 2  # sorted queries are least typical at the ends
         seconds = timed(search, job.queries[start : start + size])[0]
-        if size == queries or seconds > max(HOPELESS * best, 0.05):
+        if size == queries or seconds > max(hopeless_beyond(best), 0.05):
             return seconds
         # A call has a fixed cost too, so wait until the time grows with the slice, and follow the slope.
         if seconds > max(2 * previous, 0.01):

@@ -76,7 +76,7 @@ class Inverted(Backend):
             next_copy,
         )
         self.cost = 2000 + rows / 4 + X.nnz / 30
-        self.largest_block = int(np.clip(6e8 / (rows + X.nnz), 1, 1024))
+        self.largest_block = int(np.clip(6e8 / (rows + X.nnz / 10), 1, 1024))  # Few queries touch more.
 
     def as_queries(self, Q: Any) -> Any:
         return canonical(Q, np.float64)
