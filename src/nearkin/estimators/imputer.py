@@ -93,9 +93,8 @@ class KNNImputer(VersionedEstimator, impute.KNNImputer):
         X, missing = self._checked(X, reset=True)
         self.indicator_ = None
         if self.add_indicator:
-            self.indicator_ = impute.MissingIndicator(missing_values=self._marker(), error_on_new=False).fit(
-                X
-            )
+            indicator = impute.MissingIndicator(missing_values=self._marker(), error_on_new=False)
+            self.indicator_ = indicator.fit(X)
         self._donors = len(X) - missing.sum(axis=0)
         self._means = X.sum(axis=0, where=~missing, dtype=np.float64) / np.maximum(self._donors, 1)
         metric = _TakesMissing(self.metric, self._marker()) if callable(self.metric) else self.metric

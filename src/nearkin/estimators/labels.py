@@ -59,7 +59,7 @@ class Classifier(ScoresOnDask, Voter):
             self._labels(output, winners)
             for output, winners in enumerate(self._count_votes(X, self._winners))
         ]
-        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+        return self._as_columns(labels)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes, of shape (queries, classes); a list for several outputs.
@@ -78,8 +78,7 @@ class Classifier(ScoresOnDask, Voter):
     @property
     def _y(self) -> np.ndarray:
         """The class number of each training row, under the name by which other libraries ask for it."""
-        labels = [labels for _, labels in self._outputs]
-        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+        return self._as_columns([labels for _, labels in self._outputs])
 
     def _set_targets(self, targets: np.ndarray) -> None:
         pairs = zip(self._outputs, targets.T, strict=True)
@@ -119,6 +118,9 @@ class Classifier(ScoresOnDask, Voter):
     def _for_each_output(self, values: list) -> Any:
         return values if self.outputs_2d_ else values[0]
 
+    def _as_columns(self, labels: list[np.ndarray]) -> np.ndarray:
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
     def _as_original(self, X: Any) -> Any:
         if self.tie_break != "lowest":
             export.refuse(f"tie_break={self.tie_break!r}")
@@ -128,8 +130,7 @@ class Classifier(ScoresOnDask, Voter):
         return original
 
     def _targets(self) -> np.ndarray:
-        labels = [classes[numbers] for classes, numbers in self._outputs]
-        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+        return self._as_columns([classes[numbers] for classes, numbers in self._outputs])
 
 
 def _outputs_of(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

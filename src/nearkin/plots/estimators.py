@@ -25,10 +25,8 @@ def estimator_rows(estimator: Any, table: Table, target: str) -> LabelledRows:
     truth = table.frame[target].to_numpy()
     if hasattr(estimator, "classes_"):
         labels = list(dict.fromkeys([*estimator.classes_.tolist(), *truth.tolist()]))
-        column, codes = (
-            Column(target, "category", tuple(map(str, labels))),
-            {v: i for i, v in enumerate(labels)},
-        )
+        column = Column(target, "category", tuple(map(str, labels)))
+        codes = {label: code for code, label in enumerate(labels)}
     else:
         column, codes = Column(target, "number"), {}
 

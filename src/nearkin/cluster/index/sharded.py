@@ -37,12 +37,12 @@ _CHAINS_PER_THREAD = 4  # chains of tasks that should be ready for each thread, 
 class ShardedIndex(Index):
     """The `Index` of a Dask array or frame. Its answers equal those of a local one, bit for bit.
 
-    Dask queries, and Q=None, get lazy answers from `query` and `query_radius`; others get NumPy's. Each shard
-    is the result of a task, so Dask rebuilds one that is lost.
+    Dask queries, and Q=None, get lazy answers from `query`, `query_radius` and `count`; others get NumPy's.
+    Each shard is the result of a task, so Dask rebuilds one that is lost.
 
     Parameters
     ----------
-    X, metric, metric_params, packed, backend
+    X, metric, metric_params, packed, backend, usual_k, expected_queries
         As in `Index`.
     n_jobs : int, optional
         Unused: the cluster has the threads.
@@ -75,9 +75,14 @@ class ShardedIndex(Index):
         self._feature_names = checks.column_names(X)
         self._on_cluster = register_placement()
         rows = rows.rechunk(_shard_sizes(rows.sizes, width * getattr(X, "itemsize", 8)))
-        settings = {"metric": metric, "metric_params": metric_params, "backend": backend, "usual_k": usual_k}
-        settings["packed"] = packed
-        settings["expected_queries"] = checks.check_expected(expected_queries)  # Each shard gets every query.
+        settings = {
+            "metric": metric,
+            "metric_params": metric_params,
+            "packed": packed,
+            "backend": backend,
+            "usual_k": usual_k,
+            "expected_queries": checks.check_expected(expected_queries),  # Each shard gets every query.
+        }
         self._persisted = _index_shards(rows, rows.align(payload, "y"), settings).persist()
         del rows  # or the workers would hold what was read beside the shards
         self._backends = sorted(set(self._shards.map(Shard.backend).compute()))

@@ -14,6 +14,7 @@ from dask.utils import funcname
 from scipy import sparse
 
 from nearkin.dispatch import is_dask
+from nearkin.search.backends.union import joined
 
 _FAN_IN = 8  # results that one task of a reduction combines
 
@@ -140,9 +141,7 @@ class Blocks(DaskMethodsMixin):
 
 def join(*parts: Any) -> Any:
     """Stack arrays, dense or sparse."""
-    if len(parts) == 1:
-        return parts[0]
-    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else joined(parts)
 
 
 def _as_array(block: Any) -> Any:
