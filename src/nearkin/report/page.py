@@ -9,7 +9,8 @@ from markupsafe import Markup
 
 from nearkin.figures.picture import Picture, inline_svg
 from nearkin.figures.text import number, percent
-from nearkin.tables.wording import figure, line_noun
+from nearkin.tables.files.formats import line_noun
+from nearkin.tables.wording import figure
 
 _LONGEST_CELL = 200  # characters
 

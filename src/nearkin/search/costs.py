@@ -1,6 +1,7 @@
 """What each unit of a search's work costs, for each instruction set. Costs decide speed, never an answer.
 
 `planner/estimates.py` has the formulas that use them. `python -m benchmarks.refit` fits them to a machine.
+The back ends for bits and sparse rows have no rival to be weighed against, and keep their own rough costs.
 """
 
 import math

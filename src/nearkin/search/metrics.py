@@ -1,4 +1,4 @@
-"""One record for each metric. No other file of the search branches on a metric's name."""
+"""One record for each metric. The search itself never branches on a metric's name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -59,9 +59,7 @@ class Metric:
     reach: Callable[[np.ndarray], np.ndarray] = np.asarray  # turns a radius into a distance under the norm
 
     # Input and output.
-    may_be_negative: bool = (
-        False  # Votes, densities and models need true distances, and refuse such a metric.
-    )
+    may_be_negative: bool = False  # Votes, densities and models refuse such a metric.
     sparse: bool = False  # whether it takes sparse rows
     allows_nan: bool = False
     largest_value: float = 1e300  # Beyond this, a distance could overflow.

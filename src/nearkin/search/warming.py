@@ -7,25 +7,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.compiler import instructions
-from nearkin.kernels.metrics.norms import ABSOLUTES, SQUARES
 from nearkin.search.backends.direct import Direct, can_search_directly
 from nearkin.search.backends.scan.backend import Scan
-from nearkin.search.backends.scan.codings import BYTES, GRID, SHORT_BYTES, WORDS, Coding, Floats
+from nearkin.search.backends.scan.codings import Floats
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.execution.copying import CACHED, take_rows
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.index import Index
 from nearkin.search.metrics import find_metric
+from nearkin.search.planner.scans import integer_codings
 from nearkin.search.sums.density import Density
 from nearkin.search.sums.pairs import count_pairs
 from nearkin.search.sums.plain import plain_tree
 
 _ROWS = 24_000  # enough for a tree to have a trunk, and to put its queries in order
 _DENSE_TYPES = (np.float64, np.float32, np.uint8)  # Kernels read every other type as one of these.
-_PARAMETERS: dict[str, list[dict[str, Any]]] = {
-    "minkowski": [{"p": p} for p in (1.1, 2.5, 20)]
-}  # one for each norm
+# Each of these powers has another norm.
+_PARAMETERS: dict[str, list[dict[str, Any]]] = {"minkowski": [{"p": p} for p in (1.1, 2.5, 20)]}
 
 
 def warm_up(name: Any) -> None:
@@ -60,13 +58,8 @@ def _dense_indexes(X: np.ndarray, name: Any, parameters: dict[str, Any]) -> Iter
     yield Index(X[:300], name, metric_params=parameters, backend="scan")
     if can_search_directly(X, metric):
         yield index._around(Direct(X[:300], metric), X.dtype)
-    full_bytes = instructions.chosen().takes_full_bytes
-    by_norm: dict[Any, list[Coding]] = {
-        SQUARES: [BYTES if full_bytes else SHORT_BYTES, WORDS],
-        ABSOLUTES: [GRID],
-    }
     sample = metric.mapped(X[:64])
-    for coding in [*by_norm.get(metric.norm, []), *([] if metric.transform else [Floats(X, metric.norm)])]:
+    for coding in [*integer_codings(metric.norm), *([] if metric.transform else [Floats(X, metric.norm)])]:
         frame = coding.adapt(Frame.around_mean(sample).with_axes(sample), sample, 1.0)
         yield index._around(Scan(X[:300], metric, coding, frame, 1), X.dtype)
 

@@ -9,11 +9,6 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def line_noun(file: str | None) -> str:
-    """Return what a record is called: a "line" of a text file, and a "row" of any other table."""
-    return "row" if not file or file.lower().endswith((".xlsx", ".parquet")) else "line"
-
-
 def quote(cell: object) -> str:
     """Return a cell or a name in quotes, cut short, with control characters spelled out."""
     text = str(cell)

@@ -13,7 +13,7 @@ from nearkin.figures.scores import ColumnWeights, ScoreByK
 from nearkin.figures.text import number, percent
 from nearkin.report.page import Answer, Mistakes, Suspects, notebook_summary, report_page
 from nearkin.tables import Table
-from nearkin.tables.wording import line_noun
+from nearkin.tables.files.formats import line_noun
 from nearkin.version import __version__
 from nearkin.workflow import wording
 from nearkin.workflow.answering import answer

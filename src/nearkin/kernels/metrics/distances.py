@@ -11,7 +11,15 @@ import numpy as np
 
 from nearkin.kernels.compiler.jit import step
 from nearkin.kernels.compiler.simd import F64, I64, Memory, Value, fold, routine, when
-from nearkin.kernels.metrics.norms import ABSOLUTES, MAXIMUM, MISMATCHES, RATIOS, SQUARES, over_columns
+from nearkin.kernels.metrics.norms import (
+    ABSOLUTES,
+    MAXIMUM,
+    MISMATCHES,
+    RATIOS,
+    SQUARES,
+    dot_product,
+    over_columns,
+)
 from nearkin.kernels.metrics.trigonometry import any_arc, short_arc
 
 Row = np.ndarray
@@ -92,7 +100,6 @@ _half_powers = over_columns(lambda x, q, w, by, halves: _by_squaring(abs(x - q) 
 _projection = over_columns(lambda x, q, w: (x - q) * w)
 _gaps_and_sizes = over_columns(lambda x, q: [abs(x - q), abs(x) + abs(q)], results=2)
 _present = over_columns(lambda x, q: [_square(_present_gap(x, q)), (x - q).equals(x - q).to(F64)], results=2)
-_dot = over_columns(lambda x, q: x * q)
 _shifted_sum = over_columns(lambda x, shift: x - shift)
 _shifted_squares = over_columns(lambda x, shift: _square(x - shift))
 _products = over_columns(lambda x, q, a, b: [(x - a) * (q - b), _square(x - a), _square(q - b)], results=3)
@@ -273,7 +280,7 @@ def correlation(x: Row, q: Row, parameters: tuple) -> float:
 @step
 def inner_product(x: Row, q: Row, parameters: tuple) -> float:
     """Negated, so that the largest product is the nearest."""
-    return 0.0 - _dot(x, q)
+    return 0.0 - dot_product(x, q)
 
 
 @routine(np.float64)

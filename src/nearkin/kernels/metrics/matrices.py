@@ -1,12 +1,9 @@
 """Linear algebra in a fixed order of summation, since the bits of BLAS depend on its number of threads."""
 
 import math
-from operator import mul
 
 from nearkin.kernels.compiler.jit import Array, kernel
-from nearkin.kernels.metrics.norms import over_columns
-
-_dot = over_columns(mul)
+from nearkin.kernels.metrics.norms import dot_product
 
 
 @kernel
@@ -14,7 +11,7 @@ def add_products(rows: Array, out: Array) -> None:
     """Add `rows @ rows.T` to a symmetric matrix."""
     for i in range(len(rows)):
         for j in range(i + 1):
-            out[i, j] = out[j, i] = out[i, j] + _dot(rows[i], rows[j])
+            out[i, j] = out[j, i] = out[i, j] + dot_product(rows[i], rows[j])
 
 
 @kernel
@@ -22,8 +19,8 @@ def cholesky(matrix: Array, least: float, lower: Array) -> bool:
     """Fill the zeroed `lower` so that `lower @ lower.T` is the matrix. Every pivot must exceed `least`."""
     for i in range(len(matrix)):
         for j in range(i):
-            lower[i, j] = (matrix[i, j] - _dot(lower[i, :j], lower[j, :j])) / lower[j, j]
-        pivot = matrix[i, i] - _dot(lower[i, :i], lower[i, :i])
+            lower[i, j] = (matrix[i, j] - dot_product(lower[i, :j], lower[j, :j])) / lower[j, j]
+        pivot = matrix[i, i] - dot_product(lower[i, :i], lower[i, :i])
         if not pivot > least:
             return False
         lower[i, i] = math.sqrt(pivot)
@@ -36,4 +33,4 @@ def invert_lower(lower: Array, columns: Array) -> None:
     for j in range(len(lower)):
         columns[j, j] = 1 / lower[j, j]
         for i in range(j + 1, len(lower)):
-            columns[j, i] = -_dot(lower[i, j:i], columns[j, j:i]) / lower[i, i]
+            columns[j, i] = -dot_product(lower[i, j:i], columns[j, j:i]) / lower[i, i]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import add
+from operator import add, mul
 
 import numpy as np
 
@@ -33,6 +33,9 @@ def over_columns(term: Compiled, combine: Compiled = add, results: int = 1) -> C
         return totals if results > 1 else totals[0]
 
     return combined
+
+
+dot_product = over_columns(mul)
 
 
 @dataclass(frozen=True)

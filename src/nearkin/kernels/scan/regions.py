@@ -5,18 +5,16 @@ beyond a query's limit, all of its rows are.
 """
 
 import math
-from operator import mul
 
 import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, Compiled, kernel
 from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, add_pairs, fold, join, routine
-from nearkin.kernels.metrics.norms import over_columns
+from nearkin.kernels.metrics.norms import dot_product
 
 AXES = 8
 LOW, HIGH = range(CORNERS := 2)
 QUAD = 4  # columns that are projected at once
-_dot = over_columns(mul)
 
 
 def projection_error(width: int) -> float:
@@ -30,10 +28,10 @@ def orthonormalise(axes: Array) -> None:
     for axis in range(len(axes)):
         for least in (1e-140, 0.5):
             for other in range(axis):
-                along = _dot(axes[axis], axes[other])
+                along = dot_product(axes[axis], axes[other])
                 for j in range(axes.shape[1]):
                     axes[axis, j] -= along * axes[other, j]
-            length = math.sqrt(_dot(axes[axis], axes[axis]))
+            length = math.sqrt(dot_product(axes[axis], axes[axis]))
             for j in range(axes.shape[1]):
                 axes[axis, j] *= 1 / length if length > least else 0.0
 

@@ -18,6 +18,5 @@ def masked_sum(terms: Value, rows: Value) -> Value:
         (rows.spread(terms.lanes) & [1 << lane for lane in range(terms.lanes)]).differs(0), 0.0
     )
     while terms.lanes > 1:  # Halves add up with fewer shuffles than neighbours do.
-        half = terms.lanes // 2
-        terms = terms.shuffle(range(half)) + terms.shuffle(range(half, 2 * half))
+        terms = terms.half(0) + terms.half(1)
     return terms[0]

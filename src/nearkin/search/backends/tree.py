@@ -174,7 +174,7 @@ class Tree(Backend):
         return self.effort(Q, request, capacity)[1]
 
     def effort(self, Q: np.ndarray, request: Request, capacity: int) -> tuple[float, Candidates]:
-        """`candidates`, and how many chunks and nodes an average query tested."""
+        """How many chunks and nodes an average query tested, and `candidates`."""
         points, slack = self._transformed(Q)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         tested = shortlister(self._norm)(

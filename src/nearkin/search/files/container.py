@@ -60,10 +60,8 @@ def write(path: FilePath, content: dict[str, Any], arrays: dict[str, Any]) -> No
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:
-        raise OSError(
-            error.errno, error.strerror, os.fspath(path)
-        ) from None  # The draft's name means nothing.
+    except OSError as error:  # The draft's name would mean nothing to the user.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -40,7 +40,7 @@ def _quickest(model: CostModel, queries: int, k: int, may_be_direct: bool, is_bu
 class Deferred(Backend):
     """Searches each batch in the quickest way, and keeps any index that it builds.
 
-    If it `serves` single queries, as a small table may for long, those get the index too.
+    Where it `serves`, single queries get the index too, since any number of them may follow.
     """
 
     largest_block = 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.compiler import instructions
-from nearkin.kernels.metrics.norms import ABSOLUTES, SQUARES
+from nearkin.kernels.metrics.norms import ABSOLUTES, SQUARES, Norm
 from nearkin.kernels.scan.codes import LARGEST_FLOAT, WIDEST
 from nearkin.search.backends.base import Backend
 from nearkin.search.backends.exhaustive import Exhaustive
@@ -62,10 +62,8 @@ def best_scan(job: Job, *, axes_skip_little: bool = False) -> tuple[Backend, Sca
     builder = _ScanBuilder(job, axes_skip_little)
     best: tuple[Backend, ScanTrial] | None = None
     for coding in _codings(job, builder.frame, builder.rows_tested()):
-        is_finest = job.metric.transform and coding in (
-            WORDS,
-            GRID,
-        )  # Floats cannot search through a transform.
+        # Floats cannot search through a transform.
+        is_finest = job.metric.transform and coding in (WORDS, GRID)
         if builder.is_too_coarse(coding) and not is_finest:
             continue
         if best and not _finer_may_pay(job, coding, best[1]):
@@ -78,7 +76,14 @@ def best_scan(job: Job, *, axes_skip_little: bool = False) -> tuple[Backend, Sca
         if best is None or trial.cost < best[1].cost:
             best = scan, trial
     rows = len(job.X)
-    return best or (Exhaustive(job.X, job.metric), ScanTrial(rows, job.model.exhaustive(), surplus=rows))
+    trial = ScanTrial(rows, job.model.exhaustive(), surplus=rows)
+    return best or (Exhaustive(job.X, job.metric, owned=job.owned), trial)
+
+
+def integer_codings(norm: Norm) -> list[Coding]:
+    """The norm's codings on this processor, the fastest first."""
+    own_bytes = BYTES if instructions.chosen().takes_full_bytes else SHORT_BYTES
+    return [own_bytes if coding is BYTES else coding for coding in _INTEGER_CODINGS.get(norm, [])]
 
 
 def fastest_coding(job: Job) -> Coding:
@@ -171,11 +176,10 @@ def _codings(job: Job, frame: Frame, tested: float) -> Iterator[Coding]:
     """The codings that are worth a trial, the fastest first."""
     X, norm = job.X, job.metric.norm
     assert norm is not None
-    for coding in _INTEGER_CODINGS.get(norm, []) if X.shape[1] < WIDEST else []:
-        if coding is not BYTES:
+    for coding in integer_codings(norm) if X.shape[1] < WIDEST else []:
+        is_bytes = coding in (BYTES, SHORT_BYTES)
+        if not is_bytes or frame.unit >= _LOSSLESS_UNIT or not _words_beat_bytes(job, tested):
             yield coding
-        elif frame.unit >= _LOSSLESS_UNIT or not _words_beat_bytes(job, tested):
-            yield BYTES if instructions.chosen().takes_full_bytes else SHORT_BYTES
     if not job.metric.transform:
         yield Floats(X, norm)
 

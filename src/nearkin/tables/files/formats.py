@@ -89,3 +89,9 @@ _TYPED_FORMATS = {
     ".arff": ("ARFF", _read_arff),
     **dict.fromkeys(PARQUET_SUFFIXES, ("Parquet", _read_parquet)),
 }
+
+
+def line_noun(file: str | None) -> str:
+    """Return what a record is called: a "line" of a text file, and a "row" of any other table."""
+    others = (*EXCEL_SUFFIXES, *PARQUET_SUFFIXES, *JSON_SUFFIXES, ".arff")
+    return "row" if not file or file.lower().endswith(others) else "line"

@@ -37,9 +37,7 @@ def shuffle_columns(
 ) -> Shuffled:
     """Predict one fold's share of the rows again for each of the first `columns` that the predictor uses."""
     order = np.arange(len(held_out))
-    if (
-        scorer.name == "roc_auc"
-    ):  # It ignores how common each class is, so a rare one may fill half the sample.
+    if scorer.name == "roc_auc":  # It ignores how common a class is, so a rare one may fill half the sample.
         order = np.argsort(occurrence(held_out.targets), kind="stable")
     sample = held_out.take(order[: -(-np.clip(_QUERIES // columns, _FEWEST_ROWS, _MOST_ROWS) // folds)])
     # As in the headline, a forward R² is taken within each step.
