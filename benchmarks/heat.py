@@ -14,6 +14,7 @@ from benchmarks.stopwatch import Entry, Processes, fastest, hopeless_beyond, mea
 from benchmarks.workloads import Workload
 
 CHECKED_QUERIES = 32
+_LONG = 1.0  # seconds
 LEAST_SECONDS = 0.5  # a short job is repeated for this long
 # Multiples of the best time so far.
 WORTH_A_RUN = 2  # by its estimate
@@ -69,6 +70,8 @@ class Heat:
             best = min(rival.seconds for rival in entries)
             tried = [rival.seconds for rival in entries if rival.contender == entry.contender and rival.times]
             limit = min(WORTH_A_RUN * best, hopeless_beyond(best))
+            if _LONG < entry.estimate < limit < math.inf:  # It may be only a lower bound.
+                self._probe(entry, best)
             promising = entry.estimate < max(limit, 0.05)  # shorter estimates are mostly noise
             if promising and min(tried, default=0) < WORTH_ANOTHER_SETTING * best:
                 self._measure(entry, briefly=True)

@@ -10,10 +10,11 @@ from nearkin.search.backends.direct import Direct, can_search_directly
 from nearkin.search.backends.exhaustive import Exhaustive
 from nearkin.search.execution.copying import copy_rows
 from nearkin.search.execution.threads import read_only
-from nearkin.search.planner.estimates import CostModel
+from nearkin.search.planner.estimates import ALWAYS_TREE, CostModel
 from nearkin.search.planner.job import Job
 
 FEW_CELLS = 2**17  # A table this small is often searched in less time than it takes to plan for.
+_TREE_FAVOUR = 1.5  # Copies and tight clusters slow a direct search, but not a tree.
 _SHORT = 3e4  # nanoseconds of an exhaustive search, which no other can beat by enough to be worth weighing
 
 
@@ -32,7 +33,8 @@ def _quickest(model: CostModel, queries: int, k: int, may_be_direct: bool, is_bu
     if 2 * k > model.rows or queries * exhaustive < _SHORT:
         return "exhaustive"
     build = 0 if is_built else model.untried_build()
-    if may_be_direct and model.direct() < min(model.untried_index() + build, exhaustive):
+    indexed = (model.untried_index() + build) / (_TREE_FAVOUR if model.width <= ALWAYS_TREE else 1)
+    if may_be_direct and model.direct() < min(indexed, exhaustive):
         return "direct"
     return "exhaustive" if exhaustive < build else "index"
 
