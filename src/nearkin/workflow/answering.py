@@ -65,12 +65,10 @@ def answer(fitted: Fitted, table: Table | None, values: np.ndarray, every_class:
     return Answers(forecast, doubts, fitted.profile.measure(inputs, forecast.nearest, doubts["far"]))
 
 
-def predict(
-    fitted: Fitted, table: Table | None, values: np.ndarray, k: int | None
-) -> tuple[np.ndarray, Drift]:
-    """The predictions of `answer` alone, optionally from another k, and as much drift as a warning needs."""
+def predict(fitted: Fitted, table: Table | None, values: np.ndarray) -> tuple[np.ndarray, Drift]:
+    """The predictions of `answer` alone, and as much drift as a warning needs."""
     ways = routes(fitted, table, values)
-    parts = [way.fitted.predictor.predict_with_distance(way.values, k) for way in ways]
+    parts = [way.fitted.predictor.predict_with_distance(way.values) for way in ways]
     predictions, nearest = (in_order(ways, field) for field in zip(*parts, strict=True))
     inputs = values[:, : len(fitted.schema.inputs)]
     if len(values) < FEWEST_ROWS:

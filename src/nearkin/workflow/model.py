@@ -15,7 +15,7 @@ from nearkin.tables import Table, atomic_write
 from nearkin.tables.columns.deciding import Names
 from nearkin.tables.columns.records import as_record
 from nearkin.workflow import wording
-from nearkin.workflow.answering import answer, predict, routes
+from nearkin.workflow.answering import answer, in_order, predict, routes
 from nearkin.workflow.comparables.learned import comparables
 from nearkin.workflow.drift import Drift, DriftWarning
 from nearkin.workflow.evaluating import evaluate
@@ -51,10 +51,13 @@ class Model(Fitted):
 
     def predict(self, table: Any, k: int | None = None, **reading: Any) -> np.ndarray:
         """Return one prediction for each row, optionally from another number of neighbours."""
-        table, values = self._read(table, reading)
-        predictions, drift = predict(self, table, values, None if k is None else checked_count("k", k))
-        if k is None:
-            self._warn(drift)
+        if k is not None:
+            ways, k = routes(self, *self._read(table, reading)), checked_count("k", k)
+            return self.target.decode(
+                in_order(ways, [way.fitted.predictor.predict(way.values, k) for way in ways])
+            )
+        predictions, drift = predict(self, *self._read(table, reading))
+        self._warn(drift)
         return self.target.decode(predictions)
 
     def predict_proba(self, table: Any, **reading: Any) -> np.ndarray:
@@ -111,7 +114,7 @@ class Model(Fitted):
             votes. With texts, it has the `shared_words` of each.
         """
         table, values = self._read(table, reading)
-        self._warn(predict(self, table, values, None)[1])
+        self._warn(predict(self, table, values)[1])
         contents = {} if table is None else self.schema.contents(table)
         explained: dict[int, dict[str, Any]] = {}
         for fitted, positions, asked in routes(self, table, values):

@@ -45,7 +45,7 @@ def search_nearest(
         nonlocal done
         for some, found in search_until_done(backend, Q, queries, request, capacity):
             place(found.distances, found.rows, found.offsets, some * k, distances, rows)
-            counts[some] = found.offsets[1:] - found.offsets[:-1]
+            counts[some] = found.counts
         if progress is not None:
             with reporting:
                 done += len(queries)
@@ -90,7 +90,7 @@ def search_until_done(
     backend: Backend, Q: Any, queries: np.ndarray, request: Request, capacity: int
 ) -> Iterator[tuple[np.ndarray, Neighbors]]:
     """Yield queries with their neighbours. Those that overflowed come again, with more capacity."""
-    found, overflowed = search_block(backend, _block_of(Q, queries), request.take(queries), capacity)
+    found, overflowed = search_block(backend, block_of(Q, queries), request.take(queries), capacity)
     yield queries, found
     again, capacity = queries[overflowed], capacity * 8
     if not len(again):
@@ -101,7 +101,7 @@ def search_until_done(
         yield from search_until_done(backend, Q, again[start : start + size], request, capacity)
 
 
-def _block_of(Q: Any, queries: np.ndarray) -> Any:
+def block_of(Q: Any, queries: np.ndarray) -> Any:
     """These queries. Many consecutive ones need no copy."""
     if type(Q) is not np.ndarray:
         return Q[queries]

@@ -8,8 +8,7 @@ import numpy as np
 from nearkin.search.backends.base import Backend, Request, Tally
 from nearkin.search.backends.partition import spread
 from nearkin.search.checks import check_result_size
-from nearkin.search.execution.batches import BLOCK_ENTRIES, initial_capacity, query_blocks
-from nearkin.search.execution.copying import take_rows
+from nearkin.search.execution.batches import BLOCK_ENTRIES, block_of, initial_capacity, query_blocks
 from nearkin.search.execution.radius import CAPACITY_OF_ONE
 from nearkin.search.execution.threads import run, spans
 
@@ -98,7 +97,7 @@ def _tally_all(
     backend, listed = backend.for_batch(count, 0), 0
 
     def tallies(queries: np.ndarray, capacity: int) -> Iterator[tuple[np.ndarray, Tally]]:
-        block = backend.as_queries(take_rows(Q, queries) if type(Q) is np.ndarray else Q[queries])
+        block = backend.as_queries(block_of(Q, queries))
         after = np.full(len(queries), -1) if lists == "all" else queries if lists else None
         tally = backend.tally(block, request.take(queries), capacity, after)
         yield queries, tally
