@@ -10,6 +10,7 @@ from nearkin.tables import decide, read
 from nearkin.tables.columns.calendar import cycle_column, cycle_values, cycles_in
 from nearkin.tables.columns.subjects import find_subject
 from nearkin.tables.columns.times import find_timeline, named_timeline
+from nearkin.workflow.structure import find_structure
 
 ROWS = 600
 DAYS = [date(2020, 1, 1) + timedelta(days) for days in range(ROWS)]
@@ -129,3 +130,21 @@ def test_cycles_are_those_of_the_calendar():
     assert cycles_in(days) == ("weekday", "day of year", "hour", "holiday")
     assert cycles_in(np.arange(100.0)) == ("weekday",)
     assert cycles_in(np.arange(50.0) * 30) == ("day of year",)
+
+
+def test_a_finer_label_of_the_target_is_told_from_a_subject():
+    rng = np.random.default_rng(0)
+    skewed = rng.choice(30, ROWS, p=(weights := 0.8 ** np.arange(30)) / weights.sum())
+    for name, detail, is_finer in [
+        ("injury detail", skewed, True),
+        ("writer", skewed, False),
+        ("injury_id", skewed, False),
+        ("injury sample", np.arange(ROWS) % 30, False),
+    ]:
+        labels = {name: [f"d{one}" for one in detail], "injury": [f"c{one % 3}" for one in detail]}
+        schema = decide(table := read(pl.DataFrame({"x": rng.normal(size=ROWS)} | labels)), "injury")
+        structure = find_structure(table, schema, None, None, set())
+        assert structure.schema.used == ["x"]
+        assert (structure.schema.dropped[name] == "a finer label of the target") == is_finer
+        assert structure.subject == (None if is_finer else name)
+        assert name in find_structure(table, schema, None, None, {name}).schema.used

@@ -9,7 +9,7 @@ from nearkin.tables import Column, Schema, Table, group_codes
 from nearkin.tables.columns.calendar import cycles_in
 from nearkin.tables.columns.deciding import LEFT_OUT, Names, find_all
 from nearkin.tables.columns.inputs import as_category, labels_of
-from nearkin.tables.columns.subjects import find_subject
+from nearkin.tables.columns.subjects import find_subject, finer_labels
 from nearkin.tables.columns.times import Timeline, find_timeline, named_timeline
 from nearkin.tables.limits import MAX_CATEGORIES
 from nearkin.workflow.rows import Rows
@@ -80,10 +80,10 @@ def find_structure(
         if schema.target.name in names or group in names:
             raise ValueError("The time cannot also be the target or the group.")
         timeline = named_timeline(table, names) if names else None
-    subject = group or None
+    subject, finer = group or None, set(finer_labels(schema, values, targets)) - features
     if group is None:
         times, in_time = (timeline.times, timeline.names) if timeline else (None, [])
-        if found := find_subject(table, schema, values, targets, times, {*features, *in_time}):
+        if found := find_subject(table, schema, values, targets, times, {*features, *in_time, *finer}):
             subject = found.name
             reasons = {subject: "names the subjects"} | dict.fromkeys(
                 found.aliases, f"another name for {subject}"
@@ -91,6 +91,8 @@ def find_structure(
             schema = schema.without(
                 {n: why for n, why in reasons.items() if schema.dropped.get(n) not in LEFT_OUT}
             )
+    if set(schema.used) > (finer := finer & set(schema.used)):
+        schema = schema.without(dict.fromkeys(finer, "a finer label of the target"))
     subjects = group_codes(table, subject) if subject else None
     if time is None and timeline and not timeline.orders_rows(subjects):
         timeline = None

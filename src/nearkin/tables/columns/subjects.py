@@ -91,6 +91,23 @@ def find_subject(
     return Subject(best.name, tuple(aliases) if set(schema.used) - {best.name, *aliases} else ())
 
 
+def finer_labels(schema: Schema, values: np.ndarray, targets: np.ndarray) -> list[str]:
+    """The categories that only spell the target out further, as `injury_detail` does `injury`.
+
+    Each value settles the target, as a subject's may. But the name repeats the target's, and a few values
+    hold most of the rows, which is not so with subjects.
+    """
+    assert schema.target is not None
+    target, name = _Cells(targets, bool(schema.target.levels)), f" {words_of(schema.target.name)} "
+    groupings = [
+        _Grouping(column.name, _Cells(cells, True))
+        for column, cells in zip(schema.columns, values.T, strict=True)
+        if column.kind == "category" and name in f" {words_of(column.name)} "
+    ]
+    common = [one for one in groupings if not one.is_named and one.repeated_share >= 0.6]
+    return [one.name for one in common if one.unevenness > 1 and one.has_trait(target)]
+
+
 def _is_subject(grouping: _Grouping, traits: int, fixes_target: bool, times: np.ndarray | None) -> bool:
     words, subjects = words_of(grouping.name), len(grouping.sizes)
     may_be_unnamed = subjects >= _FEWEST_UNNAMED and grouping.repeated_share >= 0.6 and grouping.could_be_ids
