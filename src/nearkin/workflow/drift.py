@@ -8,14 +8,13 @@ import numpy as np
 
 from nearkin.tables import Column
 from nearkin.tables.wording import count, listing
-from nearkin.workflow.rows import fingerprints
+from nearkin.workflow.rows import could_be_chance, fingerprints
 
 _SAMPLE_ROWS = 20_000
 _TAIL = 0.1
 FEWEST_ROWS = 10  # Of fewer, a warning says only that they are training rows.
 _MORE_BLANK, _MORE_IN_A_TAIL = 0.15, 0.3  # as shares of the rows
 _STANDARD_ERRORS = 4
-_SOME_OVERLAP = 0.05
 _MANY_FAR = 0.1
 
 
@@ -73,7 +72,7 @@ class Profile:
         """Say that rows are training rows, unless as many rows are equal by chance within training."""
         if not drift.in_training:
             return []
-        if drift.in_training / drift.rows <= 2 * (1 - len(self._records) / len(self.values)) + _SOME_OVERLAP:
+        if could_be_chance(drift.in_training / drift.rows, len(self._records) / len(self.values)):
             return []
         rows = "This row is" if drift.rows == 1 else f"{drift.in_training:,} of these {drift.rows:,} rows are"
         return [

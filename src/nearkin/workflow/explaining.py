@@ -12,7 +12,7 @@ from nearkin.search import METRICS, Index
 from nearkin.search.execution.threads import spans
 from nearkin.tables import Schema
 from nearkin.tables.columns.contents import Contents
-from nearkin.tables.columns.projection import shared_words, words_of
+from nearkin.tables.columns.projection import distinct_words, shared_words
 from nearkin.workflow.places import distance_unit
 from nearkin.workflow.predictor import Predictor
 
@@ -53,7 +53,7 @@ def voters(
         for key, column in _differences(predictor, schema, values[queries[block]], rows[block]).items():
             details.setdefault(key, []).extend(column)
     if texts := [column.name for column in schema.columns if column.kind == "text"]:
-        words = cache(words_of)
+        words = cache(distinct_words)
         details["shared_words"] = [
             {name: shared_words(words(shown[query][name]), words(one["values"][name])) for name in texts}
             for query, one in zip(queries.tolist(), neighbors, strict=True)

@@ -165,6 +165,11 @@ def fingerprints(columns: list[np.ndarray]) -> np.ndarray:
     return keys
 
 
+def could_be_chance(in_training: float, distinct: float) -> bool:
+    """Whether chance explains this share of rows found in training, where that share of rows is distinct."""
+    return in_training <= 2 * (1 - distinct) + 0.05
+
+
 def _mix(keys: np.ndarray) -> np.ndarray:
     """One step of SplitMix64."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)

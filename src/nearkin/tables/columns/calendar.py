@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from nearkin.tables.cells.dates import MONTHS
 from nearkin.tables.columns.column import Column
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _MONTH_STARTS = np.cumsum(_MONTH_LENGTHS) - _MONTH_LENGTHS
 _CALENDAR = tuple(
     f"{weekday} {day + 1} {month}"
-    for month, length in zip(_MONTHS, _MONTH_LENGTHS, strict=True)
+    for month, length in zip(map(str.title, MONTHS), _MONTH_LENGTHS, strict=True)
     for day in range(length)
     for weekday in _WEEKDAYS
 )

@@ -137,13 +137,13 @@ class RawFeatures(NamedTuple):
         return rows[at]
 
 
-def words_of(text: str | None) -> dict[str, None]:
+def distinct_words(text: str | None) -> dict[str, None]:
     """A text's different words as keys, the longest first."""
     return dict.fromkeys(sorted(re.findall(r"\w+", (text or "").lower()), key=len, reverse=True))
 
 
 def shared_words(first: dict[str, None], second: dict[str, None]) -> list[str]:
-    """The words that two results of `words_of` have in common, the longest first."""
+    """The words that two results of `distinct_words` have in common, the longest first."""
     return list(filter(second.__contains__, first))
 
 

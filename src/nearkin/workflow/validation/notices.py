@@ -9,14 +9,13 @@ from nearkin import rules
 from nearkin.search import Index
 from nearkin.tables import Column
 from nearkin.tables.wording import count, figure, listing
-from nearkin.workflow.rows import Rows, fingerprints
+from nearkin.workflow.rows import Rows, could_be_chance, fingerprints
 
 _SAMPLE_ROWS = 2_000
 _VOTERS = 3
 _FEW_ROWS = 50
 _ERROR_LEFT = 0.04
 _ERROR_IN_ORDER = 0.7  # of the baseline's; a column of noise has 1 to 2
-_SOME_OVERLAP = 0.05
 
 
 def lone_predictors(rows: Rows, columns: Sequence[Column]) -> list[str]:
@@ -71,8 +70,7 @@ def overlap_notices(scored: Rows, training: Rows) -> list[str]:
     """Warn when a table to be scored holds training rows, unless such rows repeat within training too."""
     known, asked = (fingerprints([*rows.values.T, rows.targets]) for rows in (training, scored))
     seen = int(np.isin(asked, known).sum())
-    repeating = 1 - len(np.unique(known)) / len(known)
-    if seen / len(scored) <= 2 * repeating + _SOME_OVERLAP:
+    if could_be_chance(seen / len(scored), len(np.unique(known)) / len(known)):
         return []
     return [
         f"{seen:,} of these {len(scored):,} rows are in the training table too, which flatters the score."
