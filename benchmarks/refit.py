@@ -23,7 +23,7 @@ from nearkin.search.backends.scan.backend import Scan
 from nearkin.search.backends.scan.codings import BYTES, GRID, SHORT_BYTES, WORDS, Floats
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.backends.tree import Tree
-from nearkin.search.costs import Costs, current_costs
+from nearkin.search.costs import COSTS, Costs
 from nearkin.search.execution.batches import search_nearest
 from nearkin.search.metrics import find_metric
 from nearkin.search.planner.estimates import CostModel
@@ -146,8 +146,8 @@ def report(timings: list[Timing], present: Costs, fitted: Costs) -> str:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(f"# {instructions.chosen().name} on {describe()}", flush=True)
-    timings, present = [*time_exhaustive(), *time_trees(), *time_scans()], current_costs()
-    print(report(timings, present, fit(timings, present)))
+    timings = [*time_exhaustive(), *time_trees(), *time_scans()]
+    print(report(timings, COSTS, fit(timings, COSTS)))
 
 
 if __name__ == "__main__":

@@ -80,6 +80,10 @@ def test_no_kernel_leaves_its_arrays():
             index.query(bits, rows, where=where), index.count(bits, 1)
             places = np.random.default_rng(rows).random((rows, 2))
             build(places, "tree", "haversine").query(places, 1)
+        for rows, columns in [(511, 127), (512, 128), (513, 129), (1025, 500)]:
+            build(wide[:rows, np.arange(columns) % 71] > -5, "auto", "jaccard").query(None, 4)
+        for rows, queries in [(1, 32), (191, 33), (192, 63), (193, 65)]:
+            build(wide[:rows, :9], "direct").query(wide[:queries, :9], 1)
         with_cells(wide[:700])[0].query(None, 3)
         if chosen().lanes < 16:
             os.environ["NEARKIN_INSTRUCTIONS"] = "portable512"

@@ -50,6 +50,42 @@ def test_bits_and_sparse_rows_give_the_bits_of_the_formula(metric):
     assert_array_equal(Index(X, metric).data, X)
 
 
+@pytest.mark.parametrize("k", [1, 4, 150])
+def test_many_rows_that_tie_or_come_ever_nearer(k):
+    rng = np.random.default_rng(k)
+    Q = rng.random((9, 300)) < 0.5
+    for flipped in (np.full(3000, 0.005), np.linspace(0.9, 0, 3000)):
+        X = Q[0] ^ (rng.random((3000, 300)) < flipped[:, None])
+        assert_agree(Index(X, "jaccard"), build(X, "exhaustive", "jaccard"), Q, ks=[k])
+
+
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [("euclidean", {}), ("manhattan", {}), ("minkowski", {"p": 3})],
+)
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_zeros_and_ones_are_searched_as_bits_under_plain_norms(dtype, metric, parameters):
+    X, Q = bits(6000, 45).astype(dtype), bits(40, 45, seed=1)
+    index, reference = build(X, "auto", metric, **parameters), build(X, "exhaustive", metric, **parameters)
+    assert index.backend == "bits"
+    assert_array_equal(index.data, X)
+    X[:] = 0
+    assert_agree(index, reference, Q)
+    assert_array_equal(index.query(None, 3), reference.query(None, 3))
+
+
+def test_queries_with_other_values_get_an_index_of_the_zeros_and_ones():
+    X, Q = bits(6000, 45), bits(40, 45, seed=1) * np.resize([1, 1, 0.5], 45)
+    assert_agree(Index(X), build(X, "exhaustive"), Q)
+
+
+@pytest.mark.parametrize("value", [2, 0.5, -1])
+def test_one_other_value_keeps_rows_from_being_bits(value):
+    X = bits(6000, 45).astype(float)
+    X[-1, -1] = value
+    assert_agree(Index(X), build(X, "exhaustive"), X[-9:].clip(0, 1).round())
+
+
 def test_hamming_queries_may_hold_other_values():
     X, Q = bits(300, 77), bits(30, 77, seed=1) * np.resize([1, 1, 0.5], 77)
     assert Index(X, "hamming").backend == "bits"

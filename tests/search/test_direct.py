@@ -41,6 +41,28 @@ def test_rows_that_differ_by_less_than_float32_resolves(width):
         assert_agree(build(X, "direct"), build(X, "exhaustive"), Q, ks=[1, 5])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "seuclidean"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tight_clusters_are_told_apart_by_differences(dtype, metric):
+    """The gaps run from those that products resolve to those that differences do not."""
+    rng = np.random.default_rng(0)
+    for gap in np.logspace(-9, -2, 8):
+        table = (
+            rng.normal(size=(3, 9))[rng.integers(3, size=1300)] + rng.normal(size=(1300, 9)) * gap
+        ).astype(dtype)
+        X, Q = table[:1100], table[1100:]
+        assert_agree(build(X, "direct", metric), build(X, "exhaustive", metric), Q, ks=[1, 3])
+
+
+@pytest.mark.parametrize("rows", [1, 2, 191, 193, 1000])
+def test_the_one_nearest_among_few_rows_with_ties_and_copies(rows):
+    rng = np.random.default_rng(rows)
+    X, Q = rng.integers(5, size=(rows, 4)).astype(np.float32), rng.integers(10, size=(50_001, 4)) / 2
+    table = oracle.distance_table(X, Q[-3000:], "sqeuclidean")
+    distances, found = knn(X, Q, 1, metric="sqeuclidean")
+    np.testing.assert_equal((distances[-3000:], found[-3000:]), oracle.nearest(table, 1))
+
+
 @pytest.mark.parametrize("kind", ["normal", "copies"])
 def test_parts_of_the_rows_with_groups_masks_and_self_searches(kind, monkeypatch):
     monkeypatch.setattr(direct, "_PART_CELLS", 5000)
@@ -107,14 +129,20 @@ def test_tied_queries_under_a_filter_go_to_an_index(monkeypatch):
     index, reference = Index(X, backend="exhaustive"), build(X[where], "exhaustive")
     distances, rows = reference.query(Q, 5)
     np.testing.assert_equal(index.query(Q, 5, where=where), (distances, rows * 20))
-    assert [backend.name for backend in chosen] == ["tree"]
+    assert [backend.name for backend in chosen] == ["exhaustive", "tree"]
 
 
 def test_a_small_table_is_indexed_only_for_single_queries():
     X, Q = draw("normal", 1000, 10)
     deferred = Index(X)._backend
     assert isinstance(deferred.for_batch(len(Q), 5), Direct) and "_index" not in vars(deferred)
-    assert deferred.for_batch(1, 5) is deferred.for_batch(2, 5) is deferred.settled()
+    assert deferred.for_batch(20, 5) is deferred.settled()
+
+
+def test_a_long_batch_gets_a_tree_only_if_a_trial_favours_it():
+    for kind, name in (("normal", "exhaustive"), ("line", "tree")):
+        X = draw(kind, 8000, 12)[0]
+        assert Index(X, usual_k=1)._backend.for_batch(8000, 1).name == name
 
 
 def test_an_index_that_is_not_built_yet_keeps_its_own_rows():

@@ -87,7 +87,7 @@ def test_an_index_is_built_only_for_enough_queries(columns, indexed):
 
 def test_a_finer_coding_is_built_only_for_enough_queries():
     X = table("peaked", 12_000, 10)
-    chosen = [describe(Index(X, "manhattan", expected_queries=queries)) for queries in (50, 10**6)]
+    chosen = [describe(Index(X, "manhattan", expected_queries=queries)) for queries in (150, 10**6)]
     assert chosen == ["grid", "floats"]
 
 

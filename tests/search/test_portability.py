@@ -72,6 +72,14 @@ def test_a_tile_has_the_sums_of_numpy(name, kind):
     assert np.array_equal(out, np.abs(X[:, None] - Q).sum(axis=2) if kind == tile.GRID else X @ Q.T)
 
 
+def test_bits_are_counted_as_numpy_counts_them():
+    """The dense queries have more true columns than one byte can count."""
+    rng = np.random.default_rng(0)
+    X, Q = (rng.random((rows, 601)) < np.linspace(0, 1, rows)[:, None] for rows in (1100, 20))
+    mismatches = (Q[:, None] != X).sum(axis=2)
+    np.testing.assert_equal(Index(X, "hamming").query(Q, 7), oracle.nearest(mismatches / 601, 7))
+
+
 def test_queries_whose_preview_shows_them_no_row():
     X, groups = two_sorted_groups()
     found = Index(X, backend="scan").nearest(X[:64], 10, groups=groups, skip=groups[:64], radius=1e9)

@@ -1,8 +1,9 @@
 """The one place where an estimator checks its rows, builds its `Index` and searches it."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -86,7 +87,10 @@ class NeighborsBase(VersionedEstimator):
             for name in constraints
             if name in values and (name not in defaults or values[name] is not defaults[name])
         }
-        validate_parameter_constraints(constraints, changed, type(self).__name__)
+        if all(type(value) in (int, float, str) for value in changed.values()):
+            _validate_once(cast("type", type(self)), **changed)
+        else:
+            validate_parameter_constraints(constraints, changed, type(self).__name__)
 
     def _training_rows(self, X: Any) -> Any:
         """Check the parameters and X, and note its columns. `Index` checks the values, and copies them."""
@@ -188,6 +192,11 @@ class NeighborsBase(VersionedEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return tag_input(super().__sklearn_tags__(), self.metric)
+
+
+@lru_cache(256, typed=True)
+def _validate_once(kind: Any, /, **parameters: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, parameters, kind.__name__)
 
 
 def takes_more_rows(estimator: NeighborsBase) -> bool:

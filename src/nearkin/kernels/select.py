@@ -9,23 +9,23 @@ from nearkin.kernels.shortlist import per_query
 _RUN = 32  # candidates that are ordered by counting, before merging takes over
 _LANES = 8
 _AHEAD = 6  # queries
-_LAST = np.iinfo(np.int64).max
+LAST_KEY = np.iinfo(np.int64).max
 _NAN_BITS = 0x7FF8000000000000
 PADDING = _LANES
 
 
 def _mirror(bits: Value) -> Value:
     """Turn a float's bits into an integer of the same order, or back. A distance may be negative."""
-    return bits.where(bits > -1, bits.like(_LAST) - bits)
+    return bits.where(bits > -1, bits.like(LAST_KEY) - bits)
 
 
 @routine(np.int64)
-def _to_key(distance: Value) -> Value:
+def to_key(distance: Value) -> Value:
     return _mirror((distance + 0.0).view(I64)).where(distance.equals(distance), _NAN_BITS)
 
 
 @routine(np.float64)
-def _from_key(key: Value) -> Value:
+def from_key(key: Value) -> Value:
     return _mirror(key).view(F64)
 
 
@@ -43,16 +43,16 @@ def select(
     of_distance, of_row = (1, 0) if by_row else (0, 1)
     for query in range(len(offsets) - 1):
         reach = per_query(radius, query)
-        farthest = _LAST if k and reach == np.inf else _to_key(reach)
+        farthest = LAST_KEY if k and reach == np.inf else to_key(reach)
         count = highest = 0
         for pair in range(start, offsets[query + 1]):
-            key = _to_key(distances[pair])
+            key = to_key(distances[pair])
             if key <= farthest:
                 scratch[0, of_distance, count], scratch[0, of_row, count] = key, rows[pair]
                 count, highest = count + 1, rows[pair] if rows[pair] > highest else highest
         wanted = k if 0 < k < count else count
         if count == 1:
-            distances[kept], rows[kept] = _from_key(scratch[0, of_distance, 0]), scratch[0, of_row, 0]
+            distances[kept], rows[kept] = from_key(scratch[0, of_distance, 0]), scratch[0, of_row, 0]
         elif by_row and count > _RUN and highest >> 6 < min(8 * count, scratch.shape[2]):
             _place_by_row(scratch, count, 1 + (highest >> 6), distances[kept:], rows[kept:])
         else:
@@ -64,7 +64,7 @@ def select(
             if side:
                 _sort(scratch, count)
             for place in range(wanted):
-                distances[kept + place] = _from_key(scratch[side, of_distance, place])
+                distances[kept + place] = from_key(scratch[side, of_distance, place])
                 rows[kept + place] = scratch[side, of_row, place]
         start, kept = offsets[query + 1], kept + wanted
         offsets[query + 1] = kept
@@ -83,7 +83,7 @@ def _place_by_row(scratch: Array, count: int, words: int, distances: Array, rows
     for i in range(count):
         row = scratch[0, 0, i]
         place = before[row >> 6] + bit_count(marks[row >> 6] & (1 << (row & 63)) - 1)
-        distances[place], rows[place] = _from_key(scratch[0, 1, i]), row
+        distances[place], rows[place] = from_key(scratch[0, 1, i]), row
 
 
 @step
@@ -110,7 +110,7 @@ def _sort(scratch: Array, count: int) -> None:
     if count <= _RUN:
         return
     for pad in range(PADDING):
-        keys[count + pad] = _LAST - 1
+        keys[count + pad] = LAST_KEY - 1
     run = _RUN
     while run < count:
         for i in range(0, count, _LANES):

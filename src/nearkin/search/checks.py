@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.search.execution.threads import row_spans, run, thread_count
+from nearkin.kernels.ranges import all_within
+from nearkin.search.execution.threads import read_only, row_spans, run, thread_count
 from nearkin.search.metrics import Metric
 
 MOST_ROWS = 2**31 - 256
 MOST_NEIGHBORS = 2**31  # in one result, which then takes 32 GiB
 _THREADS_FROM_BYTES = 2**22  # A smaller table is checked faster on one thread.
+_LARGEST_FLOATS = {np.dtype(kind): float(np.finfo(kind).max) for kind in (np.float32, np.float64)}
 
 
 def as_rows(X: Any, what: str, metric: Metric, n_jobs: int | None) -> Any:
@@ -145,7 +147,12 @@ def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan:
     if values.size <= 64 and math.hypot(*values.ravel().tolist()) <= largest:
         return True  # For a single query, NumPy's overhead would be most of the time.
 
+    is_plain = values.dtype in _LARGEST_FLOATS and values.flags.c_contiguous and not allows_nan
+
     def is_fine(span: slice) -> bool:
+        # The kernel's limit is a little low, so that rounding cannot raise it. NumPy settles the rest.
+        if is_plain and all_within(read_only(values[span]), min(largest / 2, _LARGEST_FLOATS[values.dtype])):
+            return True
         # NumPy compares float32 far faster than float16.
         block = values[span] if values.itemsize > 2 else values[span].astype(np.float32)
         if allows_nan:  # `fmax` would forget its maximum at a signalling NaN, such as R's NA
@@ -153,6 +160,8 @@ def in_range(values: np.ndarray, largest: float, n_jobs: int | None, allows_nan:
         top, bottom = block.max(initial=0), block.min(initial=0)
         return -largest <= float(bottom) <= float(top) <= largest
 
+    if is_plain and values.nbytes <= _THREADS_FROM_BYTES:
+        return is_fine(slice(None))
     threads = thread_count(n_jobs) if values.nbytes > _THREADS_FROM_BYTES else 1
     return all(run(is_fine, row_spans(values, 2**17), threads))
 

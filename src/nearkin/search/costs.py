@@ -1,4 +1,4 @@
-"""What each unit of a search's work costs, for each instruction set. Costs decide speed, never an answer.
+"""What each unit of a search's work costs. Costs decide speed, never an answer.
 
 `planner/estimates.py` has the formulas that use them. `python -m benchmarks.refit` fits them to a machine.
 The back ends for bits and sparse rows have no rival to be weighed against, and keep their own rough costs.
@@ -7,11 +7,11 @@ The back ends for bits and sparse rows have no rival to be weighed against, and 
 import math
 from typing import NamedTuple
 
-from nearkin.kernels.compiler import instructions
 from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS, bucket_count
 from nearkin.kernels.direct.tiles import TILE
 
 PANEL_ROWS = 2**10  # that a direct search lays out at once, at most
+CLOSEST_CELLS = 2**21  # of rows that stay in the cache, for k = 1 to pass over them again and again
 
 
 class Costs(NamedTuple):
@@ -58,6 +58,13 @@ class Costs(NamedTuple):
         start = self.scan_query + self.scan_neighbor * k + self.scan_candidate * listed
         return start + rows * (self.direct_row + width * self.direct_column)
 
+    def closest(self, rows: int, width: int) -> float:
+        """One query of a direct search for k = 1, or infinity where the rows are too many for that."""
+        if rows * width > CLOSEST_CELLS:
+            return math.inf
+        measuring = self.scan_candidate + 2 * (self.pair + width * self.pair_column)
+        return measuring + rows * (width + 4) * self.direct_column
+
     def in_buckets(self, rows: int, width: int, k: int) -> float:
         """One query of a direct search with queries in lanes, or infinity where it cannot be one."""
         if rows > MOST_ROWS or not k:
@@ -66,7 +73,7 @@ class Costs(NamedTuple):
         return (self.tree_neighbor + self.scan_candidate) * k + ordering + rows * width * self.direct_column
 
 
-_SHARED = Costs(
+COSTS = Costs(
     pair=3,
     pair_column=1 / 8,
     exhaustive_neighbor=60,
@@ -97,11 +104,3 @@ _SHARED = Costs(
     tree_build_row=45,
     tree_build_cell=3,
 )
-
-# The tables of the instruction sets that have a fit of their own, by name.
-COSTS: dict[str, Costs] = {}
-
-
-def current_costs() -> Costs:
-    """The table of the instruction set in use."""
-    return COSTS.get(instructions.chosen().name, _SHARED)

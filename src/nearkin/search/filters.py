@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nearkin.search.backends.base import Backend, Request
 from nearkin.search.backends.union import Part, Union, parts_of
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import COSTS
 from nearkin.search.execution.batches import Progress, offsets_of, search_nearest
 from nearkin.search.execution.threads import spans
 from nearkin.search.neighbors import Neighbors
@@ -97,8 +97,8 @@ def _pays_to_index(backend: Backend, kept: int, queries: int) -> bool:
     """Whether copying the kept rows and searching those alone is quicker than obeying the mask."""
     if backend.metric.formula is None:  # A function is dear to call, and precomputed rows are the queries.
         return backend.metric.function is not None
-    costs, share, cells = current_costs(), kept / backend.row_count, backend.cells_per_row
-    pair, build = costs.pair + cells * costs.pair_column, costs.scan_build_row + cells * costs.scan_build_cell
+    share, cells = kept / backend.row_count, backend.cells_per_row
+    pair, build = COSTS.pair + cells * COSTS.pair_column, COSTS.scan_build_row + cells * COSTS.scan_build_cell
     indexed = kept * build + queries * backend.cost * share
     alone = _PLANNING + kept * pair + min(queries * kept * pair, indexed)
     return alone < max(queries, backend.grain / 2) * backend.masked_cost(share)

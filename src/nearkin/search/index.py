@@ -109,7 +109,9 @@ class Index:
         if configured.largest_value < record.largest_value:  # its weights narrowed the range
             checks.check_values(rows, "X", configured, n_jobs)
         checks.check_scale(rows, configured, n_jobs)
-        options["metric_params"] = deepcopy(parameters) if configured.formula else dict(parameters)
+        options["metric_params"] = (
+            deepcopy(parameters) if parameters and configured.formula else dict(parameters)
+        )
         built = plan(
             rows,
             configured,

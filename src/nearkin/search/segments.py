@@ -9,7 +9,7 @@ from typing import Any
 
 from nearkin.search.backends.base import Backend
 from nearkin.search.backends.union import Part, Union, joined, parts_of
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import COSTS
 from nearkin.search.planner.plan import TINY_TABLE
 
 _RATIO = 8  # A segment joins the one before it once that has no more than so many times its rows.
@@ -48,5 +48,5 @@ def overhead(backend: Backend, hidden: int, queries: int, k: int) -> float:
 
 def joining_time(backend: Backend) -> float:
     """About how many nanoseconds it takes to index all the rows as one segment."""
-    costs, cells = current_costs(), parts_of(backend)[0].backend.cells_per_row
-    return 10 * _SEGMENT_CALL + backend.row_count * (costs.tree_build_row + cells * costs.tree_build_cell)
+    cells = parts_of(backend)[0].backend.cells_per_row
+    return 10 * _SEGMENT_CALL + backend.row_count * (COSTS.tree_build_row + cells * COSTS.tree_build_cell)

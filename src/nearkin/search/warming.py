@@ -11,6 +11,7 @@ from nearkin.search.backends.direct import Direct, can_search_directly
 from nearkin.search.backends.scan.backend import Scan
 from nearkin.search.backends.scan.codings import Floats
 from nearkin.search.backends.scan.frame import Frame
+from nearkin.search.backends.zeros_and_ones import may_count_mismatches
 from nearkin.search.execution.copying import CACHED, take_rows
 from nearkin.search.execution.recheck import measure_likeliest_first
 from nearkin.search.index import Index
@@ -50,8 +51,8 @@ def _dense_indexes(X: np.ndarray, name: Any, parameters: dict[str, Any]) -> Iter
     index = Index(X[:300], name, metric_params=parameters, backend="exhaustive")
     yield index
     metric = index._metric
-    if metric.ratio:
-        yield Index(np.tile(X[:300], 16), name)
+    if metric.ratio or may_count_mismatches(np.tile(X[:1], 16), metric):
+        yield Index(np.tile(X, 16), name, metric_params=parameters)
     if metric.norm is None:
         return
     yield Index(X, name, metric_params=parameters, backend="tree")
@@ -66,6 +67,7 @@ def _dense_indexes(X: np.ndarray, name: Any, parameters: dict[str, Any]) -> Iter
 
 def _search(index: Index, X: Any) -> None:
     rows = X[:100] if index.shape[1] == X.shape[1] else index.data[:100]
+    index.query(rows, 1)
     index.query(rows, 1, radius=np.inf)
     index.count(rows[:1], 0)
     if plain_tree(index):

@@ -1,4 +1,4 @@
-"""The integer instructions of the scan, for each kind of CPU. All compute the same exact sums.
+"""The integer instructions of the scan and of bits, for each kind of CPU. All compute the same exact sums.
 
 An operand is a vector of 32-bit lanes, each with four bytes or two words of one row.
 """
@@ -211,3 +211,14 @@ def chosen() -> Portable:
             f"NEARKIN_INSTRUCTIONS is {name!r}, but this CPU runs only {', '.join(available())}."
         )
     return available()[name]
+
+
+def add_bits(a: Value, b: Value, c: Value) -> tuple[Value, Value]:
+    """The sum and carry of three vectors of 512 bits. Unaided, LLVM takes twice the AVX-512 instructions."""
+    if Avx512.name in available():
+        total, carry = (Value(a.builder, I32(truths)) for truths in (0x96, 0xE8))
+        return a.call("x86.avx512.pternlog.q.512", b, c, total), a.call(
+            "x86.avx512.pternlog.q.512", b, c, carry
+        )
+    differ = a ^ b
+    return differ ^ c, a ^ (differ & (a ^ c))

@@ -112,6 +112,7 @@ class Value:
     __truediv__ = partialmethod(_arithmetic, "sdiv", "fdiv")
     __and__ = partialmethod(_arithmetic, "and_", "")
     __or__ = partialmethod(_arithmetic, "or_", "")
+    __xor__ = partialmethod(_arithmetic, "xor", "")
     __rshift__ = partialmethod(_arithmetic, "lshr", "")
     __lshift__ = partialmethod(_arithmetic, "shl", "")
     shift_signed = partialmethod(_arithmetic, "ashr", "")

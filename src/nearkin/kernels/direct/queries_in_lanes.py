@@ -11,12 +11,21 @@ from typing import NamedTuple
 
 from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for
 from nearkin.kernels.compiler.simd import F32, Memory, Value, fold, lowest_bit, routine
-from nearkin.kernels.direct.tiles import TILE, fill_points, fill_tile, find_centre, threshold, tile_sums
+from nearkin.kernels.direct.tiles import (
+    ROUNDED_UP,
+    TILE,
+    differences_pay,
+    fill_points,
+    fill_tile,
+    find_centre,
+    margins,
+    threshold,
+    tile_sums,
+)
 from nearkin.kernels.shortlist import Criteria, Shortlist, per_query
 
-MOST_ROWS = 2**12  # whose sums stay in the cache
+MOST_ROWS = 2**13  # whose sums stay in the cache
 MARKS = 64  # buckets that one word marks
-_ROUNDED_UP = 1 + 2.0**-22  # keeps a threshold from shrinking as a float32
 
 
 class Buckets(NamedTuple):
@@ -61,11 +70,13 @@ def bucket_searcher(together: int) -> Compiled:
     """
 
     @routine()
-    def fill_buckets(tile: Memory, points: Memory, sums: Memory, least: Memory, slots: Memory) -> None:
+    def fill_buckets(
+        tile: Memory, points: Memory, by_differences: Value, sums: Memory, least: Memory, slots: Memory
+    ) -> None:
         buckets, infinite = least.shape[0], least.size.like(0).to(F32).spread(TILE).like(math.inf)
 
         def add_rows(first: Value, turn: Value, so_far: list[Value]) -> list[Value]:
-            totals = tile_sums(tile, turn.like(0), points, first + turn * buckets, together)
+            totals = tile_sums(tile, turn.like(0), points, first + turn * buckets, together, by_differences)
             for row, total in enumerate(totals):
                 sums.store((first + turn * buckets + row) * TILE, total)
             return [total.min(other) for total, other in zip(totals, so_far, strict=True)]
@@ -100,17 +111,21 @@ def bucket_searcher(together: int) -> Compiled:
         overflowed[:] = True
         if fill_points(X, centre, points):
             return
-        points[len(X) :, :width], points[len(X) :, width] = 0, math.inf
+        points[len(X) :, :width], points[len(X) :, width], by_differences = 0, math.inf, False
         for first in range(0, len(Q), TILE):
             fill_tile(Q, first, centre, False, tile)
             slots[:] = math.inf
-            fill_buckets(tile, points, sums, least, slots)
-            lanes = min(TILE, len(Q) - first)
+            fill_buckets(tile, points, by_differences, sums, least, slots)
+            lanes, surplus = min(TILE, len(Q) - first), 0
             for lane in range(lanes):
                 highest = threshold(
-                    slots[len(slots) - 1, lane], tile[width, lane], width, criteria, first + lane
+                    slots[len(slots) - 1, lane],
+                    tile[width, lane],
+                    width,
+                    by_differences,
+                    margins(criteria, first + lane),
                 )
-                thresholds[lane] = highest * _ROUNDED_UP
+                thresholds[lane] = highest * ROUNDED_UP
             _mark_buckets(least, thresholds, marks)
             for lane in range(lanes):
                 start, skip, highest = stop, per_query(criteria.skip, first + lane), thresholds[lane]
@@ -122,6 +137,8 @@ def bucket_searcher(together: int) -> Compiled:
                             row = rows[stop] = bucket + turn * len(least)
                             stop += (not sums[row, lane] > highest) & (row != skip) & (row < len(X))
                 overflowed[first + lane] = stop - start > capacity
+                surplus += len(X) // 8 if stop - start > capacity else (stop - start - 2 * criteria.k) // 2
                 stop = offsets[first + lane + 1] = start if stop - start > capacity else stop
+            by_differences |= differences_pay(surplus, len(X), width)
 
     return search_in_buckets

@@ -11,7 +11,15 @@ import numpy as np
 
 from nearkin.kernels.compiler.jit import Array, Compiled, Fields, kernel_for, step
 from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, fold, lowest_bit, routine, when
-from nearkin.kernels.direct.tiles import TILE, fill_points, fill_tile, find_centre, threshold, tile_sums
+from nearkin.kernels.direct.tiles import (
+    TILE,
+    fill_points,
+    fill_tile,
+    find_centre,
+    margins,
+    threshold,
+    tile_sums,
+)
 from nearkin.kernels.shortlist import (
     OVERFLOWED,
     Criteria,
@@ -38,6 +46,7 @@ class Scratch(NamedTuple):
     top_k: Array  # [query, top_k_size(k)]
     thresholds: Array  # [query]
     stops: Array  # [query]: where its entries stop, or OVERFLOWED
+    by_differences: bool  # how to sum
 
 
 @step
@@ -82,7 +91,9 @@ def _passing(sums: Memory, first: Value, highest: Value) -> Value:
 def _narrow(scratch: Scratch, criteria: Criteria, query: int, kth: float) -> float:
     """Lower a query's threshold, given a sum that k rows do not exceed, and return it."""
     width = len(scratch.centre)
-    tighter = threshold(kth, scratch.points[query, width], width, criteria, query)
+    tighter = threshold(
+        kth, scratch.points[query, width], width, scratch.by_differences, margins(criteria, query)
+    )
     scratch.thresholds[query] = min(tighter, scratch.thresholds[query])
     return scratch.thresholds[query]
 
@@ -95,9 +106,11 @@ def row_streamer(together: int) -> Compiled:
     """
 
     @routine()
-    def sum_panel(panel: Memory, tiles: Value, points: Memory, first: Value, sums: Memory) -> None:
+    def sum_panel(
+        panel: Memory, tiles: Value, points: Memory, first: Value, by_differences: Value, sums: Memory
+    ) -> None:
         def sum_tile(tile: Value, _: list[Value]) -> list[Value]:
-            for query, total in enumerate(tile_sums(panel, tile, points, first, together)):
+            for query, total in enumerate(tile_sums(panel, tile, points, first, together, by_differences)):
                 sums.store(sums.shape[1] * query + tile * TILE, total)
             return []
 
@@ -132,7 +145,9 @@ def row_streamer(together: int) -> Compiled:
             any_odd |= has_odd
             for query in range(len(Q)):
                 if query % together == 0:
-                    sum_panel(scratch.panel, tiles, scratch.points, query, scratch.sums)
+                    sum_panel(
+                        scratch.panel, tiles, scratch.points, query, scratch.by_differences, scratch.sums
+                    )
                 sums, highest, stop = scratch.sums[query % together], scratch.thresholds[query], stops[query]
                 skip, top_k = per_query(criteria.skip, query), scratch.top_k[query]
                 _hide(sums[:rows], base, criteria, skip)

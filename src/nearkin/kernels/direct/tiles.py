@@ -7,6 +7,11 @@ S = |a|² + |b|² − 2 a·b. With ε = `_rounding(width)`, all roundings move S
 Since |a| ≤ |b| + D, that is at most 5 ε (|b|² + D²). So the error depends on the query alone, and a far row
 loosens no other's bound. Scaling rows to length 1 adds under ε, which fits since then |a| = |b| = 1.
 
+**By differences.** Within a tight cluster far from the centre, that error hides the order of the rows. There
+S = |a − b|² is summed instead, at half the rate. With u = 2⁻²⁴, rounding a and b moves their distance by at
+most δ = 1.01 u (2 |b| + D), and 2 δ D + δ² is under 3 u² |b|² / ε + 3 ε D². The sum's own rounding adds under
+ε D². This form takes no rows that the tile scales.
+
 A vector whose squared length is out of range is *odd*, and its sums are NaN. A NaN or infinity makes it so.
 """
 
@@ -14,6 +19,7 @@ import math
 
 import numpy as np
 
+from nearkin.kernels.compiler import instructions
 from nearkin.kernels.compiler.jit import Array, step
 from nearkin.kernels.compiler.simd import F32, I32, Memory, Value, fold, in_windows, routine, transposed, when
 from nearkin.kernels.metrics.norms import over_columns
@@ -21,9 +27,15 @@ from nearkin.kernels.shortlist import Criteria, per_query
 
 TILE = 32  # lanes
 WIDEST = 2**15  # columns, up to which ε is small
+ROUNDED_UP = 1 + 2.0**-22  # keeps a threshold from shrinking as a float32
 _SQUARE = 8  # vectors and columns that are transposed at once
 _SMALLEST, _LARGEST = 1e-30, 1e36  # of a squared length that float32 can work with
 _squares = over_columns(lambda x: x * x)
+
+
+def summed_together() -> int:
+    """For how many points the registers hold a tile's sums."""
+    return 2 + instructions.chosen().lanes // 8
 
 
 @step
@@ -32,13 +44,26 @@ def _rounding(width: int) -> float:
 
 
 @step
-def threshold(kth: float, squares: float, width: int, criteria: Criteria, query: int) -> float:
+def margins(criteria: Criteria, query: int) -> tuple[float, float, float]:
+    """A query's reach, slack and stretch."""
+    return per_query(criteria.reach, query), per_query(criteria.slack, query), criteria.stretch
+
+
+@step
+def threshold(kth: float, squares: float, width: int, by_differences: bool, margins: tuple) -> float:
     """The largest sum in a query's answer, given one that k rows do not exceed, and the query's |b|²."""
-    relative = 1 + 6 * _rounding(width)  # at least 1 / (1 − 5 ε)
-    error = 5 * _rounding(width) * squares + width * _SMALLEST
-    upper, reach = math.sqrt(((kth if kth > 0 else 0.0) + error) * relative), per_query(criteria.reach, query)
-    limit = ((upper if upper < reach else reach) + 2 * per_query(criteria.slack, query)) * criteria.stretch
+    (reach, slack, stretch), relative = margins, 1 + 6 * _rounding(width)  # at least 1 / (1 − 5 ε)
+    share = 3 * 2.0**-48 / _rounding(width) if by_differences else 5 * _rounding(width)
+    error = share * squares + width * _SMALLEST
+    upper = math.sqrt(((kth if kth > 0 else 0.0) + error) * relative)
+    limit = ((upper if upper < reach else reach) + 2 * slack) * stretch
     return limit * limit * relative + error if squares == squares else math.inf
+
+
+@step
+def differences_pay(surplus: int, rows: int, width: int) -> bool:
+    """Whether measuring what a tile of queries let through in vain takes longer than summing twice."""
+    return surplus * (width + 64) > 3 * rows * width
 
 
 @step
@@ -108,7 +133,9 @@ def fill_tile(vectors: Memory, first: Value, centre: Memory, to_unit: Value, til
     return lengths.equals(lengths).view(I32).differs(-1)
 
 
-def tile_sums(tiles: Memory, tile: Value, points: Memory, first: Value, together: int) -> list[Value]:
+def tile_sums(
+    tiles: Memory, tile: Value, points: Memory, first: Value, together: int, by_differences: Value
+) -> list[Value]:
     """The sums of a tile with each of so many points, from `first` on."""
     width = points.shape[1] - 1
     starts = [(first + point) * points.shape[1] for point in range(together)]
@@ -116,8 +143,18 @@ def tile_sums(tiles: Memory, tile: Value, points: Memory, first: Value, together
     def column(j: Value) -> Value:
         return tiles.load((tile * points.shape[1] + j) * TILE, TILE)
 
-    def add_column(j: Value, totals: list[Value]) -> list[Value]:
+    def add_products(j: Value, totals: list[Value]) -> list[Value]:
         pairs = zip(starts, totals, strict=True)
         return [column(j).math("fmuladd", points.load(start + j), total) for start, total in pairs]
 
-    return fold(0, width, 1, [column(width) + points.load(start + width) for start in starts], add_column)
+    def add_differences(j: Value, totals: list[Value]) -> list[Value]:
+        gaps = [points.load(start + j).spread(TILE).math("fmuladd", 0.5, column(j)) for start in starts]
+        return [gap.math("fmuladd", gap, total) for gap, total in zip(gaps, totals, strict=True)]
+
+    lengths = [column(width) + points.load(start + width) for start in starts]
+    return when(
+        by_differences,
+        # Zero times the lengths is still NaN for an odd vector.
+        lambda: fold(0, width, 1, [length * 0.0 for length in lengths], add_differences),
+        lambda: fold(0, width, 1, lengths, add_products),
+    )

@@ -16,7 +16,15 @@ from nearkin.kernels.scan.bounds import BOX_REACH, LENGTH, LIMIT, REACH, SLACK, 
 from nearkin.kernels.scan.preview import previewer
 from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanState
 from nearkin.kernels.scan.regions import panel_tests
-from nearkin.kernels.scan.tile import BYTES, LINE, ROWS, group_size, is_direct, offset_corrector, tile_tester
+from nearkin.kernels.scan.tile import (
+    BYTES,
+    LINE,
+    ROWS,
+    group_size,
+    offset_corrector,
+    sums_distances,
+    tile_tester,
+)
 from nearkin.kernels.shortlist import (
     OVERFLOWED,
     Criteria,
@@ -40,7 +48,7 @@ def scanner(cpu: Portable, coding: str | Norm) -> Compiled:
     """A kernel that fills a `Shortlist`, and returns the rows tested, summed over the groups of queries."""
     size, has_offsets, pair_of_bit = group_size(cpu), coding == BYTES, np.array(cpu.sign_order)
     test_tile, correct_offsets = tile_tester(cpu, coding), offset_corrector(cpu)
-    bounds, renew = bounder(is_direct(coding)), threshold_renewer(is_direct(coding), size)
+    bounds, renew = bounder(sums_distances(coding)), threshold_renewer(sums_distances(coding), size)
     in_reach, find_homes = panel_tests(size)
     preview = previewer(cpu, coding)
     rows_per_line, shift = LINE // size, size.bit_length() - 1

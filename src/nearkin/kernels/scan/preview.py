@@ -15,7 +15,7 @@ from nearkin.kernels.scan.bounds import BOX_REACH, REACH, bounds, of_group, thre
 from nearkin.kernels.scan.codes import STATS
 from nearkin.kernels.scan.records import CodedQueries, CodedRows, Preview, ScanState
 from nearkin.kernels.scan.regions import panel_tests
-from nearkin.kernels.scan.tile import ROWS, group_size, is_direct, tile_sums
+from nearkin.kernels.scan.tile import ROWS, group_size, sums_distances, tile_sums
 from nearkin.kernels.shortlist import Criteria, group_of, is_masked
 
 _LOOSE_BITS = 11  # of a float32 limit, which are not worth finding
@@ -32,7 +32,7 @@ def previewer(cpu: Portable, coding: str | Norm) -> Compiled:
     """A step that narrows a group's reaches and thresholds. It takes panels in the scan's own order."""
     size = group_size(cpu)
     bucket_tile, narrow_reach = _tile_bucketer(cpu, coding), _reach_narrower(size)
-    renew, in_reach = threshold_renewer(is_direct(coding), size), panel_tests(size)[0]
+    renew, in_reach = threshold_renewer(sums_distances(coding), size), panel_tests(size)[0]
 
     @step
     def preview(
@@ -108,7 +108,9 @@ def _tile_bucketer(cpu: Portable, coding: str | Norm) -> Compiled:
         for r in range(ROWS):
             own = [stats.load((row + r) * STATS + stat).spread(size) for stat in range(STATS)]
             total = join([part.to(F32) for part in sums[2 * r : 2 * r + 2]])
-            upper = bounds(is_direct(coding), total, own.__getitem__, queries.__getitem__, usual_length)[1]
+            upper = bounds(sums_distances(coding), total, own.__getitem__, queries.__getitem__, usual_length)[
+                1
+            ]
             least = buckets.load(r * size, size)
             is_seen = skips.load(0, size).differs(owners.load(r)) & owners.load(r).differs(_HIDDEN)
             buckets.store(r * size, upper.where((upper < least) & is_seen, least))

@@ -27,7 +27,7 @@ def group_size(cpu: Portable) -> int:
     return _VECTORS * cpu.lanes
 
 
-def is_direct(coding: str | Norm) -> bool:
+def sums_distances(coding: str | Norm) -> bool:
     """Whether a tile's sums are distances, rather than dot products."""
     return coding not in (BYTES, WORDS)
 
@@ -147,7 +147,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
             def threshold(field: int) -> Value:
                 return thresholds.load(field * size + vector * lanes, lanes)
 
-            return margin(is_direct(coding), total, stats, row, threshold).view(I32)
+            return margin(sums_distances(coding), total, stats, row, threshold).view(I32)
 
         def test_pairs(i: int) -> Value:
             log.store(line * LINE + i * lanes, total := sums[i].to(F32))
@@ -166,7 +166,7 @@ def tile_tester(cpu: Portable, coding: str | Norm) -> Compiled:
             first, second = (outside(total, v, tile_stats, row / ROWS) for v, total in enumerate(largest))
             return ((first & second) > -1).any()
 
-        if is_direct(coding):
+        if sums_distances(coding):
             return test_rows()
         shares = tile_stats.size > 0
         return when(when(shares, test_together, lambda: shares.like(1)), test_rows, lambda: line.like(0))

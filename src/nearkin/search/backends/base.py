@@ -14,6 +14,7 @@ from nearkin.search.execution import scratch
 from nearkin.search.execution.copying import is_compact, take_rows, widened
 from nearkin.search.execution.threads import read_only, spans
 from nearkin.search.metrics import Metric
+from nearkin.search.neighbors import Neighbors
 
 NO_SLACK = np.zeros(1)
 ANY_DISTANCE, NO_GROUPS, SKIP_NONE = np.array([np.inf]), np.empty(0, np.int64), np.array([-1])
@@ -35,6 +36,10 @@ class Request(NamedTuple):
         skip = queries if self.skip is None else self.skip[queries] if len(self.skip) > 1 else self.skip
         radius = self.radius[queries] if len(self.radius) > 1 else self.radius
         return Request(self.k, radius, self.groups, skip, self.by_row, self.allowed)
+
+    @property
+    def bars_no_row(self) -> bool:
+        return self.radius is ANY_DISTANCE and self.skip is SKIP_NONE and not len(self.allowed)
 
     def criteria(self, reach: np.ndarray, stretch: float = 1.0, slack: np.ndarray = NO_SLACK) -> tuple:
         """The fields of `Criteria` for a kernel, once `take` has settled what each query skips."""
@@ -102,11 +107,16 @@ class Backend(ABC):
     prunes = False  # whether a query tests only the rows near it
     ignores_copies = False  # whether a query is too quick to be worth comparing with the others
     grain = 1  # queries that are searched side by side, so that a block is best a multiple of it
+    few_queries = 1  # so many are better served by sharing the rows out among threads, and not the queries
     ample_block = 1  # the fewest queries in a block for which its fixed cost hardly counts
 
     @abstractmethod
     def candidates(self, Q: Any, request: Request, capacity: int) -> Candidates:
         """Search, with space for about `capacity` candidates a query."""
+
+    def closest(self, Q: Any, threads: int) -> Neighbors | None:
+        """The whole answer for k = 1, where no row is barred, if it has a quicker way to that."""
+        return None
 
     def tally(self, Q: Any, request: Request, capacity: int, after: np.ndarray | None) -> Tally:
         """Count the rows within each radius. Given a row number for each query, list just those after it.
@@ -169,7 +179,7 @@ class Backend(ABC):
             return Q
         return np.array(Q if type(Q) is np.ndarray else Q.toarray(), np.float64, order="C")
 
-    def _transformed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def transformed(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Queries as the filter sees them, and how far rounding may have moved a distance."""
         transform = self.metric.transform
         if transform is None:
@@ -188,6 +198,19 @@ class Backend(ABC):
             ends = (offsets - span.start).clip(0, len(some))
             measure(some, Q, metric.parameters, np.arange(len(some)), ends, distances[span])
         return distances
+
+
+def in_own_blocks(backend: Backend, Q: np.ndarray, request: Request, capacity: int) -> Candidates:
+    """`candidates` for a block that was sized for another back end."""
+    numbers = np.arange(len(Q))
+    parts = [
+        backend.candidates(Q[span], request.take(numbers[span]), capacity)
+        for span in spans(len(Q), backend.largest_block)
+    ]
+    found = Neighbors.concatenate(Neighbors(*part[:3]) for part in parts)
+    return Candidates(
+        found.distances, found.rows, found.offsets, np.concatenate([p.overflowed for p in parts])
+    )
 
 
 def canonical(X: Any, dtype: Any) -> Any:

@@ -165,7 +165,7 @@ class Tree(Backend):
 
     def _homes(self, Q: Any, first: int) -> np.ndarray:
         """The start of each query's home leaf, above its number, which counts from `first`."""
-        (points, _), homes = self._transformed(self.as_queries(Q)), np.empty(Q.shape[0], np.int64)
+        (points, _), homes = self.transformed(self.as_queries(Q)), np.empty(Q.shape[0], np.int64)
         _, _, boxes, cuts, children, *_ = self.flat
         home_finder(self._norm)(boxes, cuts, children, points, first, np.arange(len(points)), homes)
         return homes
@@ -175,7 +175,7 @@ class Tree(Backend):
 
     def effort(self, Q: np.ndarray, request: Request, capacity: int) -> tuple[float, Candidates]:
         """How many chunks and nodes an average query tested, and `candidates`."""
-        points, slack = self._transformed(Q)
+        points, slack = self.transformed(Q)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         tested = shortlister(self._norm)(
             self._fields,
@@ -197,7 +197,7 @@ class Tree(Backend):
         transform = self.metric.transform
         if isinstance(transform, Directions) and transform.centred:  # Its filter has no undefined distances.
             return super().tally(Q, request, capacity, after)
-        (points, slack), counts = self._transformed(Q), np.empty(len(Q), np.int64)
+        (points, slack), counts = self.transformed(Q), np.empty(len(Q), np.int64)
         entries, rows, offsets, overflowed = found = blank_shortlist(len(Q), len(Q) * capacity + 2 * CHUNK)
         inside_finder(self._norm)(
             self._fields,

@@ -47,6 +47,7 @@ class Union(Backend):
         self._first = backends[0]
         self.name, self.metric = like.name, like.metric
         self.grain, self.ample_block = self._first.grain, self._first.ample_block
+        self.few_queries = self._first.few_queries
         self.cost = sum(backend.cost for backend in backends)
         self.largest_block = min(backend.largest_block for backend in backends)
 

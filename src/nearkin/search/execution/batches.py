@@ -9,14 +9,15 @@ import numpy as np
 
 from nearkin.kernels.select import place
 from nearkin.search.backends.base import Backend, Request
+from nearkin.search.costs import COSTS
+from nearkin.search.execution import scratch
 from nearkin.search.execution.block import search_block, search_each
 from nearkin.search.execution.copying import take_rows
 from nearkin.search.execution.threads import even_spans, run
 from nearkin.search.neighbors import Neighbors
 
 BLOCK_ENTRIES = 2**20  # candidates that one block may hold, unless a single query needs more
-_HUGE_PAGES_FROM = 2**22  # bytes of an array, from which NumPy asks for them
-_HUGE_PAGE = 2**21  # bytes
+CAPACITY_GROWTH = 8  # each time that a query overflows
 _WORTH_A_VIEW = 512  # queries
 _NEIGHBOR_TIME = 40  # nanoseconds
 _PYTHON_TIME, _BLOCK_TIME = 1.2e5, 3e6  # nanoseconds for a block: under the GIL, and in all
@@ -31,14 +32,18 @@ def search_nearest(
     """The k nearest of every query, or fewer where fewer are allowed or within the radius."""
     count, k = Q.shape[0], request.k
     backend, capacity = backend.for_batch(count, k), initial_capacity(k)
-    if (spare := threads // (-(-count // backend.grain) or 1)) > 1:  # too few to give each thread a block
-        backend = backend.on_threads(spare)
+    is_plain = k == 1 and request.bars_no_row and progress is None
+    if is_plain and (closest := backend.closest(Q, threads)) is not None:
+        return closest
+    spare = threads // (-(-count // backend.few_queries) or 1)
+    if spare > 1 and (shared := backend.on_threads(spare)) is not backend:
+        backend, threads = shared, threads // spare
     if count == 1 and progress is None:  # the same steps, without the cost of arranging them
         own = request.take(np.zeros(1, np.int64)) if request.skip is None else request
         found, overflowed = search_each(backend, backend.as_queries(Q), own, capacity)
         if not overflowed[0]:
             return found
-    (distances, rows), offsets = _blank_result(count * k), np.zeros(count + 1, np.int64)
+    distances, rows, offsets = scratch.blank_result(count, k)
     counts, done, reporting = offsets[1:], 0, threading.Lock()
 
     def fill(queries: np.ndarray) -> None:
@@ -59,16 +64,6 @@ def search_nearest(
     return Neighbors(distances, rows, offsets.cumsum(out=offsets))
 
 
-def _blank_result(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """One block faults in far fewer pages than two, where only their sum is large enough for huge pages."""
-    if not _HUGE_PAGES_FROM <= 16 * size < 2 * _HUGE_PAGES_FROM:
-        return np.empty(size), np.empty(size, np.int64)
-    # Only whole huge pages are given, so the result starts on one, and the block covers its last.
-    block = np.empty(2 * size + 2 * _HUGE_PAGE // 8)
-    both = block[-block.ctypes.data % _HUGE_PAGE // 8 :]
-    return both[:size], both[size : 2 * size].view(np.int64)
-
-
 def initial_capacity(neighbors: int) -> int:
     """How many candidates to allow a query at first."""
     return 128 + min(8 * neighbors, 2 * neighbors + 4096)
@@ -79,7 +74,8 @@ def query_blocks(backend: Backend, Q: Any, span: slice, neighbors: int, threads:
     order = backend.visiting_order(Q, span, threads)
     largest = max(1, min(backend.largest_block, BLOCK_ENTRIES // initial_capacity(neighbors)))
     # Only one thread at a time runs a block's Python, so a short job is quickest on a few.
-    work = len(order) * (backend.cost + _NEIGHBOR_TIME * neighbors) if backend.cost else 0
+    neighbor = _NEIGHBOR_TIME + (Q.shape[1] * COSTS.pair_column if type(Q) is np.ndarray else 0)
+    work = len(order) * (backend.cost + neighbor * neighbors) if backend.cost else 0
     threads = min(threads, math.isqrt(int(work / _PYTHON_TIME)))
     turns = min(int(work / _BLOCK_TIME), len(order) // backend.ample_block, 6 * threads)
     blocks = threads * max(1, turns // threads) if threads > 1 else 1
@@ -92,7 +88,7 @@ def search_until_done(
     """Yield queries with their neighbours. Those that overflowed come again, with more capacity."""
     found, overflowed = search_block(backend, block_of(Q, queries), request.take(queries), capacity)
     yield queries, found
-    again, capacity = queries[overflowed], capacity * 8
+    again, capacity = queries[overflowed], capacity * CAPACITY_GROWTH
     if not len(again):
         return
     backend = backend.for_retry(len(again), request.k, capacity)

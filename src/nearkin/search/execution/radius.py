@@ -8,7 +8,13 @@ import numpy as np
 from nearkin.kernels.select import place
 from nearkin.search.backends.base import Backend, Request
 from nearkin.search.checks import MOST_NEIGHBORS, check_result_size
-from nearkin.search.execution.batches import initial_capacity, offsets_of, query_blocks, search_until_done
+from nearkin.search.execution.batches import (
+    CAPACITY_GROWTH,
+    initial_capacity,
+    offsets_of,
+    query_blocks,
+    search_until_done,
+)
 from nearkin.search.execution.block import search_each
 from nearkin.search.execution.threads import run
 from nearkin.search.neighbors import Neighbors, slices_of
@@ -99,7 +105,7 @@ def _search_one(backend: Backend, Q: Any, request: Request) -> Neighbors:
     )
     found, overflowed = search_each(backend, Q, request, capacity)
     while overflowed[0]:
-        found, overflowed = search_each(backend, Q, request, capacity := 8 * capacity)
+        found, overflowed = search_each(backend, Q, request, capacity := CAPACITY_GROWTH * capacity)
     return Neighbors(found.distances.copy(), found.rows.copy(), found.offsets, row_count=backend.row_count)
 
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 _SMALLEST, _LARGEST = 2**14, 2**22  # elements; the allocator itself reuses smaller arrays
+_HUGE_PAGES_FROM = 2**22  # bytes of an array, from which NumPy asks for them
+_HUGE_PAGE = 2**21  # bytes
 _idle: list[np.ndarray] = []  # at most one for each search that ever ran at the same time
 
 
@@ -37,3 +39,25 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
+
+
+def blank_result(queries: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distances, rows and offsets of k neighbours for each query. Only the first offset has its value.
+
+    One block faults in far fewer pages than three, where their ends would lie outside the huge pages.
+    """
+    size = queries * k
+    words = 2 * size + queries + 1
+    if _HUGE_PAGES_FROM <= 8 * words < 8 * _HUGE_PAGES_FROM:
+        # Only whole huge pages are given, so the result starts on one, and the block covers its last.
+        block = np.empty(words + 2 * _HUGE_PAGE // 8, np.int64)
+        whole = block[-block.ctypes.data % _HUGE_PAGE // 8 :]
+        distances, rows, offsets = (
+            whole[:size].view(np.float64),
+            whole[size : 2 * size],
+            whole[2 * size : words],
+        )
+    else:
+        distances, rows, offsets = np.empty(size), np.empty(size, np.int64), np.empty(queries + 1, np.int64)
+    offsets[0] = 0
+    return distances, rows, offsets

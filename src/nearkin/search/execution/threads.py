@@ -9,6 +9,8 @@ import numpy as np
 from nearkin.search.execution.cores import core_count
 from nearkin.search.execution.pool import shared_pool
 
+_WORTH_A_THREAD = 2**15  # cells
+
 
 def thread_count(n_jobs: int | None) -> int:
     """How many threads `n_jobs` means. None is every usable core, up to OMP_NUM_THREADS; -1 has no cap."""
@@ -37,8 +39,9 @@ def even_spans(total: int, parts: int, largest: int, grain: int = 1) -> list[sli
     return spans(total, min(max(1, -(-total // (parts * grain))) * grain, largest))
 
 
-def row_spans(X: np.ndarray, cells: int = 2**19) -> list[slice]:
-    """Spans of rows with about this many cells each."""
+def row_spans(X: np.ndarray, cells: int = 2**19, threads: int = 1) -> list[slice]:
+    """Spans of rows with about this many cells each, or fewer if that gives more threads a span."""
+    cells = min(cells, max(X.size // threads + X.shape[1], _WORTH_A_THREAD))
     return spans(len(X), 1 + cells // max(X.shape[1], 1))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.bits import BLOCK, WIDEST
+from nearkin.kernels.bits.planes import WIDEST, planes_shape
 from nearkin.search import checks
 from nearkin.search.backends.base import Backend
 from nearkin.search.backends.bits import Bits
@@ -47,7 +47,7 @@ def describe(backend: Backend, dtype: np.dtype) -> tuple[dict[str, Any], dict[st
     if sparse.issparse(data):
         return content, {"values": _plain(data.data), "columns": data.indices, "starts": data.indptr}
     if isinstance(backend, Bits) and not isinstance(data, np.ndarray):
-        return content, {"words": backend.words}
+        return content, {"planes": backend.planes}
     for name, kind in _TRANSFORMS.items():
         if isinstance(transform, kind):
             content["transform"] = {"kind": name, **asdict(transform)}
@@ -83,11 +83,11 @@ def restore(reader: Reader, threads: int) -> tuple[Any, Backend | None]:
             (values, reader.array("columns", None, len(values)), starts), shape=(rows, width)
         )
         return X, None
-    if "words" in reader:
+    if "planes" in reader:
         bits = width * (8 if record.packed else 1)
         require(record.ratio and bits <= WIDEST, "its metric has no such back end")
-        words = reader.array("words", np.uint32, -(-rows // BLOCK), -(-bits // 32), BLOCK, is_bulk=True)
-        backend = Bits(np.asarray(words), (rows, width), record)
+        planes = reader.array("planes", np.uint8, *planes_shape(rows, -(-bits // 8)), is_bulk=True)
+        backend = Bits(np.asarray(planes), (rows, width), record)
         backend.metric = _configured(record, backend.data, content)
         return backend.data, backend
     X = reader.array("rows", None, rows, width, is_bulk=True)

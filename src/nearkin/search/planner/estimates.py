@@ -7,7 +7,9 @@ from nearkin.search.backends.scan.codings import BYTES, Coding
 from nearkin.search.costs import Costs
 
 ALWAYS_TREE = 5  # columns, up to which a tree is always the best index
-_DIRECT_SETUP, _TREE_SETUP, _TRIALS = 3e4, 2e5, 7e5  # nanoseconds of Python
+SOMETIMES_TREE = 32  # and up to which it is tried first
+_DIRECT_SETUP, _TREE_SETUP, _TRIALS = 3e4, 2e5, 2.5e6  # nanoseconds of Python, for which every thread waits
+_SCAN_SETUP, SMALL_TABLE = 7e5, 1500  # the same with no trial, as for a table of fewer rows
 _WARM_UP_ROWS = 1400  # After so many, a scan's limits are tight.
 _CACHE_BYTES = 2**23
 _USUAL_ROWS_PER_QUERY = 4  # This is assumed where the number of queries is unknown.
@@ -39,19 +41,27 @@ class CostModel(NamedTuple):
         costs, rows, width = self.costs, self.rows, self.width
         once = _DIRECT_SETUP + rows * (costs.direct_layout_row + width * costs.direct_layout_cell)
         each = min(costs.streamed(rows, width, self.k), costs.in_buckets(rows, width, self.k))
+        if self.k == 1:
+            each = min(each, costs.closest(rows, width))
         return each + once / self._queries()
 
     def untried_index(self) -> float:
         """A guess at the best index, before any trial."""
         if self.width <= ALWAYS_TREE:
             return self.tree(steps=4 + 2**self.width, candidates=self.k)
-        return self.scan(BYTES, self.rows)
+        return (
+            self.scan(BYTES, self.rows) + self.width * self.costs.scan_build_cell
+        )  # A query is encoded too.
+
+    def tree_trial(self) -> float:
+        """A query's share of building a tree of all the rows, and trying it."""
+        return self.tree_build() + _TREE_SETUP / self._queries()
 
     def untried_build(self) -> float:
         """A query's share of planning and building that index."""
         if self.width <= ALWAYS_TREE:
-            return self.tree_build() + _TREE_SETUP / self._queries()
-        return self.scan_build() + _TRIALS / self._queries()
+            return self.tree_trial()
+        return self.scan_build() + (_SCAN_SETUP if self.rows < SMALL_TABLE else _TRIALS) / self._queries()
 
     def tree(self, steps: float, candidates: float) -> float:
         """A walk that tests so many nodes and chunks, and leaves so many candidates to measure."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import COSTS
 from nearkin.search.metrics import Metric
 from nearkin.search.planner.estimates import CostModel
 
@@ -24,4 +24,4 @@ class Job:
     @cached_property
     def model(self) -> CostModel:
         rows, width = self.X.shape
-        return CostModel(current_costs(), rows, width, self.X.itemsize, self.k, self.expected_queries)
+        return CostModel(COSTS, rows, width, self.X.itemsize, self.k, self.expected_queries)

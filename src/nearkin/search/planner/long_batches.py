@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from nearkin.kernels.scan.regions import AXES
-from nearkin.kernels.scan.tile import is_direct
+from nearkin.kernels.scan.tile import sums_distances
 from nearkin.search.backends.base import ANY_DISTANCE, NO_GROUPS, Backend, Request
 from nearkin.search.backends.partition import spread
 from nearkin.search.backends.scan.backend import Scan
 from nearkin.search.backends.scan.cells import Centres
 from nearkin.search.backends.scan.frame import middle
 from nearkin.search.backends.scan.rounds import CellScan
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import COSTS
 from nearkin.search.execution.batches import initial_capacity
 from nearkin.search.execution.block import select_nearest
 
@@ -30,7 +30,7 @@ def for_long_batch(backend: Backend, queries: int, k: int, threads: int) -> Back
         return backend
     scan, rows = backend, backend.row_count
     count = min(_MOST_CELLS, math.isqrt(rows) // 7, queries // _QUERIES_PER_CELL) // AXES * AXES
-    if count <= AXES or is_direct(scan.coding.kind):
+    if count <= AXES or sums_distances(scan.coding.kind):
         return scan
 
     probes = scan.close_rows(4, scan.grain) if scan.prunes else spread(rows, scan.grain)
@@ -43,10 +43,10 @@ def for_long_batch(backend: Backend, queries: int, k: int, threads: int) -> Back
     centres = Centres.among(sample, count, _LEAST_GAP * middle(limits))
     share, rounds = _in_reach(centres, sample, scan.framed_queries(Q), limits)
 
-    costs, width = current_costs(), sample.shape[1]
-    row = costs.scan_tested_row + width * scan.coding.column_cost(costs)
+    width = sample.shape[1]
+    row = COSTS.scan_tested_row + width * scan.coding.column_cost(COSTS)
     locating = _LOCATING * len(centres.points) * row * (2 + rows / queries)
-    in_cells = _TESTED_MORE * share * rows * row + rounds * (costs.scan_round + width / 2) + locating
+    in_cells = _TESTED_MORE * share * rows * row + rounds * (COSTS.scan_round + width / 2) + locating
     return CellScan.of(scan, centres, threads) if in_cells < tested * row else scan
 
 

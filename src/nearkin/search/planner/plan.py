@@ -1,26 +1,31 @@
 """Choose a back end for a table, and build it."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.bits import WIDEST
+from nearkin.kernels.bits.planes import WIDEST
 from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS
 from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.search.backends.base import Backend
-from nearkin.search.backends.bits import Bits, holds_only_bits
+from nearkin.search.backends.bits import Bits, holds_only_bits, is_binary
 from nearkin.search.backends.direct import reads_rows_unmapped
 from nearkin.search.backends.exhaustive import Exhaustive, Function, Precomputed
 from nearkin.search.backends.inverted import Inverted
 from nearkin.search.backends.parallel import with_parallel_rows
 from nearkin.search.backends.sparse_tables import SparseBooleans, SparseCorrelation
 from nearkin.search.backends.tree import Tree
+from nearkin.search.backends.zeros_and_ones import ZerosAndOnes, may_count_mismatches
 from nearkin.search.execution.block import copies_of_a_row
+from nearkin.search.execution.copying import as_bytes
 from nearkin.search.metrics import Metric
 from nearkin.search.planner.deferred import FEW_CELLS, Deferred, quickest_way
-from nearkin.search.planner.estimates import ALWAYS_TREE
+from nearkin.search.planner.estimates import ALWAYS_TREE, SMALL_TABLE, SOMETIMES_TREE
 from nearkin.search.planner.job import Job
-from nearkin.search.planner.scans import NARROW, SMALL_TABLE, best_scan, fastest_coding, fits_in_memory
+from nearkin.search.planner.scans import NARROW, best_scan, fastest_coding, fits_in_memory
 from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, TreeTrial, try_sampled_tree, try_whole_tree
 from nearkin.search.transforms import Directions
 
@@ -31,7 +36,6 @@ TINY_TABLE = 200  # rows, which are quicker to measure than to index
 _QUICK_TO_ENCODE = 1000  # rows; with fewer, a scan's building is not held against it
 
 # Columns. A tree prunes less with each one more.
-_SOMETIMES_TREE = 32  # Up to here it is tried first.
 _TREE_FOR_COPIES = 128  # Up to here it is tried first if rows repeat, since it lists only k copies of each.
 
 _COPIES_A_SAMPLE_HIDES = 4  # of each row; from so many on, a sample's tree misjudges the whole
@@ -92,7 +96,14 @@ def _job(X: Any, metric: Metric, k: int, threads: int, *, owned: bool, expected_
 
 
 def _indexed(job: Job) -> Backend:
+    if may_count_mismatches(job.X, job.metric) and _are_bits(X := as_bytes(job.X, job.threads)):
+        own = replace(job, X=X.copy() if X is job.X and not job.owned else X, owned=True)
+        return ZerosAndOnes(own.X, job.metric, job.threads, partial(_cheapest, own))
     return _with_parallel_rows(_cheapest(job), job.threads)
+
+
+def _are_bits(X: Any) -> bool:
+    return X.dtype == np.uint8 and is_binary(X)
 
 
 def _with_parallel_rows(backend: Backend, threads: int) -> Backend:
@@ -106,7 +117,7 @@ def _suits_bits(X: Any, metric: Metric) -> bool:
     if metric.packed and 8 * X.shape[1] > WIDEST:
         raise ValueError(f"A packed row has {8 * X.shape[1]:,} bits; the limit is {WIDEST:,}.")
     if metric.norm and not metric.packed:
-        return _SOMETIMES_TREE < X.shape[1] <= WIDEST and holds_only_bits(X)
+        return SOMETIMES_TREE < X.shape[1] <= WIDEST and holds_only_bits(X)
     return X.shape[1] <= WIDEST
 
 
@@ -136,7 +147,7 @@ def _try_likely_tree(job: Job, copies: float) -> TreeTrial | None:
     """Try a tree if the rows are narrow enough for one. A typical row has so many `copies`."""
     rows, width = job.X.shape
     # A transform doubles a tree's memory, which is allowed only for narrow rows.
-    if width < NARROW or (job.metric.transform is None and width <= _SOMETIMES_TREE):
+    if width < NARROW or (job.metric.transform is None and width <= SOMETIMES_TREE):
         can_sample = rows > MEDIUM_TABLE and copies < _COPIES_A_SAMPLE_HIDES
         return try_sampled_tree(job) if can_sample else try_whole_tree(job)
     return try_whole_tree(job) if width <= _TREE_FOR_COPIES and copies > 2 * job.k else None
@@ -145,7 +156,7 @@ def _try_likely_tree(job: Job, copies: float) -> TreeTrial | None:
 def _beats_untried_scan(job: Job, trial: TreeTrial, copies: float) -> bool:
     """Whether the tree is so good, or a scan so large, that no scan need be built to compare."""
     (rows, width), model, coding = job.X.shape, job.model, fastest_coding(job)
-    if width <= _SOMETIMES_TREE and not fits_in_memory(job.X, coding, skips=False):
+    if width <= SOMETIMES_TREE and not fits_in_memory(job.X, coding, skips=False):
         return True
     # A scan that skips tests whole panels, which grow with the table, where the tree tests single chunks.
     rows_per_step = 20 + rows**0.5 / 3

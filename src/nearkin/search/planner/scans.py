@@ -21,13 +21,14 @@ from nearkin.search.backends.scan.frame import Frame, middle, row_lengths
 from nearkin.search.checks import in_range
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import as_bytes
+from nearkin.search.planner.estimates import SMALL_TABLE
 from nearkin.search.planner.job import Job
 from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, try_scan, typical_length
 
 _INTEGER_CODINGS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}  # the fastest first
 
 # Each look at the table must take far less time than searching it.
-SMALL_TABLE, _SMALL_CELLS = 1500, 2**18  # A table with fewer rows and fewer cells gets no trial.
+_SMALL_CELLS = 2**18  # A table with fewer cells, and fewer rows than SMALL_TABLE, gets no trial.
 _CELLS_FOR_CLOSENESS = 2**17  # A smaller table leaves closeness to the trial.
 _SAMPLE, _LARGER_SAMPLE = 64, 192  # rows, which give the frame
 _CLOSENESS_PROBES = 5  # rows of the sample

@@ -12,7 +12,7 @@ from nearkin.kernels.scan.codes import STATS
 from nearkin.kernels.scan.panels import scanner
 from nearkin.kernels.scan.records import CodedRows
 from nearkin.kernels.scan.regions import AXES, CORNERS, projection_error
-from nearkin.kernels.scan.tile import group_size, is_direct
+from nearkin.kernels.scan.tile import group_size, sums_distances
 from nearkin.kernels.shortlist import Criteria, Shortlist
 from nearkin.search.backends.base import Backend, Candidates, Request, blank_shortlist, united
 from nearkin.search.backends.partition import partition
@@ -20,7 +20,7 @@ from nearkin.search.backends.scan.codings import BYTES, Coding, Floats
 from nearkin.search.backends.scan.frame import Frame
 from nearkin.search.backends.scan.lanes import Lanes
 from nearkin.search.backends.scan.regions import close_panels, plain_panels, sort_into_tiles
-from nearkin.search.costs import current_costs
+from nearkin.search.costs import COSTS
 from nearkin.search.execution import scratch
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import CACHED, copy_rows, is_compact, take_rows, widened
@@ -51,7 +51,7 @@ class Scan(Backend):
     """Keeps the rows, which it copies unless they are `owned`, and their integer codes as a filter."""
 
     name = "scan"
-    grain = 32
+    grain = few_queries = 32
     _threads = 1  # that share each search
 
     def __init__(
@@ -81,7 +81,11 @@ class Scan(Backend):
 
         if frame.axes is not None:
             points = np.empty((rows, AXES), np.float32)
-            run(lambda span: frame.project(framed(span), points[span]), row_spans(data, 2**18), threads)
+            run(
+                lambda span: frame.project(framed(span), points[span]),
+                row_spans(data, 2**18, threads),
+                threads,
+            )
             order, panels, boxes = close_panels(points, row_bytes, threads)
         elif isinstance(coding, Floats):
             order = np.arange(rows, dtype=np.uint32)
@@ -90,7 +94,7 @@ class Scan(Backend):
             panels = plain_panels(rows, row_bytes)
             boxes = np.zeros((len(panels), CORNERS, AXES), np.float32)  # which rule nothing out
             # Ordering pays where tiles are many and short, and narrow rows cannot spare the memory.
-            if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not is_direct(coding.kind):
+            if rows > 2**13 and width <= 256 and data[0].nbytes > 64 and not sums_distances(coding.kind):
                 order, tile_stats, panels = sort_into_tiles(codes, stats, panels, threads)
                 if isinstance(metric.transform, Lifted):  # The largest products are those of long rows.
                     panels = panels[::-1].copy()
@@ -116,7 +120,7 @@ class Scan(Backend):
         )
         # A norm that is only near the metric lets more rows through.
         measured = min(rows, 1000) * min(metric.stretch - 1, 1)
-        self._row_cost = width * coding.column_cost(current_costs())
+        self._row_cost = width * coding.column_cost(COSTS)
         self.cost = min(200 + rows / 2, 800) + rows * (0.05 + self._row_cost) + 50 * measured
         # A block's queries should stay in the cache, yet outlast its Python, and not keep Ctrl-C waiting.
         size = max(1024 if width < 64 else 384, min(2e6 / self.cost, 2**18 / width))
@@ -183,7 +187,7 @@ class Scan(Backend):
         if self.coding == BYTES and not cpu.takes_full_bytes:  # encoded on another machine
             cpu = instructions.available()["portable"]
         lanes = Lanes(self.coding, self.frame, -(-count // group_size(cpu)), group_size(cpu))
-        mapped, slack = self._transformed(Q)
+        mapped, slack = self.transformed(Q)
         k, radius, by_row = request.k, request.radius, request.by_row
         with np.errstate(over="ignore"):
             reach, slack = self.metric.reach_from(Q, radius) * gain, slack * gain

@@ -56,7 +56,7 @@ class Integers:
         def encode(span: slice) -> None:
             self._encode(framed(span), (self.row_top, self.offset), frame, codes[span], stats[span])
 
-        run(encode, row_spans(data, 2**18), threads)
+        run(encode, row_spans(data, 2**18, threads), threads)
         return codes.view(self.step), stats
 
     def encode_queries(self, Q: np.ndarray, frame: Frame, framed: np.ndarray, padded: int) -> Coded:
