@@ -19,7 +19,7 @@ from nearkin.search.backends.closest import search_closest
 from nearkin.search.costs import CLOSEST_CELLS, COSTS, PANEL_ROWS
 from nearkin.search.execution import scratch
 from nearkin.search.execution.batches import CAPACITY_GROWTH, initial_capacity
-from nearkin.search.execution.copying import CACHED, is_compact, widened
+from nearkin.search.execution.copying import is_compact, widened
 from nearkin.search.execution.threads import even_spans, read_only, run
 from nearkin.search.metrics import Metric
 from nearkin.search.neighbors import Neighbors
@@ -61,7 +61,7 @@ class Direct(Backend):
         self.cost = COSTS.streamed(len(X), X.shape[1], k=0)
         self.ignores_copies = self.cost < _WORTH_COMPARING
         self.largest_block = max(128, int(min(2**18 / X.shape[1], _LONGEST_BLOCK / self.cost)))
-        self.few_queries = 512 if X.nbytes > CACHED else 128  # so that each row is fetched once
+        self.few_queries = min(max(128, X.size // 2**15), 512)  # so that each row is fetched once
 
     def closest(self, Q: Any, threads: int) -> Neighbors | None:
         X = self.data

@@ -49,9 +49,8 @@ class CostModel(NamedTuple):
         """A guess at the best index, before any trial."""
         if self.width <= ALWAYS_TREE:
             return self.tree(steps=4 + 2**self.width, candidates=self.k)
-        return (
-            self.scan(BYTES, self.rows) + self.width * self.costs.scan_build_cell
-        )  # A query is encoded too.
+        encoding_the_query = self.width * self.costs.scan_build_cell
+        return self.scan(BYTES, self.rows) + encoding_the_query
 
     def tree_trial(self) -> float:
         """A query's share of building a tree of all the rows, and trying it."""
