@@ -7,7 +7,7 @@ from engine import KINDS, assert_agree, assert_same, build, draw
 from scipy import sparse
 
 from nearkin import Index, knn
-from nearkin.search.backends import direct
+from nearkin.search.backends import closest, direct
 from nearkin.search.backends.direct import Direct
 
 
@@ -61,6 +61,16 @@ def test_the_one_nearest_among_few_rows_with_ties_and_copies(rows):
     table = oracle.distance_table(X, Q[-3000:], "sqeuclidean")
     distances, found = knn(X, Q, 1, metric="sqeuclidean")
     np.testing.assert_equal((distances[-3000:], found[-3000:]), oracle.nearest(table, 1))
+
+
+def test_copies_among_few_rows_are_searched_once(monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(2000, 3)).astype(float)
+    laid_out, lay_out = [], closest.lay_out
+    monkeypatch.setattr(
+        closest, "lay_out", lambda rows, *rest: laid_out.append(len(rows)) or lay_out(rows, *rest)
+    )
+    np.testing.assert_equal(knn(X, X[:100], 1), oracle.nearest(oracle.distance_table(X, X[:100]), 1))
+    assert laid_out == [8]
 
 
 @pytest.mark.parametrize("kind", ["normal", "copies"])

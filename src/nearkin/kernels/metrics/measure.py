@@ -66,7 +66,8 @@ def _passes(X: Array, pairs: int, queries: int) -> int:
     """Long rows that several queries share are taken a part at a time, so that they stay in the cache."""
     if X.shape[1] * X.itemsize < 2048 or pairs < len(X):
         return 1
-    return 1 + min(X.size * X.itemsize // 2**22, pairs // (4 * queries), 32)
+    part = 2**19 if pairs > 8 * len(X) else 2**22  # bytes; a smaller cache pays only if rows often recur
+    return 1 + min(X.size * X.itemsize // part, pairs // (4 * queries), 32)
 
 
 @kernel

@@ -16,14 +16,13 @@ from nearkin.search.neighbors import Neighbors
 
 _BLOCK_CELLS = 2**16  # of the queries, which stay in the cache once they are converted
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 1e5, 1e7  # nanoseconds: to be worth a thread, and to let Ctrl-C through
-_WORTH_COMPARING = 1e6  # nanoseconds of a batch, from which copies among the rows are left out
 
 
 def search_closest(backend: Backend, Q: Any, threads: int) -> Neighbors:
     """Each query's nearest row of a back end that may be searched directly."""
     X, metric, count, together = backend.data, backend.metric, Q.shape[0], summed_together()
     cost = COSTS.closest(*X.shape)
-    rows = _laid_out(backend, together, drop_copies=count * cost > _WORTH_COMPARING)
+    rows = _laid_out(backend, together)
     distances, found, offsets = scratch.blank_result(count, 1)
     find = closest_finder(metric.formula, together)
 
@@ -50,10 +49,10 @@ def search_closest(backend: Backend, Q: Any, threads: int) -> Neighbors:
     return Neighbors(distances, found, offsets)
 
 
-def _laid_out(backend: Backend, together: int, *, drop_copies: bool) -> Rows:
+def _laid_out(backend: Backend, together: int) -> Rows:
     """A copy of an earlier row is never the nearest, yet would be measured whenever that row is."""
     X, metric = backend.data, backend.metric
-    numbers = distinct_rows(X.astype(np.float64))[0] if drop_copies else np.arange(len(X))
+    numbers = distinct_rows(X.astype(np.float64))[0]
     mapped = read_only(metric.mapped(X if len(numbers) == len(X) else X[numbers]))
     width, padded = mapped.shape[1], -(-len(numbers) // together) * together
     rows = Rows(X, numbers, np.empty(width), np.empty((padded, width + 1), np.float32))

@@ -14,7 +14,7 @@ from nearkin.search.planner.estimates import ALWAYS_TREE, SOMETIMES_TREE, CostMo
 from nearkin.search.planner.job import Job
 from nearkin.search.planner.trials import TreeTrial, try_whole_tree
 
-FEW_CELLS = 2**18  # A table this small is often searched in less time than it takes to plan for.
+FEW_CELLS = 2**21  # A table this small is often searched in less time than it takes to plan for.
 _TREE_FAVOUR = 1.5  # Copies and tight clusters slow a direct search, but not a tree.
 _WORTH_A_TREE_TRIAL = 5  # times as long as the trial, for a direct search
 _STARTING_A_SCAN = 8e4  # nanoseconds, for even one query

@@ -9,7 +9,8 @@ from nearkin.search.costs import Costs
 ALWAYS_TREE = 5  # columns, up to which a tree is always the best index
 SOMETIMES_TREE = 32  # and up to which it is tried first
 _DIRECT_SETUP, _TREE_SETUP, _TRIALS = 3e4, 2e5, 2.5e6  # nanoseconds of Python, for which every thread waits
-_SCAN_SETUP, SMALL_TABLE = 7e5, 1500  # the same with no trial, as for a table of fewer rows
+_SCAN_SETUP = 7e5  # the same, with no trial
+SMALL_TABLE, SMALL_CELLS = 1500, 2**18  # A table with fewer rows and fewer cells gets no trial.
 _WARM_UP_ROWS = 1400  # After so many, a scan's limits are tight.
 _CACHE_BYTES = 2**23
 _USUAL_ROWS_PER_QUERY = 4  # This is assumed where the number of queries is unknown.
@@ -27,6 +28,11 @@ class CostModel(NamedTuple):
     itemsize: int
     k: int
     expected_queries: int | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a trial would take too long beside the search."""
+        return self.rows < SMALL_TABLE and self.rows * self.width < SMALL_CELLS
 
     def pair(self) -> float:
         """Measuring one row with the reference formula."""
@@ -60,7 +66,7 @@ class CostModel(NamedTuple):
         """A query's share of planning and building that index."""
         if self.width <= ALWAYS_TREE:
             return self.tree_trial()
-        return self.scan_build() + (_SCAN_SETUP if self.rows < SMALL_TABLE else _TRIALS) / self._queries()
+        return self.scan_build() + (_SCAN_SETUP if self.is_small else _TRIALS) / self._queries()
 
     def tree(self, steps: float, candidates: float) -> float:
         """A walk that tests so many nodes and chunks, and leaves so many candidates to measure."""

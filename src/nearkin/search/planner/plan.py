@@ -33,6 +33,7 @@ BACKENDS = ("auto", "tree", "scan", "exhaustive")
 
 _LARGEST_TRIAL_K = 256  # A larger k would make the trials slow.
 TINY_TABLE = 200  # rows, which are quicker to measure than to index
+_QUICK_TO_CHECK = 2**17  # cells
 _QUICK_TO_ENCODE = 1000  # rows; with fewer, a scan's building is not held against it
 
 # Columns. A tree prunes less with each one more.
@@ -86,7 +87,7 @@ def plan(
 
 def checks_as_it_searches(X: Any, metric: Metric, k: int, queries: int) -> bool:
     """Whether the plan for just this search would refuse bad values in X itself, and so save a pass."""
-    if X.size <= FEW_CELLS or not reads_rows_unmapped(metric):
+    if X.size <= _QUICK_TO_CHECK or not reads_rows_unmapped(metric):
         return False
     return quickest_way(_job(X, metric, k, 1, owned=True, expected_queries=queries), queries, k) == "direct"
 

@@ -21,14 +21,13 @@ from nearkin.search.backends.scan.frame import Frame, middle, row_lengths
 from nearkin.search.checks import in_range
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import as_bytes
-from nearkin.search.planner.estimates import SMALL_TABLE
+from nearkin.search.planner.estimates import SMALL_CELLS
 from nearkin.search.planner.job import Job
 from nearkin.search.planner.trials import MEDIUM_TABLE, ScanTrial, try_scan, typical_length
 
 _INTEGER_CODINGS: dict[Any, list[Coding]] = {SQUARES: [BYTES, WORDS], ABSOLUTES: [GRID]}  # the fastest first
 
 # Each look at the table must take far less time than searching it.
-_SMALL_CELLS = 2**18  # A table with fewer cells, and fewer rows than SMALL_TABLE, gets no trial.
 _CELLS_FOR_CLOSENESS = 2**17  # A smaller table leaves closeness to the trial.
 _SAMPLE, _LARGER_SAMPLE = 64, 192  # rows, which give the frame
 _CLOSENESS_PROBES = 5  # rows of the sample
@@ -110,7 +109,7 @@ class _ScanBuilder:
         has_codes = job.metric.norm in _INTEGER_CODINGS
         self._data = as_bytes(X, job.threads) if has_codes and X.shape[1] >= _WIDE else X
         self._owned = job.owned or self._data is not X
-        self.is_small = len(X) < SMALL_TABLE and X.size < _SMALL_CELLS
+        self.is_small = job.model.is_small
         # Euclidean distance along some axes bounds the Euclidean and Manhattan distances only.
         self._may_skip = has_codes and not self.is_small
 
@@ -132,7 +131,7 @@ class _ScanBuilder:
         has_few_directions = job.metric.norm is SQUARES and self.frame.leading_share > _USEFUL_SHARE
         if has_few_directions and not axes_skip_little and fits_in_memory(X, fastest_coding(job), skips=True):
             return True
-        return self._closeness < _CLOSE or (X.size > _SMALL_CELLS and copies_of_a_row(X) > job.k)
+        return self._closeness < _CLOSE or (X.size > SMALL_CELLS and copies_of_a_row(X) > job.k)
 
     def rows_tested(self) -> float:
         """A guess before any trial: up to nine tenths are skipped, if the axes hold nearly all variance."""
