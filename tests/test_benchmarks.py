@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
-from benchmarks import fresh
+from benchmarks import estimators, fresh
 from benchmarks.oracle import truths
 from benchmarks.peers import CONTENDERS, PEERS
 from benchmarks.scoreboard import score
@@ -98,3 +98,11 @@ def test_the_ratio_needs_an_exact_answer_and_a_whole_run(exact, ratio):
     peers = [Entry("a", {}, times=[8]), Entry("b", {}, times=[6]), Entry("c", {}, estimate=1)]
     row = score("name", "", ours, peers, [])
     assert (row["peer"], row["exact"], row.get("ratio")) == ("b", exact, ratio)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in estimators.JOBS if name.count("/") == 1 and "small" in name]
+)
+def test_each_small_job_of_an_estimator_runs_and_agrees(name):
+    job = estimators.JOBS[name]()
+    assert estimators.agree(job.ours(), job.theirs())

@@ -10,9 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.backends.base import Backend, Request
+from nearkin.search.backends.exhaustive import Listed
 from nearkin.search.backends.union import Part, Union, parts_of
 from nearkin.search.costs import COSTS
 from nearkin.search.execution.batches import Progress, offsets_of, search_nearest
+from nearkin.search.execution.copying import is_compact
 from nearkin.search.execution.threads import spans
 from nearkin.search.neighbors import Neighbors
 from nearkin.search.planner.plan import plan
@@ -86,11 +88,16 @@ def restricted(backend: Backend, allowed: np.ndarray, queries: int, k: int, thre
         changed = True
         if kept:
             rows = np.flatnonzero(mask)
-            few = plan(
-                own.take(rows), own.metric, "auto", k or 10, threads, owned=True, expected_queries=queries
-            )
-            parts.append(Part(few, part.numbered(rows), is_allowed=True))
+            parts.append(Part(_of_rows(own, rows, queries, k, threads), part.numbered(rows), is_allowed=True))
     return Union(parts, backend, backend.row_count) if changed else backend
+
+
+def _of_rows(backend: Backend, rows: np.ndarray, queries: int, k: int, threads: int) -> Backend:
+    """A passing back end of some rows. For a single query, copying them takes as long as measuring them."""
+    X, metric = vars(backend).get("data"), backend.metric
+    if queries == 1 and type(X) is np.ndarray and metric.formula and not is_compact(X):
+        return Listed(X, rows, metric)
+    return plan(backend.take(rows), metric, "auto", k or 10, threads, owned=True, expected_queries=queries)
 
 
 def _pays_to_index(backend: Backend, kept: int, queries: int) -> bool:
