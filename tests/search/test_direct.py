@@ -124,11 +124,16 @@ def test_knn_refuses_a_bad_value_wherever_it_lies(value, name, queries, metric):
             knn(bad, X[:queries], metric=metric)
 
 
-def test_knn_refuses_a_bad_value_among_few_long_rows():
-    X = np.random.default_rng(0).normal(size=(700, 200))
-    Q, X[5, 7] = X[:100].copy(), np.nan
-    with pytest.raises(ValueError, match="NaN at row 5, column 7"):
-        knn(X, Q, 1)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize(("rows", "columns", "queries"), [(700, 200, 100), (8000, 17, 2500), (9000, 20, 300)])
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (1e305, r"1e\+305")])
+def test_knn_refuses_a_bad_value_among_few_rows(value, name, rows, columns, queries, k, metric):
+    """The rows lie on a line, which favours a tree."""
+    X = draw("line", rows, columns)[0] + 1
+    Q, X[5, 7] = X[:queries].copy(), value
+    with pytest.raises(ValueError, match=f"{name} at row 5, column 7"):
+        knn(X, Q, k, metric=metric)
 
 
 def test_tied_queries_under_a_filter_go_to_an_index(monkeypatch):

@@ -51,14 +51,13 @@ class Lanes(NamedTuple):
 
 
 @kernel
-def lay_out(mapped: Array, centre: Array, points: Array) -> bool:
-    """Fill the centre and the points of `Rows`, and say if any row is odd."""
+def lay_out(mapped: Array, centre: Array, points: Array) -> None:
+    """Fill the centre and the points of `Rows`. An odd row is measured for every query."""
     find_centre(mapped, centre)
-    any_odd = fill_points(mapped, centre, points)
+    fill_points(mapped, centre, points)
     for row in range(len(mapped), len(points)):
         for j in range(points.shape[1]):
             points[row, j] = points[0, j]
-    return any_odd
 
 
 @routine(np.int64)

@@ -6,7 +6,6 @@ import numpy as np
 
 from nearkin.kernels.direct.closest import PANEL, Lanes, Rows, closest_finder, lay_out
 from nearkin.kernels.direct.tiles import TILE, summed_together
-from nearkin.search import checks
 from nearkin.search.backends.base import Backend
 from nearkin.search.costs import COSTS
 from nearkin.search.execution import scratch
@@ -56,8 +55,7 @@ def _laid_out(backend: Backend, together: int) -> Rows:
     mapped = read_only(metric.mapped(X if len(numbers) == len(X) else X[numbers]))
     width, padded = mapped.shape[1], -(-len(numbers) // together) * together
     rows = Rows(X, numbers, np.empty(width), np.empty((padded, width + 1), np.float32))
-    if lay_out(mapped, rows.centre, rows.points):
-        checks.check_values(X, "X", metric, 1)
+    lay_out(mapped, rows.centre, rows.points)
     return rows
 
 

@@ -45,7 +45,7 @@ def reads_rows_unmapped(metric: Metric) -> bool:
 
 
 class Direct(Backend):
-    """Keeps X itself. Where it `reads_rows_unmapped`, a search refuses bad values in X.
+    """Keeps X itself. Where it `reads_rows_unmapped`, a streamed search refuses bad values in X.
 
     Queries that overflow are summed by differences, which tell the rows of a tight cluster apart. But
     every row that ties is listed, so they go to its `index` once that is quicker to build.

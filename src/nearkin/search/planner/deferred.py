@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
+from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS
 from nearkin.kernels.direct.tiles import TILE
 from nearkin.search.backends.base import Backend, Candidates, Request
 from nearkin.search.backends.direct import Direct, can_search_directly
@@ -90,7 +91,7 @@ class Deferred(Backend):
     def _quicker_tree(self, queries: int, k: int) -> Backend | None:
         """Only a trial shows whether the rows vary in so few directions that a tree beats a direct search."""
         model = self._job.model._replace(k=k or self._job.k, expected_queries=queries)
-        if not ALWAYS_TREE < model.width <= SOMETIMES_TREE or self.metric.transform:
+        if not ALWAYS_TREE < model.width <= SOMETIMES_TREE or model.rows > MOST_ROWS or self.metric.transform:
             return None
         if model.direct() < _WORTH_A_TREE_TRIAL * model.tree_trial():
             return None

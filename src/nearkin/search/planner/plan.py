@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearkin.kernels.bits.planes import WIDEST
 from nearkin.kernels.direct.queries_in_lanes import MOST_ROWS
+from nearkin.kernels.direct.tiles import TILE
 from nearkin.kernels.metrics.norms import SQUARES
 from nearkin.search.backends.base import Backend
 from nearkin.search.backends.bits import Bits, holds_only_bits, is_binary
@@ -19,6 +20,7 @@ from nearkin.search.backends.parallel import with_parallel_rows
 from nearkin.search.backends.sparse_tables import SparseBooleans, SparseCorrelation
 from nearkin.search.backends.tree import Tree
 from nearkin.search.backends.zeros_and_ones import ZerosAndOnes, may_count_mismatches
+from nearkin.search.costs import CLOSEST_CELLS
 from nearkin.search.execution.block import copies_of_a_row
 from nearkin.search.execution.copying import as_bytes
 from nearkin.search.metrics import Metric
@@ -87,7 +89,8 @@ def plan(
 
 def checks_as_it_searches(X: Any, metric: Metric, k: int, queries: int) -> bool:
     """Whether the plan for just this search would refuse bad values in X itself, and so save a pass."""
-    if X.size <= _QUICK_TO_CHECK or not reads_rows_unmapped(metric):
+    is_streamed = queries < TILE or (len(X) > MOST_ROWS and X.size > CLOSEST_CELLS)
+    if X.size <= _QUICK_TO_CHECK or not (is_streamed and reads_rows_unmapped(metric)):
         return False
     return quickest_way(_job(X, metric, k, 1, owned=True, expected_queries=queries), queries, k) == "direct"
 
