@@ -119,10 +119,9 @@ def one_row_job() -> Job:
     return Job("Shuttle, 200 calls", calls(nearkin), calls(SCIKIT_LEARN))
 
 
+_TIMED_WITH_THE_TREES = ("BallTree", "KDTree", "KernelDensity")
 _SHARED = [name for name in nearkin.__all__ if name[0].isupper() and hasattr(SCIKIT_LEARN, name)]
-_ESTIMATORS = [
-    name for name in _SHARED if name not in ("BallTree", "KDTree", "KernelDensity")
-]  # see trees.py
+_ESTIMATORS = [name for name in _SHARED if name not in _TIMED_WITH_THE_TREES]
 _METRICS = (
     *("euclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean", "mahalanobis", "cosine"),
     *("correlation", "haversine", "canberra", "braycurtis", "hamming", "jaccard", "yule", "nan_euclidean"),

@@ -152,6 +152,9 @@ def test_a_small_table_is_indexed_only_for_single_queries():
     deferred = Index(X)._backend
     assert isinstance(deferred.for_batch(len(Q), 5), Direct) and "_index" not in vars(deferred)
     assert deferred.for_batch(20, 5) is deferred.settled()
+    assert deferred.settled().name == "scan"  # which takes longer to start than measuring one query does
+    assert deferred.for_batch(1, 5) is deferred.for_batch(2, 5)
+    assert deferred.for_batch(1, 5).name == "exhaustive"
 
 
 def test_a_long_batch_gets_a_tree_only_if_a_trial_favours_it():

@@ -45,16 +45,14 @@ class Exhaustive(Backend):
 
 
 class Listed(Exhaustive):
-    """Some rows of a dense table, which are measured where they lie."""
+    """Some rows of a dense table, which are measured where they lie, for one query at a time."""
 
     def __init__(self, X: np.ndarray, rows: np.ndarray, metric: Metric) -> None:
         self.data, self._rows, self.metric, self.row_count = read_only(X), rows, metric, len(rows)
-        self.cost, self.largest_block = 0, 1  # A single query is one block.
+        self.cost, self.largest_block = 0, 1
 
     def _table(self, Q: Any) -> np.ndarray:
-        return np.array(
-            [self._measure(self.data, q[None], self._rows, np.array([0, self.row_count])) for q in Q]
-        )
+        return self._measure(self.data, Q, self._rows, np.array([0, self.row_count]))[None]
 
 
 class Function(Exhaustive):

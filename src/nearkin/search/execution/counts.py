@@ -8,7 +8,13 @@ import numpy as np
 from nearkin.search.backends.base import Backend, Request, Tally
 from nearkin.search.backends.partition import spread
 from nearkin.search.checks import check_result_size
-from nearkin.search.execution.batches import BLOCK_ENTRIES, block_of, initial_capacity, query_blocks
+from nearkin.search.execution.batches import (
+    BLOCK_ENTRIES,
+    CAPACITY_GROWTH,
+    block_of,
+    initial_capacity,
+    query_blocks,
+)
 from nearkin.search.execution.radius import CAPACITY_OF_ONE
 from nearkin.search.execution.threads import run, spans
 
@@ -102,8 +108,8 @@ def _tally_all(
         tally = backend.tally(block, request.take(queries), capacity, after)
         yield queries, tally
         again = queries[tally.overflowed]
-        for span in spans(len(again), max(1, BLOCK_ENTRIES // (8 * capacity))):
-            yield from tallies(again[span], 8 * capacity)
+        for span in spans(len(again), max(1, BLOCK_ENTRIES // (CAPACITY_GROWTH * capacity))):
+            yield from tallies(again[span], CAPACITY_GROWTH * capacity)
 
     if count > 4 * _PROBES:
         probes = [tally for _, tally in tallies(spread(count, _PROBES), 4096)]
